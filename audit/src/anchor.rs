@@ -28,9 +28,12 @@ pub enum ReceiptError {
 impl Anchor {
     /// Reads receipts or copied checkpoints: `audit` objects, or whole responses, one after another.
     pub fn from_receipts(source: &str, text: &str) -> Result<Vec<Self>, ReceiptError> {
-        let (not_one, altered) = (|| ReceiptError::NotOne(source.into()), || ReceiptError::Altered(source.into()));
+        let not_one = || ReceiptError::NotOne(source.into());
+        let altered = || ReceiptError::Altered(source.into());
         let mut anchors = Vec::new();
-        for value in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter() {
+        for value in
+            serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter()
+        {
             let value: serde_json::Value = value.map_err(|_| not_one())?;
             let receipt = value.get("audit").unwrap_or(&value);
             let checkpoint: Checkpoint = receipt
@@ -40,26 +43,59 @@ impl Anchor {
                 .parse()
                 .map_err(|_| altered())?;
             let Checkpoint { head, at, .. } = checkpoint;
-            let signed = Self { source: source.into(), chain: checkpoint.chain.clone(), head, at, checkpoint: None };
-            let own = receipt.get("seq").map(|_| Head::deserialize(receipt)).transpose().map_err(|_| altered())?;
-            let named = receipt.get("id").and_then(|id| id.as_str()).map(crate::record::Record::locate);
-            if receipt.get("chain").is_some_and(|chain| *chain != signed.chain)
+            let signed = Self {
+                source: source.into(),
+                chain: checkpoint.chain.clone(),
+                head,
+                at,
+                checkpoint: None,
+            };
+            let own = receipt
+                .get("seq")
+                .map(|_| Head::deserialize(receipt))
+                .transpose()
+                .map_err(|_| altered())?;
+            let named = receipt
+                .get("id")
+                .and_then(|id| id.as_str())
+                .map(crate::record::Record::locate);
+            if receipt
+                .get("chain")
+                .is_some_and(|chain| *chain != signed.chain)
                 || own.is_some_and(|own| {
-                    own.seq > head.seq || named.is_some_and(|named| named != Some((&signed.chain, own.seq)))
+                    own.seq > head.seq
+                        || named.is_some_and(|named| named != Some((&signed.chain, own.seq)))
                 })
             {
                 return Err(altered());
             }
-            anchors.extend(own.filter(|own| *own != head).map(|head| Self { head, ..signed.clone() }));
-            anchors.push(Self { checkpoint: Some(checkpoint), ..signed });
+            anchors.extend(own.filter(|own| *own != head).map(|head| Self {
+                head,
+                ..signed.clone()
+            }));
+            anchors.push(Self {
+                checkpoint: Some(checkpoint),
+                ..signed
+            });
         }
-        if anchors.is_empty() { Err(not_one()) } else { Ok(anchors) }
+        if anchors.is_empty() {
+            Err(not_one())
+        } else {
+            Ok(anchors)
+        }
     }
 
     pub fn from_export(source: &str, earlier: &Summary) -> Vec<Self> {
         let anchor = |(chain, found): (&String, &ChainSummary)| {
-            let (head, at) = (found.head, found.signed_at?);
-            Some(Self { source: source.into(), chain: chain.clone(), head, at, checkpoint: None })
+            let head = found.head;
+            let at = found.signed_at?;
+            Some(Self {
+                source: source.into(),
+                chain: chain.clone(),
+                head,
+                at,
+                checkpoint: None,
+            })
         };
         earlier.chains.iter().filter_map(anchor).collect()
     }

@@ -34,18 +34,33 @@ enum Line {
 }
 
 /// Copies a store that may be in use, and returns the number of records. Each chain is whole up to some commit.
-pub async fn write(store: &mut Store, deployment: &str, out: &mut (dyn Write + Send)) -> Result<u64, Error> {
-    let (mut hasher, mut records) = (blake3::Hasher::new(), 0);
+pub async fn write(
+    store: &mut Store,
+    deployment: &str,
+    out: &mut (dyn Write + Send),
+) -> Result<u64, Error> {
+    let mut hasher = blake3::Hasher::new();
+    let mut records = 0;
     let mut put = |line: &Line| -> Result<_, Error> {
         let mut bytes = serde_json::to_vec(line)?;
         bytes.push(b'\n');
         out.write_all(&bytes)?;
         Ok(hasher.update(&bytes).clone())
     };
-    let mut so_far = put(&Line::Backup { format: FORMAT, deployment: deployment.into(), made: Timestamp::now() })?;
+    let mut so_far = put(&Line::Backup {
+        format: FORMAT,
+        deployment: deployment.into(),
+        made: Timestamp::now(),
+    })?;
     for chain in store.chains().await? {
-        let end = store.commit_at(&chain, i64::MAX).await?.map_or(0, |commit| commit.first_seq);
-        let mut scan = Scan { seqs: (0, end), ..Scan::all(&chain) };
+        let end = store
+            .commit_at(&chain, i64::MAX)
+            .await?
+            .map_or(0, |commit| commit.first_seq);
+        let mut scan = Scan {
+            seqs: (0, end),
+            ..Scan::all(&chain)
+        };
         while let page = store.page(&mut scan).await?
             && !page.is_empty()
         {
@@ -56,15 +71,25 @@ pub async fn write(store: &mut Store, deployment: &str, out: &mut (dyn Write + S
         }
     }
     for digest in store.bundle_digests().await? {
-        so_far = put(&Line::Bundle { signed: STANDARD.encode(store.bundle(&digest).await?), digest })?;
+        so_far = put(&Line::Bundle {
+            signed: STANDARD.encode(store.bundle(&digest).await?),
+            digest,
+        })?;
     }
-    put(&Line::End { digest: so_far.finalize().to_hex().to_string() })?;
+    put(&Line::End {
+        digest: so_far.finalize().to_hex().to_string(),
+    })?;
     out.flush()?;
     Ok(records)
 }
 
 /// Fills an empty store from a backup, and ends every chain with a signed discontinuity record. All or nothing.
-pub async fn restore(store: &mut Store, notary: &Notary, actor: &str, input: impl BufRead) -> Result<u64, Error> {
+pub async fn restore(
+    store: &mut Store,
+    notary: &Notary,
+    actor: &str,
+    input: impl BufRead,
+) -> Result<u64, Error> {
     store.begin().await?;
     let restored = fill(store, notary, actor, input).await;
     match restored {
@@ -74,19 +99,39 @@ pub async fn restore(store: &mut Store, notary: &Notary, actor: &str, input: imp
     restored
 }
 
-async fn fill(store: &mut Store, notary: &Notary, actor: &str, input: impl BufRead) -> Result<u64, Error> {
-    let bad = |why: &str| Error::Store(format!("the backup is not usable: {why}; nothing was restored"));
+async fn fill(
+    store: &mut Store,
+    notary: &Notary,
+    actor: &str,
+    input: impl BufRead,
+) -> Result<u64, Error> {
+    let bad = |why: &str| {
+        Error::Store(format!(
+            "the backup is not usable: {why}; nothing was restored"
+        ))
+    };
     // In the same transaction, so that a restore that fails leaves no empty store to serve from.
     store.migrate(notary.deployment()).await?;
     if !store.chains().await?.is_empty() {
-        return Err(Error::Store("it already holds records; move it aside, or restore into an empty database".into()));
+        return Err(Error::Store(
+            "it already holds records; move it aside, or restore into an empty database".into(),
+        ));
     }
-    let (mut hasher, mut made, mut complete) = (blake3::Hasher::new(), None, false);
-    let (mut heads, mut pending, mut records, mut latest) = (BTreeMap::new(), Vec::new(), 0, 0);
+    let mut hasher = blake3::Hasher::new();
+    let mut made = None;
+    let mut complete = false;
+    let mut heads = BTreeMap::new();
+    let mut pending = Vec::new();
+    let mut records = 0;
+    let mut latest = 0;
     for text in input.lines() {
         let text = text?;
-        match serde_json::from_str(&text).map_err(|_| bad("a line is damaged, or it is not a backup"))? {
-            Line::Backup { format, .. } if format > FORMAT => return Err(Error::NewerFormat(format)),
+        match serde_json::from_str(&text)
+            .map_err(|_| bad("a line is damaged, or it is not a backup"))?
+        {
+            Line::Backup { format, .. } if format > FORMAT => {
+                return Err(Error::NewerFormat(format));
+            }
             Line::Backup { deployment, .. } if deployment != notary.deployment() => {
                 return Err(Error::Foreign(deployment));
             }
@@ -96,17 +141,29 @@ async fn fill(store: &mut Store, notary: &Notary, actor: &str, input: impl BufRe
                     .entry(commit.chain.clone())
                     .or_insert_with(|| Head::origin(notary.deployment(), &commit.chain));
                 if commit.records.is_empty() {
-                    *head = commit.checkpoint.parse::<crate::Checkpoint>().map_err(|why| bad(&why))?.head;
+                    *head = commit
+                        .checkpoint
+                        .parse::<crate::Checkpoint>()
+                        .map_err(|why| bad(&why))?
+                        .head;
                 }
                 for line in commit.records.lines() {
-                    head.follow(line.as_bytes()).map_err(|why| bad(&format!("in {}, {why}", commit.chain)))?;
+                    head.follow(line.as_bytes())
+                        .map_err(|why| bad(&format!("in {}, {why}", commit.chain)))?;
                     records += 1;
                 }
                 latest = commit.at.max(latest);
                 pending.push(commit);
             }
             Line::Bundle { digest, signed } => {
-                store.keep_bundle(&digest, &STANDARD.decode(signed).map_err(|_| bad("a bundle is damaged"))?).await?;
+                store
+                    .keep_bundle(
+                        &digest,
+                        &STANDARD
+                            .decode(signed)
+                            .map_err(|_| bad("a bundle is damaged"))?,
+                    )
+                    .await?;
             }
             Line::End { digest } => complete = hasher.finalize().to_hex().as_str() == digest,
         }
@@ -115,8 +172,13 @@ async fn fill(store: &mut Store, notary: &Notary, actor: &str, input: impl BufRe
             store.append(&std::mem::take(&mut pending), -1).await?;
         }
     }
-    let backup_made = made.filter(|_| complete).ok_or_else(|| bad("it is cut short or altered"))?;
-    let event = serde_json::to_vec(&Event::Restored { actor: actor.into(), backup_made })?;
+    let backup_made = made
+        .filter(|_| complete)
+        .ok_or_else(|| bad("it is cut short or altered"))?;
+    let event = serde_json::to_vec(&Event::Restored {
+        actor: actor.into(),
+        backup_made,
+    })?;
     let now = crate::Clock::starting_at(latest).now();
     for (chain, mut head) in heads {
         if store.head(&chain, notary).await? != head {
@@ -125,7 +187,9 @@ async fn fill(store: &mut Store, notary: &Notary, actor: &str, input: impl BufRe
         let mut line = Vec::new();
         head.seal(&chain, &format!("{now:.3}"), &event, &mut line);
         let checkpoint = notary.checkpoint(&chain, head, now).to_string();
-        store.append(&[Commit::new(chain, 1, head, now, checkpoint, line)?], -1).await?;
+        store
+            .append(&[Commit::new(chain, 1, head, now, checkpoint, line)?], -1)
+            .await?;
     }
     Ok(records)
 }

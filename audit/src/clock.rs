@@ -15,14 +15,20 @@ pub struct Clock {
 impl Clock {
     /// `floor` is the time of the store's newest record.
     pub(crate) fn starting_at(floor: i64) -> Self {
-        Self { started: Instant::now(), origin: AtomicI64::new(floor) }
+        Self {
+            started: Instant::now(),
+            origin: AtomicI64::new(floor),
+        }
     }
 
     pub fn now(&self) -> Timestamp {
         let (system_origin, elapsed) = self.system_origin();
         let mut origin = self.origin.load(Ordering::Relaxed);
         if system_origin > origin {
-            origin = self.origin.fetch_max(system_origin, Ordering::Relaxed).max(system_origin);
+            origin = self
+                .origin
+                .fetch_max(system_origin, Ordering::Relaxed)
+                .max(system_origin);
         }
         Timestamp::from_millisecond(origin + elapsed).unwrap_or(Timestamp::MAX)
     }
@@ -30,7 +36,8 @@ impl Clock {
     /// Undoes a wrong jump forward, on the word of a newly signed bundle whose signer's clock agrees with ours.
     pub fn confirm(&self, signed_at: Timestamp) {
         let system = Timestamp::now();
-        let agrees = |other: Timestamp| system.duration_since(other).abs() < SignedDuration::from_hours(1);
+        let agrees =
+            |other: Timestamp| system.duration_since(other).abs() < SignedDuration::from_hours(1);
         if agrees(signed_at) && !agrees(self.now()) {
             self.origin.store(self.system_origin().0, Ordering::Relaxed);
         }

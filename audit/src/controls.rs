@@ -21,24 +21,39 @@ pub struct Controls {
 impl Controls {
     /// A local command has no labels of its own, so it heeds every tenant's.
     pub fn is_demoted(&self, tenant: &str, calibration: &str) -> bool {
-        self.demoted
-            .iter()
-            .any(|demoted| (demoted.0 == tenant || tenant == crate::LOCAL_CHAIN) && demoted.1 == calibration)
+        self.demoted.iter().any(|demoted| {
+            (demoted.0 == tenant || tenant == crate::LOCAL_CHAIN) && demoted.1 == calibration
+        })
     }
 
     pub(crate) fn apply(&mut self, event: Event) {
         match event {
-            Event::BundleActivated { bundle, version, root, .. } if version >= self.bundle_version => {
-                (self.bundle_version, self.bundle, self.root) = (version, bundle, Some(root));
+            Event::BundleActivated {
+                bundle,
+                version,
+                root,
+                ..
+            } if version >= self.bundle_version => {
+                self.bundle_version = version;
+                self.bundle = bundle;
+                self.root = Some(root);
             }
             // A backup may predate a stop, so a restore assumes that there was one.
             Event::EgressStopped { .. } | Event::Restored { .. } => self.egress_stopped = true,
             Event::EgressResumed { .. } => self.egress_stopped = false,
             Event::CallerSuspended { caller, .. } => drop(self.suspended.insert(caller)),
             Event::CallerResumed { caller, .. } => drop(self.suspended.remove(&caller)),
-            Event::BackendTested { backend, passed: true, .. } => drop(self.degraded.remove(&backend)),
+            Event::BackendTested {
+                backend,
+                passed: true,
+                ..
+            } => drop(self.degraded.remove(&backend)),
             Event::BackendTested { backend, .. } => drop(self.degraded.insert(backend)),
-            Event::Demoted { tenant, calibration, .. } => drop(self.demoted.insert((tenant, calibration))),
+            Event::Demoted {
+                tenant,
+                calibration,
+                ..
+            } => drop(self.demoted.insert((tenant, calibration))),
             _ => {}
         }
     }

@@ -41,11 +41,31 @@ impl Scope {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Line {
-    Header { format: u32, deployment: String, created: Timestamp, scope: Scope, trust: TrustFile },
-    Chain { chain: String, after: Head, archived: bool },
-    Checkpoint { checkpoint: String },
-    Bundle { digest: String, manifest: Envelope, rules: Value },
-    Trailer { records: u64, digest: String, key: String },
+    Header {
+        format: u32,
+        deployment: String,
+        created: Timestamp,
+        scope: Scope,
+        trust: TrustFile,
+    },
+    Chain {
+        chain: String,
+        after: Head,
+        archived: bool,
+    },
+    Checkpoint {
+        checkpoint: String,
+    },
+    Bundle {
+        digest: String,
+        manifest: Envelope,
+        rules: Value,
+    },
+    Trailer {
+        records: u64,
+        digest: String,
+        key: String,
+    },
 }
 
 /// Picks out of a `bundle.signed` the rules that the export's reader may see.
@@ -59,11 +79,25 @@ pub async fn write(
     rules: Rules<'_>,
     out: &mut (dyn Write + Send),
 ) -> Result<u64, Error> {
-    let mut out = Output { out, frame: blake3::Hasher::new() };
-    let (deployment, trust) = (notary.deployment().into(), notary.trust.file().clone());
-    out.line(&Line::Header { format: FORMAT, deployment, created: Timestamp::now(), scope: scope.clone(), trust })?;
-    let (mut records, mut bundles) = (0, BTreeSet::new());
-    let mut chains = scope.tenant.clone().map_or(store.chains().await?, |tenant| vec![tenant]);
+    let mut out = Output {
+        out,
+        frame: blake3::Hasher::new(),
+    };
+    let deployment = notary.deployment().into();
+    let trust = notary.trust.file().clone();
+    out.line(&Line::Header {
+        format: FORMAT,
+        deployment,
+        created: Timestamp::now(),
+        scope: scope.clone(),
+        trust,
+    })?;
+    let mut records = 0;
+    let mut bundles = BTreeSet::new();
+    let mut chains = scope
+        .tenant
+        .clone()
+        .map_or(store.chains().await?, |tenant| vec![tenant]);
     let mut done = 0;
     while let Some(chain) = chains.get(done).cloned() {
         records += write_chain(store, notary, &chain, scope, &mut bundles, &mut out).await?;
@@ -74,8 +108,8 @@ pub async fn write(
         done += 1;
     }
     for digest in bundles {
-        let signed =
-            SignedBundle::parse(&store.bundle(&digest).await?).map_err(|error| Error::Damaged(error.to_string()))?;
+        let signed = SignedBundle::parse(&store.bundle(&digest).await?)
+            .map_err(|error| Error::Damaged(error.to_string()))?;
         out.line(&Line::Bundle {
             digest,
             manifest: signed.envelope.clone(),
@@ -83,9 +117,14 @@ pub async fn write(
         })?;
     }
     let digest = out.frame.finalize().to_hex().to_string();
-    let mut trailer = serde_json::to_vec(&Line::Trailer { records, digest, key: notary.key.public().id() })?;
+    let mut trailer = serde_json::to_vec(&Line::Trailer {
+        records,
+        digest,
+        key: notary.key.public().id(),
+    })?;
     trailer.pop();
-    let signature = URL_SAFE_NO_PAD.encode(notary.key.sign(&[SIGNATURE_CONTEXT, &trailer].concat()));
+    let signature =
+        URL_SAFE_NO_PAD.encode(notary.key.sign(&[SIGNATURE_CONTEXT, &trailer].concat()));
     out.out.write_all(&trailer)?;
     writeln!(out.out, "{SIGNATURE_KEY}{signature}\"}}")?;
     out.out.flush()?;
@@ -100,12 +139,28 @@ async fn write_chain(
     bundles: &mut BTreeSet<String>,
     out: &mut Output<'_>,
 ) -> Result<u64, Error> {
-    let Range { seqs, before, after, archived } = Range::find(store, notary, chain, scope).await?;
-    out.line(&Line::Chain { chain: chain.into(), after, archived })?;
+    let Range {
+        seqs,
+        before,
+        after,
+        archived,
+    } = Range::find(store, notary, chain, scope).await?;
+    out.line(&Line::Chain {
+        chain: chain.into(),
+        after,
+        archived,
+    })?;
     // Its signed time shows that nothing was left off the start of the range.
-    before.map(|checkpoint| out.line(&Line::Checkpoint { checkpoint })).transpose()?;
-    let mut scan = Scan { seqs, ..Scan::all(chain) };
-    let (mut records, mut covered, mut unwritten) = (0, seqs.0, None);
+    before
+        .map(|checkpoint| out.line(&Line::Checkpoint { checkpoint }))
+        .transpose()?;
+    let mut scan = Scan {
+        seqs,
+        ..Scan::all(chain)
+    };
+    let mut records = 0;
+    let mut covered = seqs.0;
+    let mut unwritten = None;
     while let page = store.page(&mut scan).await?
         && !page.is_empty()
     {
@@ -118,20 +173,25 @@ async fn write_chain(
                 }
             }
             unwritten = Some(commit.checkpoint);
-            if let Some(checkpoint) = unwritten.take_if(|_| commit.last_seq - covered >= CHECKPOINT_EVERY) {
+            if let Some(checkpoint) =
+                unwritten.take_if(|_| commit.last_seq - covered >= CHECKPOINT_EVERY)
+            {
                 out.line(&Line::Checkpoint { checkpoint })?;
                 covered = commit.last_seq;
             }
         }
     }
-    unwritten.map(|checkpoint| out.line(&Line::Checkpoint { checkpoint })).transpose()?;
+    unwritten
+        .map(|checkpoint| out.line(&Line::Checkpoint { checkpoint }))
+        .transpose()?;
     Ok(records)
 }
 
 /// The bundles that records name, found without parsing them.
 fn named_bundles(lines: &str) -> impl Iterator<Item = &str> {
     const KEY: &str = "\"bundle\":\"";
-    memchr::memmem::find_iter(lines.as_bytes(), KEY).filter_map(|at| lines.get(at + KEY.len()..)?.get(..64))
+    memchr::memmem::find_iter(lines.as_bytes(), KEY)
+        .filter_map(|at| lines.get(at + KEY.len()..)?.get(..64))
 }
 
 /// Frees the space of a chain's records up to `through`, which must be safe in a verified segment.

@@ -38,13 +38,17 @@ pub const LOCAL_CHAIN: &str = "_local";
 pub enum Error {
     #[error("the audit store failed: {0}")]
     Store(String),
-    #[error("the audit store did not commit in time; check its disk and whether another program has locked it")]
+    #[error(
+        "the audit store did not commit in time; check its disk and whether another program has locked it"
+    )]
     Timeout,
     #[error(
         "there is no audit store in {0}; restore it with `decigate restore`, or start a new one with `decigate audit init`"
     )]
     Missing(String),
-    #[error("the audit store belongs to deployment {0}, not to this one; point Decigate at its own store")]
+    #[error(
+        "the audit store belongs to deployment {0}, not to this one; point Decigate at its own store"
+    )]
     Foreign(String),
     #[error("the audit store has format {0}, which this release cannot read; upgrade Decigate")]
     NewerFormat(i64),

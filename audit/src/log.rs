@@ -52,7 +52,8 @@ pub(crate) struct Shared {
 
 impl Shared {
     fn new(location: Location, notary: Notary, latest_time: i64) -> Arc<Self> {
-        let (notary, clock) = (ArcSwap::from_pointee(notary), Clock::starting_at(latest_time));
+        let notary = ArcSwap::from_pointee(notary);
+        let clock = Clock::starting_at(latest_time);
         Arc::new(Self {
             location,
             notary,
@@ -69,7 +70,11 @@ impl Log {
     pub const POLL: Duration = Duration::from_millis(100);
 
     pub async fn start(mut store: Store, notary: Notary) -> Result<Self, Error> {
-        let shared = Shared::new(store.location().clone(), notary, store.latest_time().await?.unwrap_or(0));
+        let shared = Shared::new(
+            store.location().clone(),
+            notary,
+            store.latest_time().await?.unwrap_or(0),
+        );
         let (queue, entries) = mpsc::channel(QUEUE);
         tokio::spawn(Writer::new(store, shared.clone()).await?.run(entries));
         Ok(Self { queue, shared })
@@ -77,7 +82,10 @@ impl Log {
 
     /// A log on which every commit fails, so that an escalation can be delivered when the store cannot be opened.
     pub fn unavailable(location: Location, notary: Notary) -> Self {
-        Self { queue: mpsc::channel(1).0, shared: Shared::new(location, notary, 0) }
+        Self {
+            queue: mpsc::channel(1).0,
+            shared: Shared::new(location, notary, 0),
+        }
     }
 
     /// Returns once the record is synced. After it, [`Self::controls`] is at least as new as the record.
@@ -86,22 +94,45 @@ impl Log {
     }
 
     /// As [`Self::commit`], but a second record with this key in this chain is an [`Error::Duplicate`].
-    pub async fn commit_once(&self, chain: &str, event: &Event, key: String) -> Result<Receipt, Error> {
+    pub async fn commit_once(
+        &self,
+        chain: &str,
+        event: &Event,
+        key: String,
+    ) -> Result<Receipt, Error> {
         self.submit(chain, event, Some(key)).await
     }
 
-    async fn submit(&self, chain: &str, event: &Event, once: Option<String>) -> Result<Receipt, Error> {
+    async fn submit(
+        &self,
+        chain: &str,
+        event: &Event,
+        once: Option<String>,
+    ) -> Result<Receipt, Error> {
         let mut json = Vec::with_capacity(1024);
         serde_json::to_writer(&mut json, event)?;
         let (reply, receipt) = oneshot::channel();
         let committed = async {
-            drop(self.queue.send(Entry { chain: chain.into(), json, once, reply }).await);
-            receipt.await.unwrap_or_else(|_| Err(Error::Store("it is not open".into())))
+            drop(
+                self.queue
+                    .send(Entry {
+                        chain: chain.into(),
+                        json,
+                        once,
+                        reply,
+                    })
+                    .await,
+            );
+            receipt
+                .await
+                .unwrap_or_else(|_| Err(Error::Store("it is not open".into())))
         };
-        tokio::time::timeout(COMMIT_TIMEOUT, committed).await.unwrap_or_else(|_| {
-            self.shared.healthy.store(false, Ordering::Relaxed);
-            Err(Error::Timeout)
-        })
+        tokio::time::timeout(COMMIT_TIMEOUT, committed)
+            .await
+            .unwrap_or_else(|_| {
+                self.shared.healthy.store(false, Ordering::Relaxed);
+                Err(Error::Timeout)
+            })
     }
 
     pub fn controls(&self) -> arc_swap::Guard<Arc<Controls>> {
@@ -132,8 +163,12 @@ impl Log {
 
     /// A connection of its own, so that long reads never hold up commits.
     pub async fn reader(&self) -> Result<Store, Error> {
-        let waiting = tokio::time::timeout(COMMIT_TIMEOUT, self.shared.readers.clone().acquire_owned());
-        let slot = waiting.await.map_err(|_| Error::Store("too many reads are under way; try again".into()))?.ok();
+        let waiting =
+            tokio::time::timeout(COMMIT_TIMEOUT, self.shared.readers.clone().acquire_owned());
+        let slot = waiting
+            .await
+            .map_err(|_| Error::Store("too many reads are under way; try again".into()))?
+            .ok();
         let mut store = Store::open(&self.shared.location, self.notary().deployment()).await?;
         store.slot = slot;
         Ok(store)

@@ -40,7 +40,10 @@ pub struct Filter {
 
 impl Filter {
     pub fn of_kind(kind: &str) -> Self {
-        Self { kind: Some(kind.into()), ..Self::default() }
+        Self {
+            kind: Some(kind.into()),
+            ..Self::default()
+        }
     }
 
     /// Text that a matching line must hold, rarest first. Records are written in one spelling, so this is exact.
@@ -56,8 +59,9 @@ impl Filter {
             ("outcome", &outcome),
             ("kind", &self.kind),
         ];
-        let text =
-            |(key, value): (&str, &Option<String>)| Some(format!("\"{key}\":{}", serde_json::json!(value.as_ref()?)));
+        let text = |(key, value): (&str, &Option<String>)| {
+            Some(format!("\"{key}\":{}", serde_json::json!(value.as_ref()?)))
+        };
         self.sampled
             .then(|| "\"sampled\":true".to_owned())
             .into_iter()
@@ -67,7 +71,10 @@ impl Filter {
 }
 
 pub(crate) fn millis(from: Option<Timestamp>, to: Option<Timestamp>) -> (i64, i64) {
-    (from.map_or(0, Timestamp::as_millisecond), to.map_or(i64::MAX, |to| to.as_millisecond() - 1))
+    (
+        from.map_or(0, Timestamp::as_millisecond),
+        to.map_or(i64::MAX, |to| to.as_millisecond() - 1),
+    )
 }
 
 impl Store {
@@ -79,9 +86,13 @@ impl Store {
         mut visit: impl FnMut(Record) -> ControlFlow<()> + Send,
     ) -> Result<(), Error> {
         let needles = filter.needles();
-        let (after, before) = (filter.after.unwrap_or(0), filter.before.unwrap_or(u64::MAX));
+        let after = filter.after.unwrap_or(0);
+        let before = filter.before.unwrap_or(u64::MAX);
         let bound = |seq: u64| i64::try_from(seq).unwrap_or(i64::MAX);
-        let first = self.commit_at(chain, bound(after)).await?.map_or(0, |commit| commit.first_seq);
+        let first = self
+            .commit_at(chain, bound(after))
+            .await?
+            .map_or(0, |commit| commit.first_seq);
         let mut scan = Scan {
             chain,
             seqs: (first, bound(before)),
@@ -98,12 +109,19 @@ impl Store {
                 if filter.order == Order::NewestFirst {
                     lines.reverse();
                 }
-                for line in lines.into_iter().filter(|line| needles.iter().all(|needle| line.contains(needle))) {
+                for line in lines
+                    .into_iter()
+                    .filter(|line| needles.iter().all(|needle| line.contains(needle)))
+                {
                     let record: Record = serde_json::from_str(line)?;
                     // A question's outcome is spelled like the decision's.
                     let outcome_matches = filter.outcome.is_none()
                         || matches!(&record.event, crate::record::Event::Decision(decision) if decision.outcome == filter.outcome);
-                    if outcome_matches && record.seq > after && record.seq < before && visit(record).is_break() {
+                    if outcome_matches
+                        && record.seq > after
+                        && record.seq < before
+                        && visit(record).is_break()
+                    {
                         return Ok(());
                     }
                 }
@@ -115,7 +133,10 @@ impl Store {
     /// The head of a chain, by its last signed checkpoint.
     pub async fn head(&mut self, chain: &str, notary: &Notary) -> Result<Head, Error> {
         let checkpoint = self.last_checkpoint(chain, notary).await?;
-        Ok(checkpoint.map_or_else(|| Head::origin(notary.deployment(), chain), |checkpoint| checkpoint.head))
+        Ok(checkpoint.map_or_else(
+            || Head::origin(notary.deployment(), chain),
+            |checkpoint| checkpoint.head,
+        ))
     }
 
     /// The last checkpoint of every chain.
@@ -127,16 +148,32 @@ impl Store {
         Ok(checkpoints)
     }
 
-    async fn last_checkpoint(&mut self, chain: &str, notary: &Notary) -> Result<Option<Checkpoint>, Error> {
-        self.checkpoint(chain, i64::MAX).await?.map(|stored| notary.recognise(chain, &stored)).transpose()
+    async fn last_checkpoint(
+        &mut self,
+        chain: &str,
+        notary: &Notary,
+    ) -> Result<Option<Checkpoint>, Error> {
+        self.checkpoint(chain, i64::MAX)
+            .await?
+            .map(|stored| notary.recognise(chain, &stored))
+            .transpose()
     }
 
     /// Up to `limit` matching records.
-    pub async fn find(&mut self, chain: &str, filter: &Filter, limit: usize) -> Result<Vec<Record>, Error> {
+    pub async fn find(
+        &mut self,
+        chain: &str,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Vec<Record>, Error> {
         let mut found = Vec::new();
         let collect = |record| {
             found.push(record);
-            if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if found.len() < limit {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         };
         self.visit(chain, filter, collect).await?;
         Ok(found)
@@ -144,15 +181,34 @@ impl Store {
 
     /// The record with this id, unless it is unknown or archived.
     pub async fn record(&mut self, id: &str) -> Result<Option<Record>, Error> {
-        let Some((chain, seq)) = Record::locate(id).filter(|(chain, _)| !chain.contains('\0')) else { return Ok(None) };
-        let Some(commit) = self.commit_at(chain, i64::try_from(seq).unwrap_or(0)).await? else { return Ok(None) };
-        let line = commit.records.lines().find(|line| crate::chain::seq_of(line.as_bytes()) == Some(seq));
-        Ok(line.map(serde_json::from_str::<Record>).transpose()?.filter(|record| record.id == id))
+        let Some((chain, seq)) = Record::locate(id).filter(|(chain, _)| !chain.contains('\0'))
+        else {
+            return Ok(None);
+        };
+        let Some(commit) = self
+            .commit_at(chain, i64::try_from(seq).unwrap_or(0))
+            .await?
+        else {
+            return Ok(None);
+        };
+        let line = commit
+            .records
+            .lines()
+            .find(|line| crate::chain::seq_of(line.as_bytes()) == Some(seq));
+        Ok(line
+            .map(serde_json::from_str::<Record>)
+            .transpose()?
+            .filter(|record| record.id == id))
     }
 
     /// The record that was committed with this once-only key.
     pub async fn record_once(&mut self, chain: &str, key: &str) -> Result<Option<Record>, Error> {
-        let commit = self.commit_once(chain, key).await?.filter(|commit| !commit.records.is_empty());
-        Ok(commit.map(|commit| serde_json::from_str(&commit.records)).transpose()?)
+        let commit = self
+            .commit_once(chain, key)
+            .await?
+            .filter(|commit| !commit.records.is_empty());
+        Ok(commit
+            .map(|commit| serde_json::from_str(&commit.records))
+            .transpose()?)
     }
 }

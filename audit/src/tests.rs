@@ -16,23 +16,39 @@ fn notary() -> Notary {
         key: key.public(),
         revoked: false,
     };
-    let mut root =
-        Envelope::new(&Root::first(false, vec![entry(&officer, KeyRole::Bundle), entry(&audit, KeyRole::Audit)]))
-            .unwrap();
+    let mut root = Envelope::new(&Root::first(
+        false,
+        vec![
+            entry(&officer, KeyRole::Bundle),
+            entry(&audit, KeyRole::Audit),
+        ],
+    ))
+    .unwrap();
     root.sign(&officer);
-    Notary::new(Trust::verify(TrustFile { roots: vec![root] }).unwrap(), audit)
+    Notary::new(
+        Trust::verify(TrustFile { roots: vec![root] }).unwrap(),
+        audit,
+    )
 }
 
 async fn store(folder: &Path, name: &str) -> Store {
-    Store::create(&Location::Sqlite(folder.join(name)), notary().deployment()).await.unwrap()
+    Store::create(&Location::Sqlite(folder.join(name)), notary().deployment())
+        .await
+        .unwrap()
 }
 
 async fn log(folder: &Path, name: &str) -> Log {
-    Log::start(store(folder, name).await, notary()).await.unwrap()
+    Log::start(store(folder, name).await, notary())
+        .await
+        .unwrap()
 }
 
 fn event(number: usize) -> Event {
-    Event::Access { actor: format!("reader{number}"), action: "read".into(), allowed: true }
+    Event::Access {
+        actor: format!("reader{number}"),
+        action: "read".into(),
+        allowed: true,
+    }
 }
 
 async fn fill(log: &Log, count: usize) -> Vec<Receipt> {
@@ -41,39 +57,76 @@ async fn fill(log: &Log, count: usize) -> Vec<Receipt> {
 
 async fn exported(log: &Log, scope: &Scope) -> Vec<u8> {
     let mut bytes = Vec::new();
-    export::write(&mut log.reader().await.unwrap(), &notary(), scope, &|_| Ok(().into()), &mut bytes).await.unwrap();
+    export::write(
+        &mut log.reader().await.unwrap(),
+        &notary(),
+        scope,
+        &|_| Ok(().into()),
+        &mut bytes,
+    )
+    .await
+    .unwrap();
     bytes
 }
 
 fn acme() -> Scope {
-    Scope { tenant: Some("acme".into()), ..Scope::default() }
+    Scope {
+        tenant: Some("acme".into()),
+        ..Scope::default()
+    }
 }
 
 fn check(export: &[u8], receipts: &[&Receipt]) -> Result<Summary, Failure> {
-    let anchors =
-        receipts.iter().flat_map(|r| Anchor::from_receipts("receipt", &serde_json::to_string(r).unwrap()).unwrap());
-    verify::verify(export, &[notary().key.public()], anchors.collect(), &mut |_| {})
+    let anchors = receipts.iter().flat_map(|r| {
+        Anchor::from_receipts("receipt", &serde_json::to_string(r).unwrap()).unwrap()
+    });
+    verify::verify(
+        export,
+        &[notary().key.public()],
+        anchors.collect(),
+        &mut |_| {},
+    )
 }
 
 #[tokio::test]
 async fn several_writers_keep_one_unbroken_chain() {
     let folder = tempfile::tempdir().unwrap();
-    let logs = [log(folder.path(), "a.db").await, log(folder.path(), "a.db").await];
+    let logs = [
+        log(folder.path(), "a.db").await,
+        log(folder.path(), "a.db").await,
+    ];
     let mut receipts = Vec::new();
     for _ in 0..10 {
-        receipts.extend(join_all(logs.iter().map(|log| fill(log, 20))).await.concat());
+        receipts.extend(
+            join_all(logs.iter().map(|log| fill(log, 20)))
+                .await
+                .concat(),
+        );
     }
-    let summary = check(&exported(&logs[0], &acme()).await, &receipts.iter().collect::<Vec<_>>()).unwrap();
+    let summary = check(
+        &exported(&logs[0], &acme()).await,
+        &receipts.iter().collect::<Vec<_>>(),
+    )
+    .unwrap();
     assert_eq!(summary.records, 400);
 }
 
 #[tokio::test]
 async fn a_commit_has_seen_every_earlier_stop() {
     let folder = tempfile::tempdir().unwrap();
-    let (serving, command) = (log(folder.path(), "a.db").await, log(folder.path(), "a.db").await);
+    let serving = log(folder.path(), "a.db").await;
+    let command = log(folder.path(), "a.db").await;
     fill(&serving, 1).await;
     assert!(!serving.controls().egress_stopped);
-    command.commit(DEPLOYMENT_CHAIN, &Event::EgressStopped { actor: "operator".into() }).await.unwrap();
+    command
+        .commit(
+            DEPLOYMENT_CHAIN,
+            &Event::EgressStopped {
+                actor: "operator".into(),
+            },
+        )
+        .await
+        .unwrap();
     fill(&serving, 1).await;
     assert!(serving.controls().egress_stopped);
 }
@@ -82,10 +135,20 @@ async fn a_commit_has_seen_every_earlier_stop() {
 async fn a_once_only_record_is_committed_once() {
     let folder = tempfile::tempdir().unwrap();
     let log = log(folder.path(), "a.db").await;
-    let results = join_all((0..4).map(async |n| log.commit_once("acme", &event(n), "key".into()).await)).await;
+    let results =
+        join_all((0..4).map(async |n| log.commit_once("acme", &event(n), "key".into()).await))
+            .await;
     assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 1);
-    assert_eq!(log.commit_once("acme", &event(9), "key".into()).await.unwrap_err(), Error::Duplicate);
-    assert_eq!(check(&exported(&log, &acme()).await, &[]).unwrap().records, 1);
+    assert_eq!(
+        log.commit_once("acme", &event(9), "key".into())
+            .await
+            .unwrap_err(),
+        Error::Duplicate
+    );
+    assert_eq!(
+        check(&exported(&log, &acme()).await, &[]).unwrap().records,
+        1
+    );
 }
 
 #[tokio::test]
@@ -103,7 +166,9 @@ async fn changing_any_byte_or_line_of_an_export_is_caught() {
     }
     let lines: Vec<_> = export.split_inclusive(|&byte| byte == b'\n').collect();
     for index in 0..lines.len() {
-        let (mut dropped, mut doubled, mut swapped) = (lines.clone(), lines.clone(), lines.clone());
+        let mut dropped = lines.clone();
+        let mut doubled = lines.clone();
+        let mut swapped = lines.clone();
         dropped.remove(index);
         doubled.insert(index, lines[index]);
         swapped.swap(index, (index + 1) % lines.len());
@@ -116,13 +181,24 @@ async fn changing_any_byte_or_line_of_an_export_is_caught() {
 #[tokio::test]
 async fn a_receipt_exposes_a_rollback_and_a_rewrite_by_the_key_holder() {
     let folder = tempfile::tempdir().unwrap();
-    let kept = fill(&log(folder.path(), "real.db").await, 5).await.pop().unwrap();
+    let kept = fill(&log(folder.path(), "real.db").await, 5)
+        .await
+        .pop()
+        .unwrap();
     let forged = log(folder.path(), "forged.db").await;
     for expected in ["rolled back", "rewritten"] {
         fill(&forged, 3).await;
         let export = exported(&forged, &acme()).await;
-        assert!(check(&export, &[]).is_ok(), "without a receipt nothing shows");
-        assert!(check(&export, &[&kept]).unwrap_err().to_string().contains(expected));
+        assert!(
+            check(&export, &[]).is_ok(),
+            "without a receipt nothing shows"
+        );
+        assert!(
+            check(&export, &[&kept])
+                .unwrap_err()
+                .to_string()
+                .contains(expected)
+        );
     }
 }
 
@@ -131,8 +207,18 @@ async fn the_writer_never_signs_on_top_of_a_forged_head() {
     let folder = tempfile::tempdir().unwrap();
     fill(&log(folder.path(), "a.db").await, 1).await;
     let forge = "UPDATE commits SET checkpoint = replace(checkpoint, ':acme:1:', ':acme:2:')";
-    store(folder.path(), "a.db").await.execute(forge).await.unwrap();
-    assert!(matches!(log(folder.path(), "a.db").await.commit("acme", &event(0)).await, Err(Error::Damaged(_))));
+    store(folder.path(), "a.db")
+        .await
+        .execute(forge)
+        .await
+        .unwrap();
+    assert!(matches!(
+        log(folder.path(), "a.db")
+            .await
+            .commit("acme", &event(0))
+            .await,
+        Err(Error::Damaged(_))
+    ));
 }
 
 #[tokio::test]
@@ -140,11 +226,21 @@ async fn a_full_export_shows_a_chain_that_was_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let log = log(folder.path(), "a.db").await;
     let heads = [("acme".to_owned(), fill(&log, 2).await[1].head)].into();
-    log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads }).await.unwrap();
+    log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads })
+        .await
+        .unwrap();
     assert!(check(&exported(&log, &Scope::default()).await, &[]).is_ok());
-    log.reader().await.unwrap().execute("DELETE FROM commits WHERE chain = 'acme'").await.unwrap();
+    log.reader()
+        .await
+        .unwrap()
+        .execute("DELETE FROM commits WHERE chain = 'acme'")
+        .await
+        .unwrap();
     let error = check(&exported(&log, &Scope::default()).await, &[]).unwrap_err();
-    assert!(error.to_string().contains("chain acme is left out"), "{error}");
+    assert!(
+        error.to_string().contains("chain acme is left out"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -154,14 +250,36 @@ async fn a_restore_is_all_or_nothing_and_declares_itself() {
     original.commit(DEPLOYMENT_CHAIN, &event(0)).await.unwrap();
     fill(&original, 3).await;
     let mut copy = Vec::new();
-    backup::write(&mut original.reader().await.unwrap(), notary().deployment(), &mut copy).await.unwrap();
+    backup::write(
+        &mut original.reader().await.unwrap(),
+        notary().deployment(),
+        &mut copy,
+    )
+    .await
+    .unwrap();
     let mut target = store(folder.path(), "b.db").await;
-    let last_line = copy[..copy.len() - 1].iter().rposition(|&byte| byte == b'\n').unwrap();
-    assert!(backup::restore(&mut target, &notary(), "operator", &copy[..last_line]).await.is_err());
-    assert_eq!(backup::restore(&mut target, &notary(), "operator", &copy[..]).await, Ok(4));
+    let last_line = copy[..copy.len() - 1]
+        .iter()
+        .rposition(|&byte| byte == b'\n')
+        .unwrap();
+    assert!(
+        backup::restore(&mut target, &notary(), "operator", &copy[..last_line])
+            .await
+            .is_err()
+    );
+    assert_eq!(
+        backup::restore(&mut target, &notary(), "operator", &copy[..]).await,
+        Ok(4)
+    );
     let restored = log(folder.path(), "b.db").await;
     assert!(restored.controls().egress_stopped);
-    assert_eq!(check(&exported(&restored, &acme()).await, &[]).unwrap().chains["acme"].restores, [4]);
+    assert_eq!(
+        check(&exported(&restored, &acme()).await, &[])
+            .unwrap()
+            .chains["acme"]
+            .restores,
+        [4]
+    );
 }
 
 #[test]
@@ -181,7 +299,10 @@ async fn timed(log: &Log) -> (Vec<Receipt>, Vec<jiff::Timestamp>) {
         tokio::time::sleep(std::time::Duration::from_millis(3)).await;
         receipts.extend(fill(log, 1).await);
     }
-    let times = receipts.iter().map(|receipt| receipt.checkpoint.parse::<Checkpoint>().unwrap().at).collect();
+    let times = receipts
+        .iter()
+        .map(|receipt| receipt.checkpoint.parse::<Checkpoint>().unwrap().at)
+        .collect();
     (receipts, times)
 }
 
@@ -192,15 +313,33 @@ async fn every_range_verifies_with_just_its_records_before_and_after_an_archive(
     let (_, times) = timed(&log).await;
     for archived in [0, 3] {
         if archived > 0 {
-            let event = Event::Archived { actor: "operator".into(), through: 3, segment: String::new() };
+            let event = Event::Archived {
+                actor: "operator".into(),
+                through: 3,
+                segment: String::new(),
+            };
             log.commit("acme", &event).await.unwrap();
-            export::release_archived(&mut log.reader().await.unwrap(), "acme", 3).await.unwrap();
+            export::release_archived(&mut log.reader().await.unwrap(), "acme", 3)
+                .await
+                .unwrap();
         }
         for (from, to) in (0..6).flat_map(|from| (from..6).map(move |to| (from, to))) {
-            let scope = Scope { from: Some(times[from]), to: Some(times[to]), ..acme() };
+            let scope = Scope {
+                from: Some(times[from]),
+                to: Some(times[to]),
+                ..acme()
+            };
             let summary = check(&exported(&log, &scope).await, &[]).unwrap();
-            assert_eq!(summary.records as usize, to.saturating_sub(from.max(archived)), "{from}..{to}");
-            assert_eq!(summary.chains["acme"].archived, from < archived, "{from}..{to}");
+            assert_eq!(
+                summary.records as usize,
+                to.saturating_sub(from.max(archived)),
+                "{from}..{to}"
+            );
+            assert_eq!(
+                summary.chains["acme"].archived,
+                from < archived,
+                "{from}..{to}"
+            );
         }
     }
 }
@@ -219,8 +358,21 @@ async fn a_range_cannot_be_trimmed_in_the_database() {
         let log = log(folder.path(), "a.db").await;
         let (_, times) = timed(&log).await;
         log.reader().await.unwrap().execute(trim).await.unwrap();
-        let export = exported(&log, &Scope { from: Some(times[2]), to: Some(times[4]), ..acme() }).await;
-        assert!(check(&export, &[]).ok().is_none_or(|summary| summary.records == 2), "{trim}");
+        let export = exported(
+            &log,
+            &Scope {
+                from: Some(times[2]),
+                to: Some(times[4]),
+                ..acme()
+            },
+        )
+        .await;
+        assert!(
+            check(&export, &[])
+                .ok()
+                .is_none_or(|summary| summary.records == 2),
+            "{trim}"
+        );
     }
 }
 
@@ -230,11 +382,24 @@ async fn a_file_of_receipts_may_reach_beyond_a_range_but_not_miss_it() {
     let log = log(folder.path(), "a.db").await;
     let (mut receipts, times) = timed(&log).await;
     receipts.push(log.commit("globex", &event(0)).await.unwrap());
-    let export = exported(&log, &Scope { from: Some(times[2]), to: Some(times[4]), ..acme() }).await;
+    let export = exported(
+        &log,
+        &Scope {
+            from: Some(times[2]),
+            to: Some(times[4]),
+            ..acme()
+        },
+    )
+    .await;
     let summary = check(&export, &receipts.iter().collect::<Vec<_>>()).unwrap();
     assert_eq!((summary.anchors, summary.anchors_out_of_scope), (3, 4));
     for outside in [0, 4, 6] {
-        assert!(check(&export, &[&receipts[outside]]).unwrap_err().to_string().contains("says nothing"));
+        assert!(
+            check(&export, &[&receipts[outside]])
+                .unwrap_err()
+                .to_string()
+                .contains("says nothing")
+        );
     }
 }
 
@@ -242,10 +407,19 @@ async fn a_file_of_receipts_may_reach_beyond_a_range_but_not_miss_it() {
 async fn a_later_heartbeat_does_not_hide_a_chain_that_was_cut_and_grew_again() {
     let folder = tempfile::tempdir().unwrap();
     for cut in [false, true] {
-        store(folder.path(), "a.db").await.execute("DELETE FROM commits WHERE chain = 'acme'").await.unwrap();
+        store(folder.path(), "a.db")
+            .await
+            .execute("DELETE FROM commits WHERE chain = 'acme'")
+            .await
+            .unwrap();
         let log = log(folder.path(), "a.db").await;
         let heads = [("acme".to_owned(), fill(&log, 2).await[1].head)].into();
-        log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads }).await.unwrap();
-        assert_eq!(check(&exported(&log, &Scope::default()).await, &[]).is_err(), cut);
+        log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads })
+            .await
+            .unwrap();
+        assert_eq!(
+            check(&exported(&log, &Scope::default()).await, &[]).is_err(),
+            cut
+        );
     }
 }

@@ -71,24 +71,35 @@ pub fn verify(
     anchors: Vec<Anchor>,
     on_record: &mut dyn FnMut(&[u8]),
 ) -> Result<Summary, Failure> {
-    let (mut verifier, mut line, mut number) = (Verifier::new(keys, anchors), Vec::new(), 0);
+    let mut verifier = Verifier::new(keys, anchors);
+    let mut line = Vec::new();
+    let mut number = 0;
     loop {
         line.clear();
         number += 1;
         let checked = match input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? {
             0 if verifier.finished => return Ok(verifier.summary),
-            0 => Err(format!("the export is cut short after {} records: it has no trailer", verifier.summary.records)),
+            0 => Err(format!(
+                "the export is cut short after {} records: it has no trailer",
+                verifier.summary.records
+            )),
             _ => {
-                let header = (number == 1).then(|| serde_json::from_slice::<serde_json::Value>(&line).ok()).flatten();
-                if let Some(format) =
-                    header.and_then(|header| header.get("format")?.as_u64()).filter(|&f| f > FORMAT.into())
+                let header = (number == 1)
+                    .then(|| serde_json::from_slice::<serde_json::Value>(&line).ok())
+                    .flatten();
+                if let Some(format) = header
+                    .and_then(|header| header.get("format")?.as_u64())
+                    .filter(|&f| f > FORMAT.into())
                 {
                     return Err(Failure::NewerFormat(format));
                 }
                 verifier.line(&line, on_record)
             }
         };
-        checked.map_err(|message| Failure::Invalid { line: number, message })?;
+        checked.map_err(|message| Failure::Invalid {
+            line: number,
+            message,
+        })?;
     }
 }
 
@@ -124,11 +135,17 @@ struct Verifier<'a> {
 
 impl<'a> Verifier<'a> {
     fn new(keys: &'a [PublicKey], given: Vec<Anchor>) -> Self {
-        let summary = Summary { anchors_out_of_scope: given.len(), ..Summary::default() };
+        let summary = Summary {
+            anchors_out_of_scope: given.len(),
+            ..Summary::default()
+        };
         let unmet_sources = given.iter().map(|anchor| anchor.source.clone()).collect();
         let mut anchors = BTreeMap::<_, Vec<_>>::new();
         for anchor in given {
-            anchors.entry(anchor.chain.clone()).or_default().push(anchor);
+            anchors
+                .entry(anchor.chain.clone())
+                .or_default()
+                .push(anchor);
         }
         Self {
             given_keys: keys,
@@ -146,7 +163,9 @@ impl<'a> Verifier<'a> {
     }
 
     fn line(&mut self, whole: &[u8], on_record: &mut dyn FnMut(&[u8])) -> Result<(), String> {
-        let line = whole.strip_suffix(b"\n").ok_or("the export is cut short in the middle of a line")?;
+        let line = whole
+            .strip_suffix(b"\n")
+            .ok_or("the export is cut short in the middle of a line")?;
         if self.finished {
             return Err("something was added after the trailer".into());
         }
@@ -158,14 +177,41 @@ impl<'a> Verifier<'a> {
             on_record(line);
             return Ok(());
         }
-        let next = self.open.as_ref().map(|open| format!(" (after record {} of {})", open.summary.head.seq, open.name));
-        let malformed = || format!("this is not a line of a Decigate export{}", next.unwrap_or_default());
-        match (serde_json::from_slice(line).map_err(|_| malformed())?, self.trust.is_some()) {
-            (Line::Header { format: FORMAT, deployment, created, scope, trust }, false) => {
+        let next = self
+            .open
+            .as_ref()
+            .map(|open| format!(" (after record {} of {})", open.summary.head.seq, open.name));
+        let malformed = || {
+            format!(
+                "this is not a line of a Decigate export{}",
+                next.unwrap_or_default()
+            )
+        };
+        match (
+            serde_json::from_slice(line).map_err(|_| malformed())?,
+            self.trust.is_some(),
+        ) {
+            (
+                Line::Header {
+                    format: FORMAT,
+                    deployment,
+                    created,
+                    scope,
+                    trust,
+                },
+                false,
+            ) => {
                 let trust = Trust::verify(trust).map_err(|error| error.to_string())?;
-                self.keys = trust.audit_keys().into_iter().filter(|key| self.given_keys.contains(key)).collect();
+                self.keys = trust
+                    .audit_keys()
+                    .into_iter()
+                    .filter(|key| self.given_keys.contains(key))
+                    .collect();
                 if trust.deployment() != deployment || self.keys.is_empty() {
-                    return Err("the key given is not an audit key of the deployment that made this export".into());
+                    return Err(
+                        "the key given is not an audit key of the deployment that made this export"
+                            .into(),
+                    );
                 }
                 let mut checkpoints = self.anchors.values().flatten();
                 checkpoints.try_for_each(|anchor| match &anchor.checkpoint {
@@ -174,32 +220,62 @@ impl<'a> Verifier<'a> {
                         .map_err(|why| format!("{}: {why}", anchor.source)),
                     None => Ok(()),
                 })?;
-                self.summary = Summary { deployment, created, scope, ..std::mem::take(&mut self.summary) };
+                self.summary = Summary {
+                    deployment,
+                    created,
+                    scope,
+                    ..std::mem::take(&mut self.summary)
+                };
                 self.trust = Some(trust);
             }
-            (Line::Header { format, .. }, false) => return Err(format!("no export has format {format}")),
+            (Line::Header { format, .. }, false) => {
+                return Err(format!("no export has format {format}"));
+            }
             (Line::Header { .. }, true) | (_, false) => {
                 return Err("an export has one header, on its first line".into());
             }
-            (Line::Chain { chain, after, archived }, _) => self.open_chain(chain, after, archived)?,
+            (
+                Line::Chain {
+                    chain,
+                    after,
+                    archived,
+                },
+                _,
+            ) => self.open_chain(chain, after, archived)?,
             (Line::Checkpoint { checkpoint }, _) => self.checkpoint(&checkpoint.parse()?)?,
-            (Line::Bundle { digest, manifest, .. }, _) => {
+            (
+                Line::Bundle {
+                    digest, manifest, ..
+                },
+                _,
+            ) => {
                 self.close_chain()?;
                 let trust = self.trust.as_ref().ok_or("there is no header")?;
-                let (verified, _) = Manifest::verify_past(&manifest, trust).map_err(|error| error.to_string())?;
+                let (verified, _) =
+                    Manifest::verify_past(&manifest, trust).map_err(|error| error.to_string())?;
                 if manifest.digest() != digest {
                     return Err("a manifest does not have the digest stated for it".into());
                 }
                 self.summary.bundles.insert(digest, verified.version);
             }
-            (Line::Trailer { records, digest, key }, _) => self.trailer(line, records, &digest, &key)?,
+            (
+                Line::Trailer {
+                    records,
+                    digest,
+                    key,
+                },
+                _,
+            ) => self.trailer(line, records, &digest, &key)?,
         }
         self.frame.update(whole);
         Ok(())
     }
 
     fn record(&mut self, line: &[u8]) -> Result<(), String> {
-        let open = self.open.as_mut().ok_or("a record stands outside any chain")?;
+        let open = self
+            .open
+            .as_mut()
+            .ok_or("a record stands outside any chain")?;
         open.follow(line)?;
         self.summary.records += 1;
         let malformed = "a record is not well formed";
@@ -216,7 +292,11 @@ impl<'a> Verifier<'a> {
                 && open.name == DEPLOYMENT_CHAIN
             {
                 // Near the end of a range, a gateway whose clock is ahead may have put a listed head outside it.
-                let inside = self.summary.scope.to.is_none_or(|to| to.duration_since(record.at) > CLOCK_SKEW);
+                let inside = self
+                    .summary
+                    .scope
+                    .to
+                    .is_none_or(|to| to.duration_since(record.at) > CLOCK_SKEW);
                 for (chain, head) in heads {
                     let listed = self.listed.entry(chain).or_default();
                     listed.extend((inside && listed.last() != Some(&head)).then_some(head));
@@ -229,9 +309,17 @@ impl<'a> Verifier<'a> {
     fn open_chain(&mut self, name: String, after: Head, archived: bool) -> Result<(), String> {
         self.close_chain()?;
         if self.summary.chains.contains_key(&name)
-            || self.summary.scope.tenant.as_ref().is_some_and(|tenant| *tenant != name)
+            || self
+                .summary
+                .scope
+                .tenant
+                .as_ref()
+                .is_some_and(|tenant| *tenant != name)
         {
-            return Err(format!("chain {} is repeated, or is not the export's tenant", name.escape_default()));
+            return Err(format!(
+                "chain {} is repeated, or is not the export's tenant",
+                name.escape_default()
+            ));
         }
         // Only once the deployment's chain has been read are the heads that it lists known.
         let first = self.summary.scope.first_chain();
@@ -242,21 +330,31 @@ impl<'a> Verifier<'a> {
             ));
         }
         if after.seq == 0 && after != Head::origin(&self.summary.deployment, &name) {
-            return Err(format!("chain {} does not start at its origin", name.escape_default()));
+            return Err(format!(
+                "chain {} does not start at its origin",
+                name.escape_default()
+            ));
         }
         let anchors = self.anchors.remove(&name).unwrap_or_default();
         let listed = self.listed.remove(&name).unwrap_or_default();
-        self.open.insert(OpenChain::new(name, after, archived, anchors, listed)).meet_anchors()
+        self.open
+            .insert(OpenChain::new(name, after, archived, anchors, listed))
+            .meet_anchors()
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let open = self.open.as_mut().ok_or("a checkpoint stands outside any chain")?;
+        let open = self
+            .open
+            .as_mut()
+            .ok_or("a checkpoint stands outside any chain")?;
         checkpoint.verify(&self.summary.deployment, &self.keys)?;
         open.checkpoint(checkpoint)
     }
 
     fn close_chain(&mut self) -> Result<(), String> {
-        let Some(open) = self.open.take() else { return Ok(()) };
+        let Some(open) = self.open.take() else {
+            return Ok(());
+        };
         let name = open.name.clone();
         let (summary, met) = open.close(&self.summary.scope)?;
         self.summary.anchors += met.len();
@@ -268,13 +366,28 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    fn trailer(&mut self, line: &[u8], records: u64, digest: &str, key: &str) -> Result<(), String> {
+    fn trailer(
+        &mut self,
+        line: &[u8],
+        records: u64,
+        digest: &str,
+        key: &str,
+    ) -> Result<(), String> {
         self.close_chain()?;
-        let (signed, seal) =
-            str::from_utf8(line).ok().and_then(|line| line.rsplit_once(SIGNATURE_KEY)).unwrap_or_default();
-        let signature = seal.strip_suffix("\"}").and_then(|text| URL_SAFE_NO_PAD.decode(text).ok()).unwrap_or_default();
+        let (signed, seal) = str::from_utf8(line)
+            .ok()
+            .and_then(|line| line.rsplit_once(SIGNATURE_KEY))
+            .unwrap_or_default();
+        let signature = seal
+            .strip_suffix("\"}")
+            .and_then(|text| URL_SAFE_NO_PAD.decode(text).ok())
+            .unwrap_or_default();
         let message = [SIGNATURE_CONTEXT, signed.as_bytes()].concat();
-        if !self.keys.iter().any(|given| given.id() == key && given.verifies(&message, &signature)) {
+        if !self
+            .keys
+            .iter()
+            .any(|given| given.id() == key && given.verifies(&message, &signature))
+        {
             return Err("the trailer is not signed by the key given; after a rotation, use the newer audit.pub".into());
         }
         if records != self.summary.records || digest != self.frame.finalize().to_hex().as_str() {
@@ -282,9 +395,17 @@ impl<'a> Verifier<'a> {
         }
         let mut due = vec![self.summary.scope.first_chain()];
         if self.summary.scope.tenant.is_none() {
-            due.extend(self.listed.keys().chain(self.anchors.keys()).map(String::as_str));
+            due.extend(
+                self.listed
+                    .keys()
+                    .chain(self.anchors.keys())
+                    .map(String::as_str),
+            );
         }
-        if let Some(chain) = due.into_iter().find(|chain| !self.summary.chains.contains_key(*chain)) {
+        if let Some(chain) = due
+            .into_iter()
+            .find(|chain| !self.summary.chains.contains_key(*chain))
+        {
             return Err(format!("chain {} is left out", chain.escape_default()));
         }
         if let Some(source) = self.unmet_sources.first() {
@@ -293,8 +414,14 @@ impl<'a> Verifier<'a> {
                  export; check it against the export or segment that covers it"
             ));
         }
-        if let Some(digest) = self.named_bundles.iter().find(|digest| !self.summary.bundles.contains_key(*digest)) {
-            return Err(format!("records name bundle {digest}, whose manifest is left out"));
+        if let Some(digest) = self
+            .named_bundles
+            .iter()
+            .find(|digest| !self.summary.bundles.contains_key(*digest))
+        {
+            return Err(format!(
+                "records name bundle {digest}, whose manifest is left out"
+            ));
         }
         self.summary.retired_key = self.is_retired(key);
         self.finished = true;
@@ -303,7 +430,11 @@ impl<'a> Verifier<'a> {
 
     /// A thief would show the trust root as it was, so a given key that it lacks counts as a successor.
     fn is_retired(&self, key: &str) -> bool {
-        let current = self.trust.as_ref().and_then(|trust| trust.root().active(KeyRole::Audit).next());
-        current.is_none_or(|current| current.key.id() != key) || self.given_keys.iter().any(|k| !self.keys.contains(k))
+        let current = self
+            .trust
+            .as_ref()
+            .and_then(|trust| trust.root().active(KeyRole::Audit).next());
+        current.is_none_or(|current| current.key.id() != key)
+            || self.given_keys.iter().any(|k| !self.keys.contains(k))
     }
 }

@@ -47,33 +47,51 @@ struct Sealed {
 impl Writer {
     pub async fn new(store: Store, shared: Arc<Shared>) -> Result<Self, Error> {
         let controls_head = Head::origin(shared.notary.load().deployment(), DEPLOYMENT_CHAIN);
-        let (heads, last_commit, lost_race) = (HashMap::new(), None, None);
-        let mut writer =
-            Self { store, shared, heads, controls_head, last_commit, lost_race, in_turn: false, reconnect: false };
+        let heads = HashMap::new();
+        let last_commit = None;
+        let lost_race = None;
+        let mut writer = Self {
+            store,
+            shared,
+            heads,
+            controls_head,
+            last_commit,
+            lost_race,
+            in_turn: false,
+            reconnect: false,
+        };
         writer.refresh_controls().await?;
         Ok(writer)
     }
 
     pub async fn run(mut self, mut entries: mpsc::Receiver<Entry>) {
-        let (mut batch, mut logged) = (Vec::new(), None);
+        let mut batch = Vec::new();
+        let mut logged = None;
         loop {
-            let result = match tokio::time::timeout(Log::POLL, entries.recv_many(&mut batch, MAX_BATCH)).await {
-                Ok(0) => return,
-                Ok(taken) => {
-                    // The first entry wakes the writer ahead of other ready requests, which may as well share this sync.
-                    tokio::task::yield_now().await;
-                    batch.extend(std::iter::from_fn(|| entries.try_recv().ok()).take(MAX_BATCH - taken));
-                    self.write(&mut batch).await
-                }
-                Err(_) => bounded(self.poll()).await,
-            };
+            let result =
+                match tokio::time::timeout(Log::POLL, entries.recv_many(&mut batch, MAX_BATCH))
+                    .await
+                {
+                    Ok(0) => return,
+                    Ok(taken) => {
+                        // The first entry wakes the writer ahead of other ready requests, which may as well share this sync.
+                        tokio::task::yield_now().await;
+                        batch.extend(
+                            std::iter::from_fn(|| entries.try_recv().ok()).take(MAX_BATCH - taken),
+                        );
+                        self.write(&mut batch).await
+                    }
+                    Err(_) => bounded(self.poll()).await,
+                };
             if let Err(error) = result {
                 let newly_failed = self.shared.healthy.swap(false, Ordering::Relaxed);
                 if logged.replace(error.clone()).as_ref() != Some(&error) || newly_failed {
                     tracing::error!(%error, "answers are stopped until the audit store recovers");
                 }
                 self.forget();
-                batch.drain(..).for_each(|entry| drop(entry.reply.send(Err(error.clone()))));
+                batch
+                    .drain(..)
+                    .for_each(|entry| drop(entry.reply.send(Err(error.clone()))));
             }
         }
     }
@@ -87,10 +105,14 @@ impl Writer {
         let mut sealed = loop {
             match bounded(self.attempt(batch, &mut in_doubt, &mut twins)).await {
                 Ok(sealed) => break sealed,
-                Err(Error::Conflict) if started.elapsed() < COMMIT_TIMEOUT => self.lost_race = Some(Instant::now()),
+                Err(Error::Conflict) if started.elapsed() < COMMIT_TIMEOUT => {
+                    self.lost_race = Some(Instant::now())
+                }
                 Err(error) if started.elapsed() > COMMIT_TIMEOUT / 2 => return Err(error),
                 // After a failed sync SQLite can show rows that are not on disk, so its errors are final.
-                Err(Error::Store(_) | Error::Timeout) if matches!(self.shared.location, Location::Postgres(_)) => {
+                Err(Error::Store(_) | Error::Timeout)
+                    if matches!(self.shared.location, Location::Postgres(_)) =>
+                {
                     self.forget();
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
@@ -100,14 +122,23 @@ impl Writer {
         if !sealed.commits.is_empty() && !self.shared.healthy.swap(true, Ordering::Relaxed) {
             tracing::info!("the audit store has recovered");
         }
-        if sealed.commits.iter().any(|commit| commit.chain == DEPLOYMENT_CHAIN) {
+        if sealed
+            .commits
+            .iter()
+            .any(|commit| commit.chain == DEPLOYMENT_CHAIN)
+        {
             bounded(self.refresh_controls()).await?;
         }
         self.last_commit = sealed.commits.pop().or(self.last_commit.take());
         let mut receipts = sealed.receipts;
         receipts.sort_unstable_by_key(|(index, _)| *index);
-        batch.drain(..).zip(receipts).for_each(|(entry, (_, receipt))| drop(entry.reply.send(Ok(receipt))));
-        twins.into_iter().for_each(|entry| drop(entry.reply.send(Err(Error::Duplicate))));
+        batch
+            .drain(..)
+            .zip(receipts)
+            .for_each(|(entry, (_, receipt))| drop(entry.reply.send(Ok(receipt))));
+        twins
+            .into_iter()
+            .for_each(|entry| drop(entry.reply.send(Err(Error::Duplicate))));
         Ok(())
     }
 
@@ -118,7 +149,10 @@ impl Writer {
         twins: &mut Vec<Entry>,
     ) -> Result<Sealed, Error> {
         self.connect().await?;
-        self.in_turn |= in_doubt.is_some() || self.lost_race.is_some_and(|when| when.elapsed() < TAKE_TURNS);
+        self.in_turn |= in_doubt.is_some()
+            || self
+                .lost_race
+                .is_some_and(|when| when.elapsed() < TAKE_TURNS);
         if self.in_turn {
             // The lock also waits out a commit that is still under way, so what is read from here on is settled.
             self.store.begin_briefly().await?;
@@ -127,7 +161,10 @@ impl Writer {
         }
         let (sealed, landed) = match in_doubt {
             // The very same rows are sent again, so even a first try that lands late cannot leave a duplicate.
-            Some(sealed) => (&*sealed, holds(&mut self.store, sealed.commits.first()).await?),
+            Some(sealed) => (
+                &*sealed,
+                holds(&mut self.store, sealed.commits.first()).await?,
+            ),
             None => {
                 // A caller who has given up has been told that nothing was recorded.
                 batch.retain(|entry| !entry.reply.is_closed());
@@ -138,7 +175,10 @@ impl Writer {
             }
         };
         if !landed {
-            let appended = self.store.append(&sealed.commits, self.controls_head.seq as i64).await;
+            let appended = self
+                .store
+                .append(&sealed.commits, self.controls_head.seq as i64)
+                .await;
             if appended == Err(Error::Conflict) {
                 *in_doubt = None;
             }
@@ -152,7 +192,11 @@ impl Writer {
     }
 
     /// Answers entries whose once-only key is in the store. Those with a twin in the batch must wait for its commit.
-    async fn take_out_duplicates(&mut self, batch: &mut Vec<Entry>, twins: &mut Vec<Entry>) -> Result<(), Error> {
+    async fn take_out_duplicates(
+        &mut self,
+        batch: &mut Vec<Entry>,
+        twins: &mut Vec<Entry>,
+    ) -> Result<(), Error> {
         let mut index = 0;
         while let Some(entry) = batch.get(index) {
             let twin = |other: &Entry| other.once == entry.once && other.chain == entry.chain;
@@ -172,12 +216,17 @@ impl Writer {
         let mut rows = IndexMap::<_, Vec<_>>::new();
         for (index, entry) in batch.iter().enumerate() {
             // A once-only key belongs to a row, so such a record gets a row of its own.
-            rows.entry((&entry.chain, entry.once.as_ref().map(|key| (key, index)))).or_default().push((index, entry));
+            rows.entry((&entry.chain, entry.once.as_ref().map(|key| (key, index))))
+                .or_default()
+                .push((index, entry));
         }
         // Postgres takes row locks in this order; a fixed one keeps two gateways from deadlocking.
         rows.sort_by(|a, _, b, _| a.0.cmp(b.0));
         let notary = self.shared.notary.load_full();
-        let mut sealed = Sealed { commits: Vec::with_capacity(rows.len()), receipts: Vec::with_capacity(batch.len()) };
+        let mut sealed = Sealed {
+            commits: Vec::with_capacity(rows.len()),
+            receipts: Vec::with_capacity(batch.len()),
+        };
         let now = self.shared.clock.now();
         let at = format!("{now:.3}");
         for ((chain, once), entries) in rows {
@@ -185,18 +234,48 @@ impl Writer {
                 Some(head) => *head,
                 None => self.store.head(chain, &notary).await?,
             };
-            let mut records = Vec::with_capacity(entries.iter().map(|(_, entry)| entry.json.len() + 256).sum());
+            let mut records = Vec::with_capacity(
+                entries
+                    .iter()
+                    .map(|(_, entry)| entry.json.len() + 256)
+                    .sum(),
+            );
             let ids: Vec<_> = entries
                 .iter()
-                .map(|(index, entry)| (*index, head.seal(chain, &at, &entry.json, &mut records), head))
+                .map(|(index, entry)| {
+                    (
+                        *index,
+                        head.seal(chain, &at, &entry.json, &mut records),
+                        head,
+                    )
+                })
                 .collect();
             let checkpoint = notary.checkpoint(chain, head, now).to_string();
             let shared: Arc<str> = checkpoint.as_str().into();
-            let receipt =
-                |(index, id, head)| (index, Receipt { id, chain: chain.clone(), head, checkpoint: shared.clone() });
+            let receipt = |(index, id, head)| {
+                (
+                    index,
+                    Receipt {
+                        id,
+                        chain: chain.clone(),
+                        head,
+                        checkpoint: shared.clone(),
+                    },
+                )
+            };
             sealed.receipts.extend(ids.into_iter().map(receipt));
-            let commit = Commit::new(chain.to_string(), entries.len(), head, now, checkpoint, records)?;
-            sealed.commits.push(Commit { once: once.map(|(key, _)| key.clone()), ..commit });
+            let commit = Commit::new(
+                chain.to_string(),
+                entries.len(),
+                head,
+                now,
+                checkpoint,
+                records,
+            )?;
+            sealed.commits.push(Commit {
+                once: once.map(|(key, _)| key.clone()),
+                ..commit
+            });
             self.heads.insert(chain.clone(), head);
         }
         Ok(sealed)
@@ -212,14 +291,18 @@ impl Writer {
             let notary = self.shared.notary.load_full();
             self.store = Store::open(&self.shared.location, notary.deployment()).await?;
             // Building on a restored copy or a lagging replica would miss its stops, and hide the records that it lacks.
-            let stored = self.store.checkpoint(DEPLOYMENT_CHAIN, self.controls_head.seq as i64).await?;
+            let stored = self
+                .store
+                .checkpoint(DEPLOYMENT_CHAIN, self.controls_head.seq as i64)
+                .await?;
             let head = stored.and_then(|stored| Some(stored.parse::<Checkpoint>().ok()?.head));
             let same_controls = self.controls_head.seq == 0 || head == Some(self.controls_head);
             if !same_controls || !holds(&mut self.store, self.last_commit.as_ref()).await? {
                 const WHY: &str = "it has lost records that this gateway saw; if you restored it, restart the gateway";
                 return Err(Error::Store(WHY.into()));
             }
-            (self.reconnect, self.in_turn) = (false, false);
+            self.reconnect = false;
+            self.in_turn = false;
         } else if self.in_turn {
             self.store.roll_back().await;
         }
@@ -234,14 +317,18 @@ impl Writer {
     /// Applies the deployment's new records, once they are shown to be chained and signed.
     async fn refresh_controls(&mut self) -> Result<(), Error> {
         let mut head = self.controls_head;
-        let mut scan = Scan { seqs: (head.seq as i64 + 1, i64::MAX), ..Scan::all(DEPLOYMENT_CHAIN) };
+        let mut scan = Scan {
+            seqs: (head.seq as i64 + 1, i64::MAX),
+            ..Scan::all(DEPLOYMENT_CHAIN)
+        };
         let mut newer: Option<(Controls, String)> = None;
         while let page = self.store.page(&mut scan).await?
             && !page.is_empty()
         {
             for commit in page {
-                let (controls, checkpoint) =
-                    newer.get_or_insert_with(|| (Controls::clone(&self.shared.controls.load()), String::new()));
+                let (controls, checkpoint) = newer.get_or_insert_with(|| {
+                    (Controls::clone(&self.shared.controls.load()), String::new())
+                });
                 for line in commit.records.lines() {
                     head.follow(line.as_bytes())
                         .map_err(|why| Error::Damaged(format!("in {DEPLOYMENT_CHAIN}, {why}")))?;
@@ -250,9 +337,20 @@ impl Writer {
                 *checkpoint = commit.checkpoint;
             }
         }
-        let Some((controls, checkpoint)) = newer else { return Ok(()) };
-        if self.shared.notary.load().recognise(DEPLOYMENT_CHAIN, &checkpoint)?.head != head {
-            return Err(Error::Damaged(format!("{DEPLOYMENT_CHAIN} does not end at its checkpoint")));
+        let Some((controls, checkpoint)) = newer else {
+            return Ok(());
+        };
+        if self
+            .shared
+            .notary
+            .load()
+            .recognise(DEPLOYMENT_CHAIN, &checkpoint)?
+            .head
+            != head
+        {
+            return Err(Error::Damaged(format!(
+                "{DEPLOYMENT_CHAIN} does not end at its checkpoint"
+            )));
         }
         self.controls_head = head;
         self.shared.controls.store(Arc::new(controls));
@@ -261,11 +359,19 @@ impl Writer {
 }
 
 async fn holds(store: &mut Store, commit: Option<&Commit>) -> Result<bool, Error> {
-    let Some(commit) = commit else { return Ok(true) };
-    Ok(store.checkpoint(&commit.chain, commit.first_seq).await?.as_ref() == Some(&commit.checkpoint))
+    let Some(commit) = commit else {
+        return Ok(true);
+    };
+    Ok(store
+        .checkpoint(&commit.chain, commit.first_seq)
+        .await?
+        .as_ref()
+        == Some(&commit.checkpoint))
 }
 
 /// A dead connection must not hold the writer for ever.
 async fn bounded<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(COMMIT_TIMEOUT, work).await.unwrap_or(Err(Error::Timeout))
+    tokio::time::timeout(COMMIT_TIMEOUT, work)
+        .await
+        .unwrap_or(Err(Error::Timeout))
 }

@@ -34,10 +34,22 @@ impl Adapted {
             .map_err(|error| Error(error.to_string()))?;
         let adapter = Adapter::load(component).map_err(Error)?;
         adapter.check_config(&config).map_err(Error)?;
-        Ok(Self { guest: Arc::new(Guest { adapter, config, model: backend.model.clone() }), remote })
+        Ok(Self {
+            guest: Arc::new(Guest {
+                adapter,
+                config,
+                model: backend.model.clone(),
+            }),
+            remote,
+        })
     }
 
-    pub async fn answer(&self, backend: &Backend, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+    pub async fn answer(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings {
         let mut readings = Readings::default();
         for asked in ask.questions {
             let scored = self.score(backend, ask, asked.question, authority).await;
@@ -64,14 +76,20 @@ impl Adapted {
         }
         // The adapter sees the content, so it needs leave as much as the server does.
         let _permit = authority.permit().ok_or(Reason::NoEligibleBackend)?;
-        let step = match self.guest.adapter.prepare_briefly(&self.guest.call(ask.state, question)) {
+        let step = match self
+            .guest
+            .adapter
+            .prepare_briefly(&self.guest.call(ask.state, question))
+        {
             Some(step) => step,
             None => self.slowly(ask.state, question, Adapter::prepare).await,
         };
         let scored = match (step, &self.remote) {
             (Ok(Step::Send(body)), Some(remote)) => {
                 let read = |response| self.read(backend, ask.state, question, response);
-                return remote.call(body.into(), ask.deadline, authority, read).await;
+                return remote
+                    .call(body.into(), ask.deadline, authority, read)
+                    .await;
             }
             (Ok(Step::Send(_)), None) => Err(Reason::BackendInvalid),
             (Ok(Step::Scored(scored)), _) => Ok(scored),
@@ -88,9 +106,18 @@ impl Adapted {
         question: &Question,
         response: Bytes,
     ) -> Result<Scored, Reason> {
-        let scored = match self.guest.adapter.read_briefly(&self.guest.call(state, question), &response) {
+        let scored = match self
+            .guest
+            .adapter
+            .read_briefly(&self.guest.call(state, question), &response)
+        {
             Some(scored) => scored,
-            None => self.slowly(state, question, move |adapter, call| adapter.read(call, &response)).await,
+            None => {
+                self.slowly(state, question, move |adapter, call| {
+                    adapter.read(call, &response)
+                })
+                .await
+            }
         }?;
         uncut(scored.usage, &backend.limits).map(|()| scored)
     }
@@ -106,14 +133,23 @@ impl Adapted {
         static SLOW_CALLS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
         let waiting = tokio::time::timeout(std::time::Duration::from_secs(2), SLOW_CALLS.acquire());
         let _turn = waiting.await.map_err(|_| Reason::BackendUnavailable)?;
-        let (guest, state, question) = (self.guest.clone(), state.clone(), question.clone());
-        let running = tokio::task::spawn_blocking(move || work(&guest.adapter, &guest.call(&state, &question)));
+        let guest = self.guest.clone();
+        let state = state.clone();
+        let question = question.clone();
+        let running = tokio::task::spawn_blocking(move || {
+            work(&guest.adapter, &guest.call(&state, &question))
+        });
         running.await.unwrap_or(Err(Reason::BackendInvalid))
     }
 }
 
 impl Guest {
     fn call<'a>(&'a self, state: &'a Value, question: &'a Question) -> Call<'a> {
-        Call { config: &self.config, model: &self.model, state, question }
+        Call {
+            config: &self.config,
+            model: &self.model,
+            state,
+            question,
+        }
     }
 }

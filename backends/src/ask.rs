@@ -47,13 +47,19 @@ pub struct Readings {
 
 impl Reading {
     pub(crate) fn scores(probabilities: Vec<f64>, model: Option<Arc<str>>) -> Self {
-        Self { evidence: Arc::new(Evidence::Scores(probabilities)), model }
+        Self {
+            evidence: Arc::new(Evidence::Scores(probabilities)),
+            model,
+        }
     }
 }
 
 impl Readings {
     pub(crate) fn failed(ask: &Ask<'_>, reason: Reason) -> Self {
-        Self { each: vec![Err(reason); ask.questions.len()], usage: Usage::default() }
+        Self {
+            each: vec![Err(reason); ask.questions.len()],
+            usage: Usage::default(),
+        }
     }
 }
 

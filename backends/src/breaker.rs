@@ -30,7 +30,11 @@ impl Breaker {
 
     pub fn record(&self, outage: bool, now: Instant) {
         let mut state = self.0.lock();
-        state.outages = if outage { state.outages.saturating_add(1) } else { 0 };
+        state.outages = if outage {
+            state.outages.saturating_add(1)
+        } else {
+            0
+        };
         state.resting_until = (state.outages >= OUTAGES_TO_OPEN).then(|| now + REST);
     }
 
@@ -45,12 +49,16 @@ mod tests {
 
     #[test]
     fn it_opens_lets_one_probe_through_and_closes_on_success() {
-        let (breaker, now) = (Breaker::default(), Instant::now());
+        let breaker = Breaker::default();
+        let now = Instant::now();
         for _ in 0..OUTAGES_TO_OPEN {
             assert!(breaker.admits(now));
             breaker.record(true, now);
         }
-        assert_eq!([now, now + REST, now + REST].map(|time| breaker.admits(time)), [false, true, false]);
+        assert_eq!(
+            [now, now + REST, now + REST].map(|time| breaker.admits(time)),
+            [false, true, false]
+        );
         breaker.record(false, now + REST);
         assert!(breaker.admits(now + REST));
     }

@@ -43,7 +43,11 @@ struct Graph {
 impl Embedder {
     /// Names how a text becomes evidence. Change it whenever that changes.
     pub fn recipe(long_documents: bool) -> String {
-        let windows = if long_documents { format!("windows {WINDOW_TOKENS}/{WINDOW_STRIDE}") } else { "whole".into() };
+        let windows = if long_documents {
+            format!("windows {WINDOW_TOKENS}/{WINDOW_STRIDE}")
+        } else {
+            "whole".into()
+        };
         format!("mean-pooled/1 {} {windows}", json::PLAIN_TEXT_VERSION)
     }
 
@@ -51,18 +55,36 @@ impl Embedder {
         let unusable = |error| Error(format!("the tokenizer is not usable: {error}"));
         let mut tokenizer = Tokenizer::from_bytes(tokenizer).map_err(unusable)?;
         // Published files pad and silently cut; and a caller's "[SEP]" must stay text.
-        tokenizer.with_padding(None).with_truncation(None).map_err(unusable)?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(unusable)?;
         tokenizer.set_encode_special_tokens(true);
-        let markers = tokenizer.encode("", true).map_err(unusable)?.get_ids().try_into();
-        let markers = markers.map_err(|_| unusable("it must mark the start and end of a text".into()))?;
+        let markers = tokenizer
+            .encode("", true)
+            .map_err(unusable)?
+            .get_ids()
+            .try_into();
+        let markers =
+            markers.map_err(|_| unusable("it must mark the start and end of a text".into()))?;
         let takes_token_types = copies.iter().any(Pass::needs_token_types);
-        let graph = Arc::new(Graph { tokenizer, markers, takes_token_types });
-        Ok(Self { graph, workers: Workers::start(copies)?, options: Mutex::default() })
+        let graph = Arc::new(Graph {
+            tokenizer,
+            markers,
+            takes_token_types,
+        });
+        Ok(Self {
+            graph,
+            workers: Workers::start(copies)?,
+            options: Mutex::default(),
+        })
     }
 
     /// Embeds the state once for all its questions.
     pub async fn answer(&self, ask: &Ask<'_>) -> Readings {
-        let answerable = |asked: &crate::Asked<'_>| asked.has_head || asked.question.kind() == QuestionType::Choice;
+        let answerable = |asked: &crate::Asked<'_>| {
+            asked.has_head || asked.question.kind() == QuestionType::Choice
+        };
         let evidence = match ask.questions.iter().any(answerable) {
             true => self.evidence(ask).await.map(Arc::new),
             false => Err(Reason::NeedsLabels),
@@ -71,10 +93,16 @@ impl Embedder {
         for asked in ask.questions {
             let evidence = match &evidence {
                 _ if !answerable(asked) => Err(Reason::NeedsLabels),
-                Ok(evidence) if !asked.has_head => self.rank(ask.tenant, asked.question, evidence).await.map(Arc::new),
+                Ok(evidence) if !asked.has_head => self
+                    .rank(ask.tenant, asked.question, evidence)
+                    .await
+                    .map(Arc::new),
                 evidence => evidence.clone(),
             };
-            readings.each.push(evidence.map(|evidence| Reading { evidence, model: None }));
+            readings.each.push(evidence.map(|evidence| Reading {
+                evidence,
+                model: None,
+            }));
         }
         readings
     }
@@ -89,9 +117,20 @@ impl Embedder {
         let graph = self.graph.clone();
         let scanning = self.workers.run(tenant, move |stages| {
             let text = Text::new(pieces.into_iter().map(Into::into).collect());
-            Ok(model.scan(&text, &mut TokenReader { graph: &graph, stages, deadline: Some(deadline) }))
+            Ok(model.scan(
+                &text,
+                &mut TokenReader {
+                    graph: &graph,
+                    stages,
+                    deadline: Some(deadline),
+                },
+            ))
         });
-        tokio::time::timeout_at(deadline.into(), scanning).await.ok().and_then(Result::ok).unwrap_or(Findings::FAILED)
+        tokio::time::timeout_at(deadline.into(), scanning)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or(Findings::FAILED)
     }
 
     /// Lends the model to long work on token vectors, such as refitting the gate.
@@ -100,7 +139,15 @@ impl Embedder {
         work: impl FnOnce(&mut dyn gate::Encode) -> T + Send + 'static,
     ) -> Result<T, Reason> {
         let graph = self.graph.clone();
-        self.workers.run("", move |stages| Ok(work(&mut TokenReader { graph: &graph, stages, deadline: None }))).await
+        self.workers
+            .run("", move |stages| {
+                Ok(work(&mut TokenReader {
+                    graph: &graph,
+                    stages,
+                    deadline: None,
+                }))
+            })
+            .await
     }
 
     async fn evidence(&self, ask: &Ask<'_>) -> Result<Evidence, Reason> {
@@ -109,18 +156,39 @@ impl Embedder {
             return self.embed(ask.tenant, text).await.map(Evidence::Embedding);
         }
         let graph = self.graph.clone();
-        let ids = self.workers.run(ask.tenant, move |_| graph.tokens(&text, MAX_DOCUMENT_TOKENS)).await?;
+        let ids = self
+            .workers
+            .run(ask.tenant, move |_| {
+                graph.tokens(&text, MAX_DOCUMENT_TOKENS)
+            })
+            .await?;
         // The last window ends at the last token, so every token is read, in a window of full length.
         let last = ids.len().saturating_sub(WINDOW_TOKENS);
         let windows = (0..last).step_by(WINDOW_STRIDE).chain([last]).map(|start| {
-            let window: Vec<_> = ids.iter().skip(start).take(WINDOW_TOKENS).copied().collect();
-            self.pooled(ask.tenant, window.len() * USUAL_BYTES_PER_TOKEN, move |graph| graph.pass(&window))
+            let window: Vec<_> = ids
+                .iter()
+                .skip(start)
+                .take(WINDOW_TOKENS)
+                .copied()
+                .collect();
+            self.pooled(
+                ask.tenant,
+                window.len() * USUAL_BYTES_PER_TOKEN,
+                move |graph| graph.pass(&window),
+            )
         });
-        stream::iter(windows.collect::<Vec<_>>()).buffered(4).try_collect().await.map(Evidence::Windows)
+        stream::iter(windows.collect::<Vec<_>>())
+            .buffered(4)
+            .try_collect()
+            .await
+            .map(Evidence::Windows)
     }
 
     async fn embed(&self, tenant: &str, text: String) -> Result<Vec<f32>, Reason> {
-        self.pooled(tenant, text.len(), move |graph| graph.pass(&graph.tokens(&text, MAX_TOKENS)?)).await
+        self.pooled(tenant, text.len(), move |graph| {
+            graph.pass(&graph.tokens(&text, MAX_TOKENS)?)
+        })
+        .await
     }
 
     /// Runs a pass one stage at a time. It is begun on the model's thread, since tokenising is work too.
@@ -130,7 +198,8 @@ impl Embedder {
         size: usize,
         begin: impl Fn(&Graph) -> Result<Pass, Reason> + Send + 'static,
     ) -> Result<Vec<f32>, Reason> {
-        let (graph, mut begun) = (self.graph.clone(), None);
+        let graph = self.graph.clone();
+        let mut begun = None;
         let step = move |stages: &mut Stages| {
             let pass = begun.take().map_or_else(|| begin(&graph), Ok)?;
             let pass = begun.insert(pass);
@@ -140,7 +209,12 @@ impl Embedder {
     }
 
     /// Invariant 10: similarity may rank a choice's options, and nothing else.
-    async fn rank(&self, tenant: &str, question: &Question, state: &Evidence) -> Result<Evidence, Reason> {
+    async fn rank(
+        &self,
+        tenant: &str,
+        question: &Question,
+        state: &Evidence,
+    ) -> Result<Evidence, Reason> {
         let windows = match state {
             Evidence::Embedding(vector) => std::slice::from_ref(vector),
             Evidence::Windows(windows) => windows,
@@ -148,15 +222,35 @@ impl Embedder {
         };
         let mut weights = Vec::new();
         for (label, description) in question.classes().zip(question.descriptions()) {
-            let (label, description) = (label.replace(['_', '-'], " "), json::plain_text(description));
+            let label = label.replace(['_', '-'], " ");
+            let description = json::plain_text(description);
             let option = self
-                .option(tenant, if description.is_empty() { label } else { format!("{label}: {description}") })
+                .option(
+                    tenant,
+                    if description.is_empty() {
+                        label
+                    } else {
+                        format!("{label}: {description}")
+                    },
+                )
                 .await?;
-            let cosine = |window: &Vec<f32>| window.iter().zip(option.iter()).map(|(a, b)| a * b).sum::<f32>();
-            weights.push((f64::from(windows.iter().map(cosine).fold(-1.0, f32::max)) / SIMILARITY_TEMPERATURE).exp());
+            let cosine = |window: &Vec<f32>| {
+                window
+                    .iter()
+                    .zip(option.iter())
+                    .map(|(a, b)| a * b)
+                    .sum::<f32>()
+            };
+            weights.push(
+                (f64::from(windows.iter().map(cosine).fold(-1.0, f32::max))
+                    / SIMILARITY_TEMPERATURE)
+                    .exp(),
+            );
         }
         let total: f64 = weights.iter().sum();
-        Ok(Evidence::Scores(weights.into_iter().map(|weight| weight / total).collect()))
+        Ok(Evidence::Scores(
+            weights.into_iter().map(|weight| weight / total).collect(),
+        ))
     }
 
     async fn option(&self, tenant: &str, text: String) -> Result<Arc<[f32]>, Reason> {
@@ -183,7 +277,10 @@ impl Graph {
         if text.len() > limit * MAX_BYTES_PER_TOKEN {
             return Err(Reason::InputTooLong);
         }
-        let encoding = self.tokenizer.encode_fast(text, false).map_err(|_| Reason::Unsupported)?;
+        let encoding = self
+            .tokenizer
+            .encode_fast(text, false)
+            .map_err(|_| Reason::Unsupported)?;
         match encoding.len() {
             0 => Err(Reason::EmptyInput),
             count if count > limit => Err(Reason::InputTooLong),
@@ -193,7 +290,15 @@ impl Graph {
 
     fn pass(&self, ids: &[u32]) -> Result<Pass, Reason> {
         let [start, end] = self.markers;
-        Pass::new([start].iter().chain(ids).chain(&[end]).map(|&id| id.into()).collect(), self.takes_token_types)
+        Pass::new(
+            [start]
+                .iter()
+                .chain(ids)
+                .chain(&[end])
+                .map(|&id| id.into())
+                .collect(),
+            self.takes_token_types,
+        )
     }
 }
 
@@ -206,12 +311,26 @@ struct TokenReader<'a> {
 impl gate::Encode for TokenReader<'_> {
     fn encode(&mut self, text: &str) -> Option<Vec<Token>> {
         let encoding = self.graph.tokenizer.encode(text, false).ok()?;
-        if encoding.len() > MAX_TOKENS || self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        if encoding.len() > MAX_TOKENS
+            || self
+                .deadline
+                .is_some_and(|deadline| Instant::now() > deadline)
+        {
             return None;
         }
         let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
-        let token = |((&id, &(start, end)), vector): (_, &[f32])| Token { id, start, end, vector: vector.into() };
-        let pass = self.graph.pass(encoding.get_ids()).ok()?.finish(self.stages).ok()?;
+        let token = |((&id, &(start, end)), vector): (_, &[f32])| Token {
+            id,
+            start,
+            end,
+            vector: vector.into(),
+        };
+        let pass = self
+            .graph
+            .pass(encoding.get_ids())
+            .ok()?
+            .finish(self.stages)
+            .ok()?;
         Some(tokens.zip(pass.states().ok()?.skip(1)).map(token).collect())
     }
 }

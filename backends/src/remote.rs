@@ -37,12 +37,17 @@ impl Remote {
         home: &Path,
     ) -> Result<Self, Error> {
         if backend.kind == BackendKind::Systemone {
-            let base =
-                url.path().trim_end_matches('/').trim_end_matches("/systemone").trim_end_matches("/v1").to_owned();
+            let base = url
+                .path()
+                .trim_end_matches('/')
+                .trim_end_matches("/systemone")
+                .trim_end_matches("/v1")
+                .to_owned();
             url.set_path(&format!("{base}/v1/systemone"));
         }
         let read = |path: &String| {
-            std::fs::read_to_string(home.join(path)).map_err(|error| Error(format!("cannot read {path}: {error}")))
+            std::fs::read_to_string(home.join(path))
+                .map_err(|error| Error(format!("cannot read {path}: {error}")))
         };
         let from_env = |name: &String| {
             // Compose and shells turn a variable that is not set into an empty one.
@@ -51,8 +56,15 @@ impl Remote {
                 .filter(|secret| !secret.trim().is_empty())
                 .ok_or_else(|| Error(format!("set the environment variable {name}")))
         };
-        let secret = backend.secret_env.as_ref().map(from_env).or_else(|| backend.secret_file.as_ref().map(read));
-        let line = match (secret.transpose(), backend.client_key_file.as_ref().map(read).transpose()) {
+        let secret = backend
+            .secret_env
+            .as_ref()
+            .map(from_env)
+            .or_else(|| backend.secret_file.as_ref().map(read));
+        let line = match (
+            secret.transpose(),
+            backend.client_key_file.as_ref().map(read).transpose(),
+        ) {
             (Err(absent), _) | (_, Err(absent)) => Err(absent),
             (Ok(secret), Ok(client_key)) => {
                 let credentials = Credentials {
@@ -67,8 +79,15 @@ impl Remote {
                 Ok(BackendLine::new(backend, url, proxy, credentials)?)
             }
         };
-        let timeout = backend.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-        Ok(Self { line, breaker: Breaker::default(), timeout, retries: backend.retries.unwrap_or(DEFAULT_RETRIES) })
+        let timeout = backend
+            .timeout_ms
+            .map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        Ok(Self {
+            line,
+            breaker: Breaker::default(),
+            timeout,
+            retries: backend.retries.unwrap_or(DEFAULT_RETRIES),
+        })
     }
 
     /// Sends `body` until it is answered, refused or out of time. `read` validates the answer.
@@ -86,13 +105,19 @@ impl Remote {
                 authority.attempted(None, Some(Reason::BackendUnavailable));
                 break;
             }
-            let disclosure = authority.disclose(&permit).await.ok_or(Reason::BackendUnavailable)?;
+            let disclosure = authority
+                .disclose(&permit)
+                .await
+                .ok_or(Reason::BackendUnavailable)?;
             // The commit brought every stop up to date, so this second look is the one that counts.
             let sent = match authority.permit() {
                 Some(permit) => {
-                    let timeout = self.timeout.min(deadline.saturating_duration_since(Instant::now()));
+                    let timeout = self
+                        .timeout
+                        .min(deadline.saturating_duration_since(Instant::now()));
                     let sent = line.send(permit, &disclosure, body.clone(), timeout).await;
-                    self.breaker.record(matches!(sent, Err(Fault::Outage { .. })), Instant::now());
+                    self.breaker
+                        .record(matches!(sent, Err(Fault::Outage { .. })), Instant::now());
                     sent
                 }
                 None => Err(Fault::Final(Reason::NoEligibleBackend)),
@@ -102,9 +127,12 @@ impl Remote {
                 Err(Fault::Final(reason)) => Err(reason),
                 Err(Fault::Outage { retry_after }) => {
                     authority.attempted(Some(&disclosure), Some(Reason::BackendUnavailable));
-                    let backoff = FIRST_BACKOFF.mul_f64(2f64.powi(attempt.min(6).into()) * (0.5 + fastrand::f64()));
+                    let backoff = FIRST_BACKOFF
+                        .mul_f64(2f64.powi(attempt.min(6).into()) * (0.5 + fastrand::f64()));
                     let wait = backoff.max(retry_after);
-                    if attempt == self.retries || Instant::now() + wait + self.timeout + RESERVE > deadline {
+                    if attempt == self.retries
+                        || Instant::now() + wait + self.timeout + RESERVE > deadline
+                    {
                         break;
                     }
                     tokio::time::sleep(wait).await;
@@ -121,9 +149,12 @@ impl Remote {
 fn bearer(secret: &str) -> Result<HeaderValue, Error> {
     let secret = secret.trim_start_matches('\u{feff}').trim();
     let usable = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
-    let header = HeaderValue::try_from(format!("Bearer {secret}")).ok().filter(|_| usable);
-    let mut header = header
-        .ok_or_else(|| Error("its secret is empty, or holds a space or a line break; keep the key alone".into()))?;
+    let header = HeaderValue::try_from(format!("Bearer {secret}"))
+        .ok()
+        .filter(|_| usable);
+    let mut header = header.ok_or_else(|| {
+        Error("its secret is empty, or holds a space or a line break; keep the key alone".into())
+    })?;
     header.set_sensitive(true);
     Ok(header)
 }

@@ -33,23 +33,42 @@ pub(crate) fn start(assets: &Assets) -> Result<(), Error> {
 /// A session for one worker thread.
 pub(crate) fn session(path: &Path) -> Result<Session, Error> {
     // Without this, int8 products can saturate on processors that lack VNNI, and a calibration would not travel.
-    builder()?.with_precise_qmm().map_err(failed)?.commit_from_file(path).map_err(failed)
+    builder()?
+        .with_precise_qmm()
+        .map_err(failed)?
+        .commit_from_file(path)
+        .map_err(failed)
 }
 
 /// Sessions of a graph that share these of its weights. The weights must have seven bits, so that none saturates.
-pub(crate) fn sharing(graph: &[u8], weights: Vec<(String, DynValue)>, count: usize) -> Result<Vec<Session>, Error> {
+pub(crate) fn sharing(
+    graph: &[u8],
+    weights: Vec<(String, DynValue)>,
+    count: usize,
+) -> Result<Vec<Session>, Error> {
     // With an arena, each stage of a model would keep its own scratch memory.
-    let builder = builder()?.with_execution_providers([CPU::default().with_arena_allocator(false).build()]);
-    let mut builder = builder.map_err(failed)?.with_prepacked_weights(&PrepackedWeights::new()).map_err(failed)?;
+    let builder =
+        builder()?.with_execution_providers([CPU::default().with_arena_allocator(false).build()]);
+    let mut builder = builder
+        .map_err(failed)?
+        .with_prepacked_weights(&PrepackedWeights::new())
+        .map_err(failed)?;
     for (name, value) in weights {
         builder = builder.with_initializer(name, value).map_err(failed)?;
     }
-    (0..count).map(|_| builder.commit_from_memory(graph).map_err(failed)).collect()
+    (0..count)
+        .map(|_| builder.commit_from_memory(graph).map_err(failed))
+        .collect()
 }
 
 fn builder() -> Result<SessionBuilder, Error> {
-    let environment = ENVIRONMENT.get().ok_or_else(|| failed("it was not started"))?;
-    let builder = Session::builder(environment).map_err(failed)?.with_intra_threads(1).map_err(failed)?;
+    let environment = ENVIRONMENT
+        .get()
+        .ok_or_else(|| failed("it was not started"))?;
+    let builder = Session::builder(environment)
+        .map_err(failed)?
+        .with_intra_threads(1)
+        .map_err(failed)?;
     // Every input has its own length, so a remembered memory plan is never used again.
     builder.with_memory_pattern(false).map_err(failed)
 }

@@ -58,24 +58,38 @@ impl Adapter {
 
     /// Asks the adapter whether it can work with this config. The error is for the officer, and holds no adapter text.
     pub fn check_config(&self, config: &str) -> Result<(), String> {
-        let is_key = |key: &str| serde_json::from_str::<Value>(config).is_ok_and(|config| config.get(key).is_some());
-        match self.run(Budget::full(config.len()), |guest, store| guest.call_check(store, config)) {
+        let is_key = |key: &str| {
+            serde_json::from_str::<Value>(config).is_ok_and(|config| config.get(key).is_some())
+        };
+        match self.run(Budget::full(config.len()), |guest, store| {
+            guest.call_check(store, config)
+        }) {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(key)) if is_key(&key) => Err(format!("the adapter refuses `config.{key}`. See docs/adapters.md")),
-            Ok(Err(_)) => Err("the adapter's `config` lacks a setting that it needs. See docs/adapters.md".into()),
-            Err(Stop::PoolFull) => Err("too many adapters are running to check this one's `config`. Try again".into()),
-            Err(_) => Err("the adapter failed while checking its `config`. Report this to its author".into()),
+            Ok(Err(key)) if is_key(&key) => Err(format!(
+                "the adapter refuses `config.{key}`. See docs/adapters.md"
+            )),
+            Ok(Err(_)) => Err(
+                "the adapter's `config` lacks a setting that it needs. See docs/adapters.md".into(),
+            ),
+            Err(Stop::PoolFull) => {
+                Err("too many adapters are running to check this one's `config`. Try again".into())
+            }
+            Err(_) => Err(
+                "the adapter failed while checking its `config`. Report this to its author".into(),
+            ),
         }
     }
 
     /// Gets the adapter's answer, or the body that it wants sent. Blocks.
     pub fn prepare(&self, call: &Call) -> Result<Step, Reason> {
-        self.prepare_within(call, Budget::full).map_err(Reason::from)
+        self.prepare_within(call, Budget::full)
+            .map_err(Reason::from)
     }
 
     /// Gets the scores in a server's 200 response. Blocks.
     pub fn read(&self, call: &Call, response: &[u8]) -> Result<Scored, Reason> {
-        self.read_within(call, response, Budget::full).map_err(Reason::from)
+        self.read_within(call, response, Budget::full)
+            .map_err(Reason::from)
     }
 
     /// [`Self::prepare`] for an async thread: `None` after about a millisecond of work, to be redone on a blocking one.
@@ -94,12 +108,17 @@ impl Adapter {
             return Err(format!("is over {} MiB", MAX_COMPONENT_BYTES >> 20));
         }
         let component = Component::from_binary(engine, bytes).map_err(|_| {
-            format!("is not a WebAssembly component with one memory of at most {} MiB", MAX_MEMORY_BYTES >> 20)
+            format!(
+                "is not a WebAssembly component with one memory of at most {} MiB",
+                MAX_MEMORY_BYTES >> 20
+            )
         })?;
         if component.component_type().imports(engine).len() > 0 {
             return Err("has imports, such as WASI, and none is allowed".into());
         }
-        let ready = Linker::new(engine).instantiate_pre(&component).and_then(wit::AdapterPre::new);
+        let ready = Linker::new(engine)
+            .instantiate_pre(&component)
+            .and_then(wit::AdapterPre::new);
         let adapter = Self(ready.map_err(|_| "does not implement decigate:adapter/scoring@1.0.0")?);
         match adapter.run(Budget::full(0), |_, _| Ok(())) {
             Ok(()) | Err(Stop::PoolFull) => Ok(adapter),
@@ -109,20 +128,33 @@ impl Adapter {
 
     fn prepare_within(&self, call: &Call, budget: fn(usize) -> Budget) -> Result<Step, Stop> {
         let (request, size) = call.request()?;
-        match self.run(budget(size), |guest, store| guest.call_prepare(store, &request))?.map_err(Reason::from)? {
+        match self
+            .run(budget(size), |guest, store| {
+                guest.call_prepare(store, &request)
+            })?
+            .map_err(Reason::from)?
+        {
             guest::Step::Scored(scores) => Ok(Step::Scored(call.accept(scores, &[])?)),
-            guest::Step::Send(body) if serde_json::from_str::<IgnoredAny>(&body).is_ok() => Ok(Step::Send(body.into())),
+            guest::Step::Send(body) if serde_json::from_str::<IgnoredAny>(&body).is_ok() => {
+                Ok(Step::Send(body.into()))
+            }
             guest::Step::Send(_) => Err(Reason::BackendInvalid.into()),
         }
     }
 
-    fn read_within(&self, call: &Call, response: &[u8], budget: fn(usize) -> Budget) -> Result<Scored, Stop> {
+    fn read_within(
+        &self,
+        call: &Call,
+        response: &[u8],
+        budget: fn(usize) -> Budget,
+    ) -> Result<Scored, Stop> {
         if response.len() > MAX_RESPONSE_BYTES {
             return Err(Reason::BackendInvalid.into());
         }
         let (request, size) = call.request()?;
-        let scores =
-            self.run(budget(size + response.len()), |guest, store| guest.call_read(store, &request, response))?;
+        let scores = self.run(budget(size + response.len()), |guest, store| {
+            guest.call_read(store, &request, response)
+        })?;
         Ok(call.accept(scores.map_err(Reason::from)?, response)?)
     }
 
@@ -150,9 +182,15 @@ impl Call<'_> {
         let state = serde_json::to_string(self.state).map_err(|_| Reason::Unsupported)?;
         let instructions = text(self.question.instructions());
         let classes: Vec<_> = (self.question.classes().zip(self.question.descriptions()))
-            .map(|(name, description)| guest::Class { name: name.into(), description: text(description) })
+            .map(|(name, description)| guest::Class {
+                name: name.into(),
+                description: text(description),
+            })
             .collect();
-        let options: usize = classes.iter().map(|class| class.name.len() + class.description.len()).sum();
+        let options: usize = classes
+            .iter()
+            .map(|class| class.name.len() + class.description.len())
+            .sum();
         let size = self.config.len() + state.len() + instructions.len() + options;
         if size > MAX_INPUT_BYTES {
             return Err(Reason::InputTooLong);
@@ -162,20 +200,47 @@ impl Call<'_> {
             QuestionType::Score => guest::Kind::Score,
             QuestionType::Noul => guest::Kind::Noul,
         };
-        let (config, model) = (self.config.into(), self.model.into());
-        Ok((guest::Request { config, model, state, text: text(self.state), kind, instructions, classes }, size))
+        let config = self.config.into();
+        let model = self.model.into();
+        Ok((
+            guest::Request {
+                config,
+                model,
+                state,
+                text: text(self.state),
+                kind,
+                instructions,
+                classes,
+            },
+            size,
+        ))
     }
 
     fn accept(&self, scores: guest::Scores, response: &[u8]) -> Result<Scored, Reason> {
-        let guest::Scores { probabilities, model, input_tokens, output_tokens } = scores;
+        let guest::Scores {
+            probabilities,
+            model,
+            input_tokens,
+            output_tokens,
+        } = scores;
         jev::check_distribution(self.question, &probabilities)?;
         // The name goes into records. One that the adapter made up could spell out the state.
         let is_given = |name: &str| name == self.model || holds_string(response, name);
-        if model.as_deref().is_some_and(|name| !(jev::is_model_name(name) && is_given(name))) {
+        if model
+            .as_deref()
+            .is_some_and(|name| !(jev::is_model_name(name) && is_given(name)))
+        {
             return Err(Reason::BackendInvalid);
         }
-        let usage = jev::Usage { input_tokens: input_tokens.into(), output_tokens: output_tokens.into() };
-        Ok(Scored { probabilities, model, usage })
+        let usage = jev::Usage {
+            input_tokens: input_tokens.into(),
+            output_tokens: output_tokens.into(),
+        };
+        Ok(Scored {
+            probabilities,
+            model,
+            usage,
+        })
     }
 }
 
@@ -192,7 +257,13 @@ impl From<guest::Failure> for Reason {
 
 /// Whether `name` stands between quotes in `json`, where a slash may be written `\/`.
 fn holds_string(json: &[u8], name: &str) -> bool {
-    json.split(|&byte| byte == b'"').any(|piece| piece.iter().copied().filter(|&byte| byte != b'\\').eq(name.bytes()))
+    json.split(|&byte| byte == b'"').any(|piece| {
+        piece
+            .iter()
+            .copied()
+            .filter(|&byte| byte != b'\\')
+            .eq(name.bytes())
+    })
 }
 
 fn unless_unfinished<T>(result: Result<T, Stop>) -> Option<Result<T, Reason>> {

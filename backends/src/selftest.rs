@@ -26,37 +26,70 @@ struct Case {
 /// Every reply is validated as in service, so passing also shows that the backend conforms to the wire.
 pub async fn run(fleet: &Fleet, backend: &Backend, authority: &mut impl Authority) -> Vec<Check> {
     let mut checks = Vec::new();
-    for Case { name, question, texts } in cases(backend.self_test.as_ref()) {
-        let Ok(question) = Question::from_value(question) else { continue };
+    for Case {
+        name,
+        question,
+        texts,
+    } in cases(backend.self_test.as_ref())
+    {
+        let Ok(question) = Question::from_value(question) else {
+            continue;
+        };
         let mut last = Vec::new();
         for state in &texts {
-            let questions = &[Asked { name: "check", question: &question, has_head: false }];
-            let ask = Ask { tenant: "", state, questions, long_documents: false, deadline: fleet.deadline() };
-            let reading = fleet.ask(backend, &ask, authority).await.each.pop().unwrap_or(Err(Reason::BackendInvalid));
+            let questions = &[Asked {
+                name: "check",
+                question: &question,
+                has_head: false,
+            }];
+            let ask = Ask {
+                tenant: "",
+                state,
+                questions,
+                long_documents: false,
+                deadline: fleet.deadline(),
+            };
+            let reading = fleet
+                .ask(backend, &ask, authority)
+                .await
+                .each
+                .pop()
+                .unwrap_or(Err(Reason::BackendInvalid));
             last.push(reading.and_then(|reading| match &*reading.evidence {
                 Evidence::Scores(scores) => scores.last().copied().ok_or(Reason::BackendInvalid),
                 _ => Err(Reason::BackendInvalid),
             }));
         }
         let (passed, detail) = match last.into_iter().collect::<Result<Vec<_>, _>>().as_deref() {
-            Ok(&[low, high]) => (Some(high > low + 0.1), format!("opposite texts gave {low:.2} and {high:.2}")),
+            Ok(&[low, high]) => (
+                Some(high > low + 0.1),
+                format!("opposite texts gave {low:.2} and {high:.2}"),
+            ),
             Err(reason @ (Reason::Unsupported | Reason::NeedsLabels)) => (None, reason.to_string()),
             Err(reason) => (Some(false), format!("{reason}: {}", reason.help())),
             Ok(_) => (Some(false), "no answer".into()),
         };
-        checks.push(Check { name, passed, detail });
+        checks.push(Check {
+            name,
+            passed,
+            detail,
+        });
     }
     checks
 }
 
 /// All that the test sends, for the sensitivity gate to read.
 pub fn content(backend: &Backend) -> Value {
-    cases(backend.self_test.as_ref()).into_iter().map(|case| json!([case.question, case.texts])).collect()
+    cases(backend.self_test.as_ref())
+        .into_iter()
+        .map(|case| json!([case.question, case.texts]))
+        .collect()
 }
 
 /// A backend passes if it answers something, and gets right all that it answers.
 pub fn passed(checks: &[Check]) -> bool {
-    checks.iter().any(|check| check.passed.is_some()) && checks.iter().all(|check| check.passed != Some(false))
+    checks.iter().any(|check| check.passed.is_some())
+        && checks.iter().all(|check| check.passed != Some(false))
 }
 
 fn cases(own: Option<&OppositePair>) -> Vec<Case> {
@@ -73,9 +106,14 @@ fn cases(own: Option<&OppositePair>) -> Vec<Case> {
         question: json!({"type": "choice", "instructions": "What is it about?", "criteria": criteria}),
         texts,
     };
-    let (money, parcel) = ("I was charged twice and want a refund.", "My parcel has not been delivered yet.");
+    let money = "I was charged twice and want a refund.";
+    let parcel = "My parcel has not been delivered yet.";
     vec![
-        noul("Is money owed?", "The invoice was settled in full.", "The invoice is still unpaid."),
+        noul(
+            "Is money owed?",
+            "The invoice was settled in full.",
+            "The invoice is still unpaid.",
+        ),
         choice(
             "choice",
             json!({"billing": "Charges and refunds", "shipping": "Parcels and delivery"}),
@@ -89,7 +127,10 @@ fn cases(own: Option<&OppositePair>) -> Vec<Case> {
         Case {
             name: "score",
             question: json!({"type": "score", "instructions": "How pleased is the customer?", "criteria": ["Angry", "Neutral", "Delighted"]}),
-            texts: ["This is awful, I am furious.".into(), "Wonderful service, I love it!".into()],
+            texts: [
+                "This is awful, I am furious.".into(),
+                "Wonderful service, I love it!".into(),
+            ],
         },
     ]
 }

@@ -44,16 +44,19 @@ impl<Model: Send + 'static> Workers<Model> {
         let workers = Self(Arc::new(Queue::new(copies.len())));
         for mut model in copies {
             let queue = workers.0.clone();
-            std::thread::Builder::new().name("model".into()).spawn(move || {
-                while let Some(mut round) = queue.next_round() {
-                    while !round.is_empty() {
-                        // The caller sees a panic as a failed job; the thread must outlive it.
-                        round.retain_mut(|job| {
-                            catch_unwind(AssertUnwindSafe(|| (job.step)(&mut model))).unwrap_or(false)
-                        });
+            std::thread::Builder::new()
+                .name("model".into())
+                .spawn(move || {
+                    while let Some(mut round) = queue.next_round() {
+                        while !round.is_empty() {
+                            // The caller sees a panic as a failed job; the thread must outlive it.
+                            round.retain_mut(|job| {
+                                catch_unwind(AssertUnwindSafe(|| (job.step)(&mut model)))
+                                    .unwrap_or(false)
+                            });
+                        }
                     }
-                }
-            })?;
+                })?;
         }
         Ok(workers)
     }
@@ -65,7 +68,10 @@ impl<Model: Send + 'static> Workers<Model> {
         work: impl FnOnce(&mut Model) -> Result<T, Reason> + Send + 'static,
     ) -> Result<T, Reason> {
         let mut work = Some(work);
-        self.run_in_steps(tenant, ROUND, move |model| work.take().map(|work| work(model)).transpose()).await
+        self.run_in_steps(tenant, ROUND, move |model| {
+            work.take().map(|work| work(model)).transpose()
+        })
+        .await
     }
 
     /// Calls `step` until it has a result. `size` is the length of the job's text.
@@ -78,14 +84,22 @@ impl<Model: Send + 'static> Workers<Model> {
         let (reply, result) = oneshot::channel();
         let mut reply = Some(reply);
         let step = move |model: &mut Model| {
-            let Some(waiting) = reply.take().filter(|reply| !reply.is_closed()) else { return false };
+            let Some(waiting) = reply.take().filter(|reply| !reply.is_closed()) else {
+                return false;
+            };
             match step(model).transpose() {
                 Some(result) => drop(waiting.send(result)),
                 None => reply = Some(waiting),
             }
             reply.is_some()
         };
-        self.0.push(tenant, Job { size: size.max(MIN_SIZE), step: Box::new(step) })?;
+        self.0.push(
+            tenant,
+            Job {
+                size: size.max(MIN_SIZE),
+                step: Box::new(step),
+            },
+        )?;
         result.await.unwrap_or(Err(Reason::BackendUnavailable))
     }
 }
@@ -99,7 +113,14 @@ impl<Model> Drop for Workers<Model> {
 
 impl<Model> Queue<Model> {
     fn new(threads: usize) -> Self {
-        Self { state: Mutex::new(State { lanes: VecDeque::new(), closed: false }), wake: Condvar::new(), threads }
+        Self {
+            state: Mutex::new(State {
+                lanes: VecDeque::new(),
+                closed: false,
+            }),
+            wake: Condvar::new(),
+            threads,
+        }
     }
 
     fn push(&self, tenant: &str, job: Job<Model>) -> Result<(), Reason> {
@@ -117,10 +138,17 @@ impl<Model> Queue<Model> {
     /// Takes no more than one thread's share of what is waiting, so that no other thread is left idle.
     fn next_round(&self) -> Option<Vec<Job<Model>>> {
         let mut state = self.state.lock();
-        self.wake.wait_while(&mut state, |state| state.lanes.is_empty() && !state.closed);
-        let share = state.lanes.iter().map(|(_, lane)| lane.len()).sum::<usize>().div_ceil(self.threads);
+        self.wake
+            .wait_while(&mut state, |state| state.lanes.is_empty() && !state.closed);
+        let share = state
+            .lanes
+            .iter()
+            .map(|(_, lane)| lane.len())
+            .sum::<usize>()
+            .div_ceil(self.threads);
         let first = state.take(usize::MAX)?;
-        let (mut room, mut round) = (ROUND.saturating_sub(first.size), vec![first]);
+        let mut room = ROUND.saturating_sub(first.size);
+        let mut round = vec![first];
         while round.len() < share
             && let Some(job) = state.take(room)
         {
@@ -134,9 +162,14 @@ impl<Model> Queue<Model> {
 impl<Model> State<Model> {
     /// The job whose turn it is, if it fits.
     fn take(&mut self, room: usize) -> Option<Job<Model>> {
-        let job = self.lanes.front_mut()?.1.pop_front_if(|job| job.size <= room)?;
+        let job = self
+            .lanes
+            .front_mut()?
+            .1
+            .pop_front_if(|job| job.size <= room)?;
         let served = self.lanes.pop_front();
-        self.lanes.extend(served.filter(|(_, lane)| !lane.is_empty()));
+        self.lanes
+            .extend(served.filter(|(_, lane)| !lane.is_empty()));
         Some(job)
     }
 }
@@ -146,17 +179,27 @@ mod tests {
     use super::*;
 
     fn job(size: usize) -> Job<()> {
-        Job { size, step: Box::new(|()| false) }
+        Job {
+            size,
+            step: Box::new(|()| false),
+        }
     }
 
     fn sizes(queue: &Queue<()>) -> Vec<usize> {
-        queue.next_round().unwrap().iter().map(|job| job.size).collect()
+        queue
+            .next_round()
+            .unwrap()
+            .iter()
+            .map(|job| job.size)
+            .collect()
     }
 
     #[test]
     fn a_flood_fills_only_its_own_lane_and_tenants_take_turns() {
         let queue = Queue::new(1);
-        let pushed = (0..=LANE).filter(|_| queue.push("flood", job(300)).is_ok()).count();
+        let pushed = (0..=LANE)
+            .filter(|_| queue.push("flood", job(300)).is_ok())
+            .count();
         assert_eq!(pushed, LANE);
         assert_eq!(queue.push("quiet", job(100)), Ok(()));
         assert_eq!(sizes(&queue), [300, 100, 300, 300]);
@@ -168,7 +211,10 @@ mod tests {
         for size in [70, 5000, 71, 72, 73] {
             queue.push("t", job(size)).unwrap();
         }
-        assert_eq!([(); 4].map(|()| sizes(&queue)), [vec![70], vec![5000], vec![71, 72], vec![73]]);
+        assert_eq!(
+            [(); 4].map(|()| sizes(&queue)),
+            [vec![70], vec![5000], vec![71, 72], vec![73]]
+        );
     }
 
     #[tokio::test]
@@ -184,7 +230,16 @@ mod tests {
         };
         let holding = workers.run("t", move |_| Ok(gate.recv()));
         let (_, a, failed, b, ()) =
-            futures::join!(holding, writer('a'), writer('!'), writer('b'), async { drop(open) });
-        assert_eq!([a, failed, b], [Ok("aba".into()), Err(Reason::BackendUnavailable), Ok("abab".into())]);
+            futures::join!(holding, writer('a'), writer('!'), writer('b'), async {
+                drop(open)
+            });
+        assert_eq!(
+            [a, failed, b],
+            [
+                Ok("aba".into()),
+                Err(Reason::BackendUnavailable),
+                Ok("abab".into())
+            ]
+        );
     }
 }

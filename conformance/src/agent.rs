@@ -29,12 +29,25 @@ impl Agent {
     }
 
     fn start(mut command: Command, key: &str) -> Self {
-        command.env("DECIGATE_KEY", key).env("DECIGATE_LOG", "off").stdin(Stdio::piped()).stdout(Stdio::piped());
-        let (mut child, (sender, lines)) = (command.spawn().unwrap(), channel());
+        command
+            .env("DECIGATE_KEY", key)
+            .env("DECIGATE_LOG", "off")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let (sender, lines) = channel();
         let output = BufReader::new(child.stdout.take().unwrap());
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         let mut agent = Self { child, lines };
-        assert!(agent.ask("server/discover", json!({}))["result"].is_object(), "it did not start");
+        assert!(
+            agent.ask("server/discover", json!({}))["result"].is_object(),
+            "it did not start"
+        );
         agent
     }
 
@@ -42,12 +55,18 @@ impl Agent {
     pub fn message(method: &str, mut params: Value) -> Value {
         params["_meta"]["io.modelcontextprotocol/protocolVersion"] = VERSION.into();
         params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
-        params["_meta"]["io.modelcontextprotocol/clientInfo"] = json!({"name": "tests", "version": "1"});
+        params["_meta"]["io.modelcontextprotocol/clientInfo"] =
+            json!({"name": "tests", "version": "1"});
         json!({"jsonrpc": "2.0", "id": fastrand::u32(..), "method": method, "params": params})
     }
 
     pub fn send(&mut self, line: impl std::fmt::Display) {
-        self.child.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
     }
 
     /// The limit is there to end a broken test.
@@ -59,7 +78,9 @@ impl Agent {
     pub fn ask(&mut self, method: &str, params: Value) -> Value {
         let message = Self::message(method, params);
         self.send(&message);
-        let reply = std::iter::repeat_with(|| self.receive()).find(|reply| reply["method"].is_null()).unwrap();
+        let reply = std::iter::repeat_with(|| self.receive())
+            .find(|reply| reply["method"].is_null())
+            .unwrap();
         assert_eq!(reply["id"], message["id"], "{reply}");
         reply
     }
@@ -72,17 +93,32 @@ impl Agent {
     /// The JSON in a result's text. Its structured content and its error flag must agree with it.
     pub fn shown(reply: &Value) -> Value {
         let result = &reply["result"];
-        let text = result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no result: {reply}"));
+        let text = result["content"][0]["text"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no result: {reply}"));
         let shown: Value = serde_json::from_str(text).unwrap();
-        assert_eq!(result["isError"] == true, shown["detail"].is_object(), "{reply}");
-        assert!(result["structuredContent"] == shown || result["isError"] == true, "{reply}");
+        assert_eq!(
+            result["isError"] == true,
+            shown["detail"].is_object(),
+            "{reply}"
+        );
+        assert!(
+            result["structuredContent"] == shown || result["isError"] == true,
+            "{reply}"
+        );
         shown
     }
 
     /// Closes its input, and returns its exit code and the messages that had not been read.
     pub fn finish(mut self) -> (Option<i32>, Vec<Value>) {
         let code = self.child.wait().unwrap().code();
-        (code, self.lines.iter().map(|line| serde_json::from_str(&line).unwrap()).collect())
+        (
+            code,
+            self.lines
+                .iter()
+                .map(|line| serde_json::from_str(&line).unwrap())
+                .collect(),
+        )
     }
 }
 

@@ -30,21 +30,43 @@ impl Desk {
     pub fn at(site: Site) -> Self {
         let mock = Mock::plain();
         mock.behave(Self::scoring("mock-1"));
-        let self_test = r#"self_test = {instructions = "Is it a fault?", true = "tech", false = "billing"}"#;
-        mock.declare(&site, "scorer", "device", &format!("timeout_ms = 60000\n{self_test}"));
+        let self_test =
+            r#"self_test = {instructions = "Is it a fault?", true = "tech", false = "billing"}"#;
+        mock.declare(
+            &site,
+            "scorer",
+            "device",
+            &format!("timeout_ms = 60000\n{self_test}"),
+        );
         site.grant(&["scorer"]);
         let criteria = json!({"billing": "Charges", "tech": "Faults"});
-        let queue =
-            json!({"type": "choice", "instructions": "Which team?", "criteria": criteria, "act": Self::CLASSES});
+        let queue = json!({"type": "choice", "instructions": "Which team?", "criteria": criteria, "act": Self::CLASSES});
         site.spec(&json!({"id": Self::SPEC, "backends": ["scorer"], "stage": "act", "sample_rate": 1.0, "questions": {"queue": queue}}));
-        let (key, reviewer) =
-            (site.caller("default", "app", &[]), site.caller("default", "rita", &["--role", "reviewer"]));
+        let key = site.caller("default", "app", &[]);
+        let reviewer = site.caller("default", "rita", &["--role", "reviewer"]);
         site.sign();
-        let row = |case| format!("{}\n", json!({"state": Self::text(case), "label": Self::CLASSES[case % 2]}));
+        let row = |case| {
+            format!(
+                "{}\n",
+                json!({"state": Self::text(case), "label": Self::CLASSES[case % 2]})
+            )
+        };
         site.write("labels.jsonl", (0..200).map(row).collect::<String>());
-        site.ok(&["calibrate", "fit", Self::SPEC, "labels.jsonl", "--key", &key]);
+        site.ok(&[
+            "calibrate",
+            "fit",
+            Self::SPEC,
+            "labels.jsonl",
+            "--key",
+            &key,
+        ]);
         site.sign();
-        Self { site, mock, key, reviewer }
+        Self {
+            site,
+            mock,
+            key,
+            reviewer,
+        }
     }
 
     /// A text of its own for each number: billing for an even one, tech for an odd one.
@@ -55,14 +77,26 @@ impl Desk {
     /// Scores from 0.80 to 0.99, under this model version. A text with no number gets the highest.
     pub fn scoring(model: &'static str) -> Behaviour {
         Behaviour::With(Arc::new(move |request| {
-            let (text, mut hasher) = (request["state"].as_str().unwrap_or_default(), DefaultHasher::new());
+            let text = request["state"].as_str().unwrap_or_default();
+            let mut hasher = DefaultHasher::new();
             let mut reply = Mock::reply(request, usize::from(text.starts_with("tech")));
             text.hash(&mut hasher);
-            let doubt = if text.contains(char::is_numeric) { (hasher.finish() % 1900) as f64 / 1e4 } else { 0.0 };
-            for share in
-                reply.pointer_mut("/answers/queue/probabilities").and_then(Value::as_object_mut).into_iter().flatten()
+            let doubt = if text.contains(char::is_numeric) {
+                (hasher.finish() % 1900) as f64 / 1e4
+            } else {
+                0.0
+            };
+            for share in reply
+                .pointer_mut("/answers/queue/probabilities")
+                .and_then(Value::as_object_mut)
+                .into_iter()
+                .flatten()
             {
-                *share.1 = json!(if share.1.as_f64().unwrap() > 0.5 { 0.99 - doubt } else { 0.01 + doubt });
+                *share.1 = json!(if share.1.as_f64().unwrap() > 0.5 {
+                    0.99 - doubt
+                } else {
+                    0.01 + doubt
+                });
             }
             reply["model"] = model.into();
             reply
@@ -87,12 +121,19 @@ impl Desk {
     /// Gives the reviewer's label for a decision.
     pub fn label(&self, server: &Server, decision: &Response, label: &str) -> Response {
         let id = &decision.json["audit"]["id"];
-        server.post("/v1/labels", &self.reviewer, &json!({"decision": id, "label": label, "idempotency_key": id}))
+        server.post(
+            "/v1/labels",
+            &self.reviewer,
+            &json!({"decision": id, "label": label, "idempotency_key": id}),
+        )
     }
 
     /// Labels confident answers as wrong until the spec stops acting, and says how many that took.
     pub fn drift(&self, server: &Server) -> usize {
-        let acts = std::iter::repeat_with(|| self.ask(server)).take(60).take_while(|reply| reply.outcome() == "act");
-        acts.inspect(|reply| assert_eq!(self.label(server, reply, "tech").status, 200)).count()
+        let acts = std::iter::repeat_with(|| self.ask(server))
+            .take(60)
+            .take_while(|reply| reply.outcome() == "act");
+        acts.inspect(|reply| assert_eq!(self.label(server, reply, "tech").status, 200))
+            .count()
     }
 }

@@ -29,13 +29,33 @@ enum Field {
 impl Faults {
     pub fn install(site: &mut Site) -> Self {
         let source = tools::repository().join("conformance/faults/faults.c");
-        let folder = tools::once("faults", &std::fs::read_to_string(&source).unwrap(), |folder| {
-            let flags = ["-shared", "-fPIC", "-O2", "-Wall", "-o", "faults.so", "-ldl"];
-            tools::succeed(Command::new("cc").arg(&source).args(flags).current_dir(folder));
-        });
+        let folder = tools::once(
+            "faults",
+            &std::fs::read_to_string(&source).unwrap(),
+            |folder| {
+                let flags = [
+                    "-shared",
+                    "-fPIC",
+                    "-O2",
+                    "-Wall",
+                    "-o",
+                    "faults.so",
+                    "-ldl",
+                ];
+                tools::succeed(
+                    Command::new("cc")
+                        .arg(&source)
+                        .args(flags)
+                        .current_dir(folder),
+                );
+            },
+        );
         let faults = Self(NamedTempFile::new().unwrap());
         faults.set_clock(0);
-        for (name, path) in [("LD_PRELOAD", &*folder.join("faults.so")), ("FAULT_CONTROL", faults.0.path())] {
+        for (name, path) in [
+            ("LD_PRELOAD", &*folder.join("faults.so")),
+            ("FAULT_CONTROL", faults.0.path()),
+        ] {
             site.env.push((name.into(), path.display().to_string()));
         }
         faults
@@ -55,7 +75,10 @@ impl Faults {
     pub fn mend(&self) -> bool {
         self.set(Field::Kinds, 0);
         let mut failed = [0; 8];
-        self.0.as_file().read_exact_at(&mut failed, Field::Failed as u64 * 8).unwrap();
+        self.0
+            .as_file()
+            .read_exact_at(&mut failed, Field::Failed as u64 * 8)
+            .unwrap();
         failed != [0; 8]
     }
 
@@ -72,6 +95,9 @@ impl Faults {
     }
 
     fn set(&self, field: Field, value: i64) {
-        self.0.as_file().write_all_at(&value.to_ne_bytes(), field as u64 * 8).unwrap();
+        self.0
+            .as_file()
+            .write_all_at(&value.to_ne_bytes(), field as u64 * 8)
+            .unwrap();
     }
 }

@@ -1,5 +1,10 @@
 //! A harness for black-box tests of the `decigate` binary: deployments, servers, mock backends and real clients.
-#![expect(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "a harness fails a test by panicking")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "a harness fails a test by panicking"
+)]
 
 mod agent;
 mod desk;
@@ -32,13 +37,17 @@ pub const BILLING: &str = "I was billed twice for my March invoice, please refun
 pub const OFF_TOPIC: &str = "What's the weather in Paris?";
 
 /// Tests are plain functions. Clients and mocks share this runtime, so a mock answers while a test waits for a command.
-pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 /// Waits for a condition. The limit is there to end a broken test, and says nothing about speed.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -31,17 +31,26 @@ pub struct Tally {
 impl Load {
     /// Returns once answers are flowing. Each request has its own `ref`.
     pub fn start(server: &Server, key: &str, spec: &str, state: &str, clients: usize) -> Self {
-        let (tally, stopping) = (Arc::<Mutex<Tally>>::default(), Arc::<AtomicBool>::default());
+        let tally = Arc::<Mutex<Tally>>::default();
+        let stopping = Arc::<AtomicBool>::default();
         let client = |_| {
-            let (request, mut body) =
-                (server.request(Method::POST, "/v1/decide", key), json!({"spec": spec, "state": state}));
-            let (tally, stopping) = (tally.clone(), stopping.clone());
+            let request = server.request(Method::POST, "/v1/decide", key);
+            let mut body = json!({"spec": spec, "state": state});
+            let tally = tally.clone();
+            let stopping = stopping.clone();
             std::thread::spawn(move || {
                 while !stopping.load(Ordering::Relaxed) {
                     body["ref"] = fastrand::u64(..).to_string().into();
                     match Response::try_of(request.try_clone().unwrap().json(&body)) {
-                        Ok(reply) if reply.status == 200 && reply.json["audit"]["status"] == "committed" => {
-                            tally.lock().unwrap().receipts.push(reply.json["audit"].clone());
+                        Ok(reply)
+                            if reply.status == 200
+                                && reply.json["audit"]["status"] == "committed" =>
+                        {
+                            tally
+                                .lock()
+                                .unwrap()
+                                .receipts
+                                .push(reply.json["audit"].clone());
                             continue;
                         }
                         Ok(reply) => tally.lock().unwrap().others.push(reply),
@@ -51,7 +60,11 @@ impl Load {
                 }
             })
         };
-        let load = Self { clients: (0..clients).map(client).collect(), tally, stopping };
+        let load = Self {
+            clients: (0..clients).map(client).collect(),
+            tally,
+            stopping,
+        };
         load.wait_for(clients);
         load
     }
@@ -65,7 +78,9 @@ impl Load {
 
     pub fn stop(mut self) -> Tally {
         self.stopping.store(true, Ordering::Relaxed);
-        self.clients.drain(..).for_each(|client| client.join().unwrap());
+        self.clients
+            .drain(..)
+            .for_each(|client| client.join().unwrap());
         std::mem::take(&mut self.tally.lock().unwrap())
     }
 }
@@ -80,8 +95,13 @@ impl Tally {
     /// The receipts of a load whose every request must have been answered.
     #[track_caller]
     pub fn all_answered(self) -> Vec<Value> {
-        let (dropped, refused, first) = (self.dropped, self.others.len(), self.others.first());
-        assert!(dropped + refused == 0, "{dropped} dropped and {refused} not answered, such as {first:?}");
+        let dropped = self.dropped;
+        let refused = self.others.len();
+        let first = self.others.first();
+        assert!(
+            dropped + refused == 0,
+            "{dropped} dropped and {refused} not answered, such as {first:?}"
+        );
         self.receipts
     }
 }
@@ -89,12 +109,25 @@ impl Tally {
 impl Site {
     /// How many receipts have no record in a verified export of `default`. No `ref` may have been decided twice.
     pub fn missing(&self, receipts: &[Value]) -> usize {
-        let (records, mut refs) = (self.records_of("default", "decision"), std::collections::HashSet::new());
+        let records = self.records_of("default", "decision");
+        let mut refs = std::collections::HashSet::new();
         // An escalation whose commit timed out may land all the same, and then come again from the outbox.
-        for record in records.iter().filter(|record| record["delivered_unaudited"].is_null()) {
-            assert!(record["ref"].as_str().is_none_or(|own| refs.insert(own)), "recorded twice: {record}");
+        for record in records
+            .iter()
+            .filter(|record| record["delivered_unaudited"].is_null())
+        {
+            assert!(
+                record["ref"].as_str().is_none_or(|own| refs.insert(own)),
+                "recorded twice: {record}"
+            );
         }
-        let hashes: HashMap<_, _> = records.iter().map(|record| (&record["id"], &record["hash"])).collect();
-        receipts.iter().filter(|receipt| hashes.get(&receipt["id"]) != Some(&&receipt["hash"])).count()
+        let hashes: HashMap<_, _> = records
+            .iter()
+            .map(|record| (&record["id"], &record["hash"]))
+            .collect();
+        receipts
+            .iter()
+            .filter(|receipt| hashes.get(&receipt["id"]) != Some(&&receipt["hash"]))
+            .count()
     }
 }

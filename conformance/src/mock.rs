@@ -10,7 +10,9 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData,
+};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
@@ -60,58 +62,87 @@ impl Mock {
     pub fn tls() -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "Mock CA");
-        let (ca, key) = (
-            CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
-        let leaf =
-            CertificateParams::new(["127.0.0.1".to_owned(), "localhost".into()]).unwrap().signed_by(&key, &ca).unwrap();
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, "Mock CA");
+        let ca = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let leaf = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".into()])
+            .unwrap()
+            .signed_by(&key, &ca)
+            .unwrap();
         let pin = |key: &KeyPair| {
             format!(
                 "sha256/{}",
-                base64::engine::general_purpose::STANDARD.encode(Sha256::digest(key.subject_public_key_info()))
+                base64::engine::general_purpose::STANDARD
+                    .encode(Sha256::digest(key.subject_public_key_info()))
             )
         };
-        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![leaf.der().clone()], key.serialize_der().try_into().unwrap());
+        let config = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![leaf.der().clone()],
+            key.serialize_der().try_into().unwrap(),
+        );
         let mut mock = Self::start(Some(Arc::new(config.unwrap()).into()));
-        (mock.ca, mock.pins) = (ca.pem(), vec![pin(&key), pin(ca.key())]);
+        mock.ca = ca.pem();
+        mock.pins = vec![pin(&key), pin(ca.key())];
         mock
     }
 
     /// Serves with this TLS configuration, or none.
     pub fn start(tls: Option<TlsAcceptor>) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr().unwrap());
+        let url = format!(
+            "http{}://{}",
+            if tls.is_some() { "s" } else { "" },
+            listener.local_addr().unwrap()
+        );
         let state = Arc::<Mutex<(Behaviour, Vec<Received>)>>::default();
         let shared = state.clone();
-        let router = Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
-            let received = Received { path: uri.path().into(), headers, body: String::from_utf8_lossy(&body).into() };
-            shared.lock().unwrap().1.push(received.clone());
-            let behaviour = shared.lock().unwrap().0.clone();
-            behaviour.respond(received.body).await
-        });
+        let router =
+            Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+                let received = Received {
+                    path: uri.path().into(),
+                    headers,
+                    body: String::from_utf8_lossy(&body).into(),
+                };
+                shared.lock().unwrap().1.push(received.clone());
+                let behaviour = shared.lock().unwrap().0.clone();
+                behaviour.respond(received.body).await
+            });
         let listening = RUNTIME.spawn(async move {
             // Owned here, so that open connections end with the listener.
             let mut connections = tokio::task::JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let (tls, service, http) =
-                    (tls.clone(), TowerToHyperService::new(router.clone()), hyper::server::conn::http1::Builder::new());
+                let tls = tls.clone();
+                let service = TowerToHyperService::new(router.clone());
+                let http = hyper::server::conn::http1::Builder::new();
                 connections.spawn(async move {
                     match tls {
-                        None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
-                        Some(tls) => {
-                            http.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok()
-                        }
+                        None => http
+                            .serve_connection(TokioIo::new(stream), service)
+                            .await
+                            .ok(),
+                        Some(tls) => http
+                            .serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service)
+                            .await
+                            .ok(),
                     }
                 });
             }
         });
-        Self { url, ca: String::new(), pins: Vec::new(), state, listening }
+        Self {
+            url,
+            ca: String::new(),
+            pins: Vec::new(),
+            state,
+            listening,
+        }
     }
 
     /// Enters it in the working bundle, pinned by its leaf if it has TLS. `extra` is more TOML for its table.
@@ -145,11 +176,21 @@ impl Mock {
                 Value::Array(levels) => (0..levels.len()).map(|level| level.to_string()).collect(),
                 options => options.as_object().unwrap().keys().cloned().collect(),
             };
-            let (favoured, rest) = (favoured.min(classes.len() - 1), 0.1 / classes.len() as f64);
-            let shares: Vec<_> =
-                (0..classes.len()).map(|class| rest + if class == favoured { 0.9 } else { 0.0 }).collect();
-            let score: f64 = shares.iter().enumerate().map(|(level, share)| level as f64 * share).sum();
-            let probabilities: Map<_, _> = classes.iter().cloned().zip(shares.into_iter().map(Value::from)).collect();
+            let favoured = favoured.min(classes.len() - 1);
+            let rest = 0.1 / classes.len() as f64;
+            let shares: Vec<_> = (0..classes.len())
+                .map(|class| rest + if class == favoured { 0.9 } else { 0.0 })
+                .collect();
+            let score: f64 = shares
+                .iter()
+                .enumerate()
+                .map(|(level, share)| level as f64 * share)
+                .sum();
+            let probabilities: Map<_, _> = classes
+                .iter()
+                .cloned()
+                .zip(shares.into_iter().map(Value::from))
+                .collect();
             json!({"type": question["type"], "choice": classes[favoured], "score": score, "confidence": 0.9, "probabilities": probabilities})
         };
         let answers: Map<_, _> = request["questions"]
@@ -173,13 +214,16 @@ impl Behaviour {
         let request: Value = serde_json::from_str(&body).unwrap_or_default();
         match self {
             Self::Answer => axum::Json(Mock::reply(&request, 0)).into_response(),
-            Self::Status(status) => {
-                (StatusCode::from_u16(status).unwrap(), axum::Json(json!({"detail": [{"input": request}]})))
-                    .into_response()
-            }
+            Self::Status(status) => (
+                StatusCode::from_u16(status).unwrap(),
+                axum::Json(json!({"detail": [{"input": request}]})),
+            )
+                .into_response(),
             Self::Body(body) => body.into_response(),
             Self::With(reply) => axum::Json(reply(&request)).into_response(),
-            Self::Redirect(location) => axum::response::Redirect::temporary(&location).into_response(),
+            Self::Redirect(location) => {
+                axum::response::Redirect::temporary(&location).into_response()
+            }
             Self::Slow(delay) => {
                 tokio::time::sleep(delay).await;
                 axum::Json(Mock::reply(&request, 0)).into_response()

@@ -31,7 +31,9 @@ impl Postgres {
         }
         // Below the range of outgoing connections, one of which could take the port during a restart.
         let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
-        let port = ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
+        let port = ports
+            .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+            .unwrap();
         let cluster = Self { port, folder };
         tools::succeed(cluster.program("initdb").args([
             "-U",
@@ -52,7 +54,13 @@ impl Postgres {
 
     pub fn resume(&self) {
         let options = format!("-p {} -h 127.0.0.1 -k ''", self.port);
-        tools::succeed(self.program("pg_ctl").args(["start", "--timeout=300", "--log=log", "-o", &options]));
+        tools::succeed(self.program("pg_ctl").args([
+            "start",
+            "--timeout=300",
+            "--log=log",
+            "-o",
+            &options,
+        ]));
     }
 
     pub fn url(&self, role: &str, database: &str) -> String {
@@ -63,23 +71,45 @@ impl Postgres {
     pub fn sql(&self, role: &str, database: &str, statements: &str) -> Output {
         let mut psql = self.program("psql");
         psql.args(["-XAtq", "-vON_ERROR_STOP=1", &self.url(role, database)]);
-        Output::of(psql.args(statements.split(';').flat_map(|statement| ["-c", statement])))
+        Output::of(
+            psql.args(
+                statements
+                    .split(';')
+                    .flat_map(|statement| ["-c", statement]),
+            ),
+        )
     }
 
     fn program(&self, name: &str) -> Command {
         // Debian keeps the server's programs off the PATH.
-        let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let mut command =
-            Command::new(versions.map(|version| version.path().join("bin")).max().unwrap_or_default().join(name));
+        let versions = std::fs::read_dir("/usr/lib/postgresql")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut command = Command::new(
+            versions
+                .map(|version| version.path().join("bin"))
+                .max()
+                .unwrap_or_default()
+                .join(name),
+        );
         let owner = self.folder.path().metadata().unwrap();
-        command.current_dir(self.folder.path()).env("PGDATA", "data").uid(owner.uid()).gid(owner.gid());
+        command
+            .current_dir(self.folder.path())
+            .env("PGDATA", "data")
+            .uid(owner.uid())
+            .gid(owner.gid());
         command
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        drop(self.program("pg_ctl").args(["stop", "--mode=immediate"]).output());
+        drop(
+            self.program("pg_ctl")
+                .args(["stop", "--mode=immediate"])
+                .output(),
+        );
     }
 }
 
@@ -106,14 +136,23 @@ struct Plan {
 impl Proxy {
     /// `distance` delays each request.
     pub fn to(cluster: &Postgres, distance: Duration) -> Self {
-        let (listener, upstream) = (TcpListener::bind("127.0.0.1:0").unwrap(), cluster.port);
-        let proxy = Self { port: listener.local_addr().unwrap().port(), plan: Arc::default() };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let upstream = cluster.port;
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            plan: Arc::default(),
+        };
         let plan = proxy.plan.clone();
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let plan = plan.clone();
                 std::thread::spawn(move || {
-                    relay(client, TcpStream::connect(("127.0.0.1", upstream))?, &plan, distance)
+                    relay(
+                        client,
+                        TcpStream::connect(("127.0.0.1", upstream))?,
+                        &plan,
+                        distance,
+                    )
                 });
             }
         });
@@ -131,15 +170,26 @@ impl Proxy {
         assert!(cuts.is_empty(), "these cuts were never made: {cuts:?}");
         for (mut server, request) in held {
             // The database may have ended the session, and then the request is simply lost.
-            drop(server.write_all(&request).and_then(|()| server.shutdown(Shutdown::Write)));
+            drop(
+                server
+                    .write_all(&request)
+                    .and_then(|()| server.shutdown(Shutdown::Write)),
+            );
             drop(server.read_to_end(&mut Vec::new()));
         }
     }
 }
 
-fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Mutex<Plan>, distance: Duration) -> std::io::Result<()> {
+fn relay(
+    mut client: TcpStream,
+    mut server: TcpStream,
+    plan: &Mutex<Plan>,
+    distance: Duration,
+) -> std::io::Result<()> {
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let (mut from, mut to, cut) = (server.try_clone()?, client.try_clone()?, Arc::new(AtomicBool::new(false)));
+    let mut from = server.try_clone()?;
+    let mut to = client.try_clone()?;
+    let cut = Arc::new(AtomicBool::new(false));
     let is_cut = cut.clone();
     std::thread::spawn(move || {
         let mut bytes = vec![0; 1 << 16];
@@ -152,8 +202,12 @@ fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Mutex<Plan>, dista
     let mut bytes = vec![0; 1 << 16];
     while let count @ 1.. = client.read(&mut bytes)? {
         std::thread::sleep(distance);
-        let (request, mut plan) = (&bytes[..count], plan.lock().unwrap());
-        match plan.cuts.pop_front_if(|(marker, _)| String::from_utf8_lossy(request).contains(*marker)) {
+        let request = &bytes[..count];
+        let mut plan = plan.lock().unwrap();
+        match plan
+            .cuts
+            .pop_front_if(|(marker, _)| String::from_utf8_lossy(request).contains(*marker))
+        {
             Some((_, Cut::Request)) => {
                 plan.held.push((server, request.into()));
                 return client.shutdown(Shutdown::Both);

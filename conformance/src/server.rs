@@ -34,30 +34,51 @@ pub struct Response {
 impl Server {
     /// Runs any command that prints `READY:{port}`.
     pub fn start(mut command: Command) -> Self {
-        let (log, mut greeting) = (NamedTempFile::new().unwrap(), String::new());
-        let child = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
-        #[expect(clippy::disallowed_methods, reason = "this is the host's client, not the gateway's")]
+        let log = NamedTempFile::new().unwrap();
+        let mut greeting = String::new();
+        let child = command
+            .stdout(Stdio::piped())
+            .stderr(log.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "this is the host's client, not the gateway's"
+        )]
         let client = Client::builder()
             .no_proxy()
             .tls_certs_only([])
             .timeout(Duration::from_secs(120))
             .pool_idle_timeout(Duration::from_secs(5));
-        let mut server =
-            Self { url: String::new(), port: 0, child, greeting: String::new(), client: client.build().unwrap(), log };
-        let mut lines = BufReader::new(server.child.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
+        let mut server = Self {
+            url: String::new(),
+            port: 0,
+            child,
+            greeting: String::new(),
+            client: client.build().unwrap(),
+            log,
+        };
+        let mut lines = BufReader::new(server.child.stdout.as_mut().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let port = lines
             .by_ref()
             .inspect(|line| greeting.extend([line, "\n"]))
             .find_map(|line| line.strip_prefix("READY:")?.parse().ok());
         server.port = port.unwrap_or_else(|| panic!("the server did not start:\n{}", server.log()));
-        (server.url, server.greeting) = (format!("http://127.0.0.1:{}", server.port), greeting);
+        server.url = format!("http://127.0.0.1:{}", server.port);
+        server.greeting = greeting;
         server
     }
 
     /// A request to add headers or a raw body to, and pass to [`Response::of`].
     pub fn request(&self, method: Method, path: &str, key: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.url));
-        if key.is_empty() { request } else { request.bearer_auth(key) }
+        if key.is_empty() {
+            request
+        } else {
+            request.bearer_auth(key)
+        }
     }
 
     pub fn get(&self, path: &str, key: &str) -> Response {
@@ -69,16 +90,24 @@ impl Server {
     }
 
     pub fn decide(&self, key: &str, spec: &str, state: impl Into<Value>) -> Response {
-        self.post("/v1/decide", key, &json!({"spec": spec, "state": state.into()}))
+        self.post(
+            "/v1/decide",
+            key,
+            &json!({"spec": spec, "state": state.into()}),
+        )
     }
 
     /// Waits until the bundle with this version is in force.
     pub fn wait_for_bundle(&self, version: u64) {
-        eventually("the new bundle is in force", || self.get("/healthz", "").json["bundle_version"] == version);
+        eventually("the new bundle is in force", || {
+            self.get("/healthz", "").json["bundle_version"] == version
+        });
     }
 
     pub fn wait_for_log(&self, text: &str) {
-        eventually(&format!("the log says {text:?}"), || self.log().contains(text));
+        eventually(&format!("the log says {text:?}"), || {
+            self.log().contains(text)
+        });
     }
 
     /// Its stderr so far.
@@ -112,9 +141,15 @@ impl Response {
     pub fn try_of(request: RequestBuilder) -> reqwest::Result<Self> {
         RUNTIME.block_on(async {
             let response = request.send().await?;
-            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let status = response.status().as_u16();
+            let headers = response.headers().clone();
             let text = response.text().await?;
-            Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
+            Ok(Self {
+                status,
+                headers,
+                json: serde_json::from_str(&text).unwrap_or_default(),
+                text,
+            })
         })
     }
 
@@ -125,16 +160,33 @@ impl Response {
 
     /// The status and the `error_type`.
     pub fn error(&self) -> (u16, &str) {
-        (self.status, self.json["detail"]["error_type"].as_str().unwrap_or_default())
+        (
+            self.status,
+            self.json["detail"]["error_type"]
+                .as_str()
+                .unwrap_or_default(),
+        )
     }
 
     pub fn reasons(&self, question: &str) -> Vec<&str> {
-        self.json["results"][question]["reasons"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+        self.json["results"][question]["reasons"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
     }
 
     /// The name and data of each server-sent event.
     pub fn events(&self) -> Vec<(&str, Value)> {
-        let field = |name| self.text.lines().filter_map(move |line| line.strip_prefix(name)).map(str::trim);
-        field("event:").zip(field("data:").map(|data| serde_json::from_str(data).unwrap())).collect()
+        let field = |name| {
+            self.text
+                .lines()
+                .filter_map(move |line| line.strip_prefix(name))
+                .map(str::trim)
+        };
+        field("event:")
+            .zip(field("data:").map(|data| serde_json::from_str(data).unwrap()))
+            .collect()
     }
 }

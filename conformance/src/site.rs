@@ -34,14 +34,21 @@ impl Site {
 
     /// A folder with nothing in it.
     pub fn empty() -> Self {
-        Self { folder: TempDir::new().unwrap(), env: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            env: Vec::new(),
+        }
     }
 
     /// After `init`, with [`QUEUE`] and its calibration in the working bundle. Sign it before use.
     pub fn calibrated() -> Self {
         static CALIBRATION: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-        let (site, file) = (Self::init(), format!("bundle/calibration/{QUEUE}.json"));
-        site.spec(&serde_json::from_str(include_str!("../../gateway/demo/support.queue.v1.json")).unwrap());
+        let site = Self::init();
+        let file = format!("bundle/calibration/{QUEUE}.json");
+        site.spec(
+            &serde_json::from_str(include_str!("../../gateway/demo/support.queue.v1.json"))
+                .unwrap(),
+        );
         let calibration = CALIBRATION.get_or_init(|| {
             site.write("labels.jsonl", Self::labels());
             site.ok(&["calibrate", "fit", QUEUE, "labels.jsonl"]);
@@ -55,15 +62,29 @@ impl Site {
     pub fn labels() -> String {
         let unmarked = |line| {
             let row: Value = serde_json::from_str(line).unwrap();
-            format!("{}\n", json!({"state": row["state"], "label": row["label"]}))
+            format!(
+                "{}\n",
+                json!({"state": row["state"], "label": row["label"]})
+            )
         };
-        include_str!("../../gateway/demo/support.queue.v1.jsonl").lines().map(unmarked).collect()
+        include_str!("../../gateway/demo/support.queue.v1.jsonl")
+            .lines()
+            .map(unmarked)
+            .collect()
     }
 
     /// The same files in another folder, as on a second machine. Nothing may be writing to them.
     pub fn copy(&self) -> Self {
-        let copy = Self { env: self.env.clone(), ..Self::empty() };
-        tools::succeed(Command::new("cp").arg("-Rp").arg(self.path(".")).arg(copy.dir()));
+        let copy = Self {
+            env: self.env.clone(),
+            ..Self::empty()
+        };
+        tools::succeed(
+            Command::new("cp")
+                .arg("-Rp")
+                .arg(self.path("."))
+                .arg(copy.dir()),
+        );
         copy
     }
 
@@ -85,7 +106,13 @@ impl Site {
     }
 
     pub fn append(&self, relative: &str, text: &str) {
-        self.write(relative, format!("{}\n{text}\n", std::fs::read_to_string(self.path(relative)).unwrap_or_default()));
+        self.write(
+            relative,
+            format!(
+                "{}\n{text}\n",
+                std::fs::read_to_string(self.path(relative)).unwrap_or_default()
+            ),
+        );
     }
 
     /// Replaces text that must be there.
@@ -105,12 +132,18 @@ impl Site {
 
     /// Grants backends to the tenant `default`, once.
     pub fn grant(&self, backends: &[&str]) {
-        self.replace("bundle/tenants.toml", "destinations = []", &format!("destinations = {}", json!(backends)));
+        self.replace(
+            "bundle/tenants.toml",
+            "destinations = []",
+            &format!("destinations = {}", json!(backends)),
+        );
     }
 
     /// Adds a caller, and returns its key. `flags` are those of `caller add`.
     pub fn caller(&self, tenant: &str, name: &str, flags: &[&str]) -> String {
-        self.ok(&[&["caller", "add", tenant, name], flags].concat()).trim().into()
+        self.ok(&[&["caller", "add", tenant, name], flags].concat())
+            .trim()
+            .into()
     }
 
     /// Returns the new version.
@@ -121,7 +154,10 @@ impl Site {
     /// The binary, run in this deployment's folder.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(tools::binary());
-        command.args(args).current_dir(self.dir()).stdin(Stdio::null());
+        command
+            .args(args)
+            .current_dir(self.dir())
+            .stdin(Stdio::null());
         command
             .env_remove("DECIGATE_KEY")
             .env_remove("DECIGATE_AUDIT_URL")
@@ -162,15 +198,25 @@ impl Site {
 
     /// As [`Self::records`], of one kind.
     pub fn records_of(&self, tenant: &str, kind: &str) -> Vec<Value> {
-        self.records(tenant).into_iter().filter(|record| record["kind"] == kind).collect()
+        self.records(tenant)
+            .into_iter()
+            .filter(|record| record["kind"] == kind)
+            .collect()
     }
 }
 
 impl Output {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]

@@ -13,9 +13,19 @@ pub fn repository() -> &'static Path {
 /// `DECIGATE_BIN`, or the one that Cargo built with these tests. MiniLM is installed for it.
 pub fn binary() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let built = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("decigate");
+        let built = || {
+            std::env::current_exe()
+                .unwrap()
+                .ancestors()
+                .nth(2)
+                .unwrap()
+                .join("decigate")
+        };
         let binary = std::env::var_os("DECIGATE_BIN").map_or_else(built, PathBuf::from);
-        assert!(binary.exists(), "there is no binary; run `cargo test --workspace`");
+        assert!(
+            binary.exists(),
+            "there is no binary; run `cargo test --workspace`"
+        );
         succeed(Command::new(&binary).args(["models", "pull", "minilm"]));
         binary
     });
@@ -27,30 +37,45 @@ pub fn python() -> Command {
     static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
         let source = repository().join("conformance/python");
         let wanted = ["requirements.txt", "requirements-no-deps.txt"].map(|name| source.join(name));
-        let stamp: String = wanted.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
+        let stamp: String = wanted
+            .iter()
+            .map(|file| std::fs::read_to_string(file).unwrap())
+            .collect();
         let folder = once("python", &stamp, |folder| {
             succeed(Command::new("python3").args(["-m", "venv"]).arg(folder));
             for (file, flags) in wanted.iter().zip([&[][..], &["--no-deps"]]) {
                 succeed(
-                    Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(flags).arg("-r").arg(file),
+                    Command::new(folder.join("bin/pip"))
+                        .args(["install", "--quiet"])
+                        .args(flags)
+                        .arg("-r")
+                        .arg(file),
                 );
             }
         });
         folder.join("bin/python")
     });
     let mut python = Command::new(&*PYTHON);
-    python.current_dir(repository().join("conformance/python")).env("PYTHONDONTWRITEBYTECODE", "1");
+    python
+        .current_dir(repository().join("conformance/python"))
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     python
 }
 
 /// Node on a script in `conformance/{package}`, with the dependencies in that folder's lock file.
 pub fn node(package: &str, script: &str) -> Command {
     let source = repository().join("conformance").join(package);
-    let manifests =
-        ["package.json", "package-lock.json"].map(|name| (name, std::fs::read_to_string(source.join(name)).unwrap()));
+    let manifests = ["package.json", "package-lock.json"]
+        .map(|name| (name, std::fs::read_to_string(source.join(name)).unwrap()));
     let folder = once(package, &format!("{manifests:?}"), |folder| {
-        manifests.iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
-        succeed(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit"]).current_dir(folder));
+        manifests
+            .iter()
+            .for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
+        succeed(
+            Command::new("npm")
+                .args(["ci", "--ignore-scripts", "--no-audit"])
+                .current_dir(folder),
+        );
     });
     std::fs::copy(source.join(script), folder.join(script)).unwrap();
     let mut node = Command::new("node");
@@ -61,19 +86,30 @@ pub fn node(package: &str, script: &str) -> Command {
 /// One of the adapters in `backends/adapters`, built from source.
 pub fn adapter(name: &str) -> Vec<u8> {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        succeed(&mut Command::new(repository().join("backends/adapters/build.sh"))).lines().last().unwrap().into()
+        succeed(&mut Command::new(
+            repository().join("backends/adapters/build.sh"),
+        ))
+        .lines()
+        .last()
+        .unwrap()
+        .into()
     });
     std::fs::read(FOLDER.join(format!("{name}.wasm"))).unwrap()
 }
 
 /// A folder that `make` fills, again only when `stamp` changes.
 pub fn once(name: &str, stamp: &str, make: impl FnOnce(&Path)) -> PathBuf {
-    let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from);
+    let target = std::env::var_os("CARGO_TARGET_DIR")
+        .map_or_else(|| repository().join("target"), PathBuf::from);
     let folder = target.join("tools").join(name);
     std::fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.join(".lock")).unwrap();
     lock.lock().unwrap();
-    if std::fs::read_to_string(folder.join(".stamp")).ok().as_deref() != Some(stamp) {
+    if std::fs::read_to_string(folder.join(".stamp"))
+        .ok()
+        .as_deref()
+        != Some(stamp)
+    {
         make(&folder);
         std::fs::write(folder.join(".stamp"), stamp).unwrap();
     }

@@ -25,14 +25,21 @@ impl Deployment {
     pub fn open(dir: impl Into<PathBuf>) -> Result<Self> {
         let deployment = Self::at(dir.into())?;
         let dir = deployment.dir.display();
-        ensure!(deployment.path(TRUST).exists(), "there is no deployment in {dir}; run `decigate init`, or pass --dir");
+        ensure!(
+            deployment.path(TRUST).exists(),
+            "there is no deployment in {dir}; run `decigate init`, or pass --dir"
+        );
         Ok(deployment)
     }
 
     /// A folder that may not hold a deployment yet.
     pub(crate) fn at(dir: PathBuf) -> Result<Self> {
         let file = dir.join("decigate.toml");
-        let settings = if file.exists() { Settings::parse(&files::read_text(&file)?)? } else { Settings::default() };
+        let settings = if file.exists() {
+            Settings::parse(&files::read_text(&file)?)?
+        } else {
+            Settings::default()
+        };
         Ok(Self { dir, settings })
     }
 
@@ -60,8 +67,12 @@ impl Deployment {
 
     pub fn notary(&self) -> Result<Notary> {
         let trust = self.trust()?;
-        let key = PrivateKey::from_pem(&files::read_text(&self.path(AUDIT_KEY))?, None).context(AUDIT_KEY)?;
-        let current = trust.root().active(KeyRole::Audit).any(|trusted| trusted.key == key.public());
+        let key = PrivateKey::from_pem(&files::read_text(&self.path(AUDIT_KEY))?, None)
+            .context(AUDIT_KEY)?;
+        let current = trust
+            .root()
+            .active(KeyRole::Audit)
+            .any(|trusted| trusted.key == key.public());
         ensure!(
             current,
             "{AUDIT_KEY} is not the audit key that {TRUST} names; restore it, or run `decigate key rotate audit`"
@@ -70,11 +81,12 @@ impl Deployment {
     }
 
     pub fn digest_key(&self) -> Result<DigestKey> {
-        let secret =
-            hex::decode(files::read_text(&self.path(DIGEST_KEY))?.trim()).ok().and_then(|bytes| bytes.try_into().ok());
-        Ok(DigestKey::new(
-            secret.with_context(|| format!("{DIGEST_KEY} is damaged; restore it from your copy of keys/"))?,
-        ))
+        let secret = hex::decode(files::read_text(&self.path(DIGEST_KEY))?.trim())
+            .ok()
+            .and_then(|bytes| bytes.try_into().ok());
+        Ok(DigestKey::new(secret.with_context(|| {
+            format!("{DIGEST_KEY} is damaged; restore it from your copy of keys/")
+        })?))
     }
 
     /// Where the audit store is. One on another machine is a destination, so the signed bundle must allow it.
@@ -83,7 +95,9 @@ impl Deployment {
             .ok()
             .filter(|url| !url.is_empty())
             .or_else(|| self.settings.audit.url.clone());
-        let Some(url) = url else { return Ok(Location::Sqlite(self.path("audit.db"))) };
+        let Some(url) = url else {
+            return Ok(Location::Sqlite(self.path("audit.db")));
+        };
         let location = Location::postgres(&url)?;
         if location.remote_address().is_some() {
             require_allowed(&location, &self.signed_bundle()?)?;
@@ -101,7 +115,10 @@ impl Deployment {
 }
 
 pub(crate) fn require_allowed(store: &Location, bundle: &VerifiedBundle) -> Result<()> {
-    match store.remote_address().filter(|address| !bundle.rules.book.site.audit_stores.contains(address)) {
+    match store
+        .remote_address()
+        .filter(|address| !bundle.rules.book.site.audit_stores.contains(address))
+    {
         Some(address) => bail!(
             "the signed bundle does not allow the audit store at {address}; add it to `audit_stores` in bundle/site.toml, then sign"
         ),
@@ -111,6 +128,7 @@ pub(crate) fn require_allowed(store: &Location, bundle: &VerifiedBundle) -> Resu
 
 pub(crate) fn random_bytes() -> Result<[u8; 32]> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("the system gave no random numbers: {error}"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|error| anyhow::anyhow!("the system gave no random numbers: {error}"))?;
     Ok(bytes)
 }

@@ -67,41 +67,79 @@ struct Watch {
 }
 
 impl Gateway {
-    pub async fn label(&self, principal: &Principal, request: LabelRequest) -> Result<Labelled, Refusal> {
-        let (tenant, verdict) = (
-            principal.tenant(),
-            principal.snapshot.rules.book.may_handle_records(&principal.caller, RecordAction::Label),
-        );
+    pub async fn label(
+        &self,
+        principal: &Principal,
+        request: LabelRequest,
+    ) -> Result<Labelled, Refusal> {
+        let tenant = principal.tenant();
+        let verdict = principal
+            .snapshot
+            .rules
+            .book
+            .may_handle_records(&principal.caller, RecordAction::Label);
         if verdict.denied.is_some() {
-            self.log.commit(tenant, &access(principal, "label", false)).await?;
-            return Err(Refusal::policy("labelling needs the reviewer role", &verdict));
+            self.log
+                .commit(tenant, &access(principal, "label", false))
+                .await?;
+            return Err(Refusal::policy(
+                "labelling needs the reviewer role",
+                &verdict,
+            ));
         }
-        let key = request.idempotency_key.as_ref().filter(|key| !key.is_empty());
+        let key = request
+            .idempotency_key
+            .as_ref()
+            .filter(|key| !key.is_empty());
         let key = key.ok_or_else(|| {
-            Refusal::invalid("send `idempotency_key`, or an Idempotency-Key header, so that a retry is safe")
+            Refusal::invalid(
+                "send `idempotency_key`, or an Idempotency-Key header, so that a retry is safe",
+            )
         })?;
-        let key = format!("label:{}", self.digests.of(tenant, "idempotency", &(&principal.actor, key)));
+        let key = format!(
+            "label:{}",
+            self.digests
+                .of(tenant, "idempotency", &(&principal.actor, key))
+        );
         let mut store = self.log.reader().await?;
-        let label =
-            self.read_label(principal, own_record(&mut store, principal, &request.decision).await?, &request).await?;
-        let (id, repeated) =
-            match self.log.commit_once(tenant, &Event::Label(Box::new(label.clone())), key.clone()).await {
-                Ok(receipt) => (receipt.id().to_owned(), false),
-                Err(Error::Duplicate) => match store.record_once(tenant, &key).await? {
-                    Some(Record { id, event: Event::Label(first), .. }) if same(&first, &label) => (id, true),
-                    _ => {
-                        return Err(Refusal::new(
-                            ErrorType::Conflict,
-                            "this idempotency key was used for another label; use a new one",
-                        ));
-                    }
-                },
-                Err(error) => return Err(error.into()),
-            };
+        let label = self
+            .read_label(
+                principal,
+                own_record(&mut store, principal, &request.decision).await?,
+                &request,
+            )
+            .await?;
+        let (id, repeated) = match self
+            .log
+            .commit_once(tenant, &Event::Label(Box::new(label.clone())), key.clone())
+            .await
+        {
+            Ok(receipt) => (receipt.id().to_owned(), false),
+            Err(Error::Duplicate) => match store.record_once(tenant, &key).await? {
+                Some(Record {
+                    id,
+                    event: Event::Label(first),
+                    ..
+                }) if same(&first, &label) => (id, true),
+                _ => {
+                    return Err(Refusal::new(
+                        ErrorType::Conflict,
+                        "this idempotency key was used for another label; use a new one",
+                    ));
+                }
+            },
+            Err(error) => return Err(error.into()),
+        };
         if label.sampled {
             self.watch(principal, &mut store).await?;
         }
-        let Label { decision, label, sampled, result, .. } = label;
+        let Label {
+            decision,
+            label,
+            sampled,
+            result,
+            ..
+        } = label;
         Ok(Labelled {
             id,
             decision,
@@ -119,22 +157,42 @@ impl Gateway {
         record: Record,
         request: &LabelRequest,
     ) -> Result<Label, Refusal> {
-        let unlabellable = || Refusal::invalid("only a decision that a signed spec answered can be labelled");
-        let Event::Decision(decision) = record.event else { return Err(unlabellable()) };
-        let spec = decision.context.spec.filter(|_| !decision.results.is_empty()).ok_or_else(unlabellable)?;
+        let unlabellable =
+            || Refusal::invalid("only a decision that a signed spec answered can be labelled");
+        let Event::Decision(decision) = record.event else {
+            return Err(unlabellable());
+        };
+        let spec = decision
+            .context
+            .spec
+            .filter(|_| !decision.results.is_empty())
+            .ok_or_else(unlabellable)?;
         let mut results = decision
             .results
             .into_iter()
             .filter(|result| request.question.is_none() || result.question == request.question);
         let (Some(result), None) = (results.next(), results.next()) else {
-            return Err(Refusal::invalid("`question` must name one of the decision's results"));
+            return Err(Refusal::invalid(
+                "`question` must name one of the decision's results",
+            ));
         };
         // The options that were on offer are those of the decision's own day.
-        let rules = self.rules_of_the_day(&decision.context.bundle).await.map_err(|_| Refusal::audit_failed())?;
-        let question = question(&rules, &spec, result.question.as_deref()).ok_or_else(unlabellable)?;
-        let options = || format!("`label` must be one of: {}", question.classes().collect::<Vec<_>>().join(", "));
-        let class = class_of(question, &request.label).ok_or_else(|| Refusal::invalid(options()))?;
-        let (actor, label) = (principal.actor.clone(), question.class(class).into());
+        let rules = self
+            .rules_of_the_day(&decision.context.bundle)
+            .await
+            .map_err(|_| Refusal::audit_failed())?;
+        let question =
+            question(&rules, &spec, result.question.as_deref()).ok_or_else(unlabellable)?;
+        let options = || {
+            format!(
+                "`label` must be one of: {}",
+                question.classes().collect::<Vec<_>>().join(", ")
+            )
+        };
+        let class =
+            class_of(question, &request.label).ok_or_else(|| Refusal::invalid(options()))?;
+        let actor = principal.actor.clone();
+        let label = question.class(class).into();
         Ok(Label {
             actor,
             decision: record.id,
@@ -153,13 +211,21 @@ impl Gateway {
         principal: &Principal,
         store: &mut Store,
     ) -> Result<HashMap<[String; 3], Summary>, Error> {
-        let (tenant, snapshot) = (principal.tenant(), &principal.snapshot);
+        let tenant = principal.tenant();
+        let snapshot = &principal.snapshot;
         let mut all = self.monitors.0.lock().await;
         let watch = all.entry(tenant.into()).or_default();
         if watch.bundle != snapshot.signed.digest {
-            *watch = Watch { bundle: snapshot.signed.digest.clone(), ..Watch::default() };
+            *watch = Watch {
+                bundle: snapshot.signed.digest.clone(),
+                ..Watch::default()
+            };
         }
-        let filter = Filter { sampled: true, after: Some(watch.read_through), ..Filter::of_kind("label") };
+        let filter = Filter {
+            sampled: true,
+            after: Some(watch.read_through),
+            ..Filter::of_kind("label")
+        };
         let observe = |record: Record| {
             watch.read_through = record.seq;
             if let Event::Label(label) = record.event {
@@ -169,29 +235,50 @@ impl Gateway {
         };
         store.visit(tenant, &filter, observe).await?;
         for ([spec, calibration, question], monitor) in &watch.monitors {
-            let Some(breach) = monitor.breach().filter(|_| !self.log.controls().is_demoted(tenant, calibration)) else {
+            let Some(breach) = monitor
+                .breach()
+                .filter(|_| !self.log.controls().is_demoted(tenant, calibration))
+            else {
                 continue;
             };
             let cause = format!("{question}: {breach}");
-            tracing::error!(tenant, spec, cause, "a spec has dropped to review; refit it, then sign");
-            let event =
-                Event::Demoted { tenant: tenant.into(), spec: spec.clone(), calibration: calibration.clone(), cause };
+            tracing::error!(
+                tenant,
+                spec,
+                cause,
+                "a spec has dropped to review; refit it, then sign"
+            );
+            let event = Event::Demoted {
+                tenant: tenant.into(),
+                spec: spec.clone(),
+                calibration: calibration.clone(),
+                cause,
+            };
             self.log.commit(DEPLOYMENT_CHAIN, &event).await?;
             self.log.commit(tenant, &event).await?;
         }
-        Ok(watch.monitors.iter().map(|(key, monitor)| (key.clone(), monitor.summary())).collect())
+        Ok(watch
+            .monitors
+            .iter()
+            .map(|(key, monitor)| (key.clone(), monitor.summary()))
+            .collect())
     }
 }
 
 impl Watch {
     fn observe(&mut self, label: &Label, rules: &Rules) -> Option<()> {
-        let (name, calibration, set) =
-            (label.result.question.as_ref()?, label.result.calibration.as_ref()?, label.result.set.as_ref()?);
-        let artifact =
-            rules.artifacts(&label.spec).iter().find(|artifact| artifact.id == *calibration && !artifact.stale)?;
-        let (question, fitted) =
-            (rules.book.specs.get(&label.spec)?.questions.get(name)?, &artifact.questions.get(name)?.fitted);
-        self.seen.insert((label.decision.clone(), name.clone())).then_some(())?;
+        let name = label.result.question.as_ref()?;
+        let calibration = label.result.calibration.as_ref()?;
+        let set = label.result.set.as_ref()?;
+        let artifact = rules
+            .artifacts(&label.spec)
+            .iter()
+            .find(|artifact| artifact.id == *calibration && !artifact.stale)?;
+        let question = rules.book.specs.get(&label.spec)?.questions.get(name)?;
+        let fitted = &artifact.questions.get(name)?.fitted;
+        self.seen
+            .insert((label.decision.clone(), name.clone()))
+            .then_some(())?;
         let acted_on = label
             .result
             .answer

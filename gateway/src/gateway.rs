@@ -57,7 +57,8 @@ pub struct Snapshot {
 impl Gateway {
     /// Verifies `bundle.signed`, opens the audit store, and puts the bundle in force.
     pub async fn open(deployment: Deployment) -> Result<Arc<Self>> {
-        let (log, signed) = (deployment.log().await?, files::read(&deployment.path(SIGNED))?);
+        let log = deployment.log().await?;
+        let signed = files::read(&deployment.path(SIGNED))?;
         let models = Models::new(Assets::locate()?);
         let snapshot = admit(&deployment, &log, &models, &signed).await?;
         activate(&log, &snapshot.signed, &signed).await?;
@@ -66,13 +67,19 @@ impl Gateway {
 
     /// A gateway that can record nothing, and so answers nothing. It still delivers escalations.
     pub(crate) fn without_store(deployment: Deployment) -> Result<Arc<Self>> {
-        let (signed, models) = (Arc::new(deployment.signed_bundle()?), Models::new(Assets::locate()?));
+        let signed = Arc::new(deployment.signed_bundle()?);
+        let models = Models::new(Assets::locate()?);
         let snapshot = Snapshot::new(signed.rules.clone(), signed, &deployment, &models)?;
         let log = Log::unavailable(deployment.store_location()?, deployment.notary()?);
         Self::assemble(deployment, log, models, snapshot)
     }
 
-    fn assemble(deployment: Deployment, log: Log, models: Models, snapshot: Snapshot) -> Result<Arc<Self>> {
+    fn assemble(
+        deployment: Deployment,
+        log: Log,
+        models: Models,
+        snapshot: Snapshot,
+    ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             digests: deployment.digest_key()?,
             deployment,
@@ -99,7 +106,13 @@ impl Gateway {
 
     /// Working rules for `calibrate` and `eval`. Nothing judged under them is released as a decision.
     pub(crate) fn draft(&self, rules: Rules) -> Result<Arc<Snapshot>> {
-        Snapshot::new(Arc::new(rules), self.snapshot().signed.clone(), &self.deployment, &self.models).map(Arc::new)
+        Snapshot::new(
+            Arc::new(rules),
+            self.snapshot().signed.clone(),
+            &self.deployment,
+            &self.models,
+        )
+        .map(Arc::new)
     }
 
     /// Swaps in a new bundle. Decisions under way finish under the old one, which stays in force on any error.
@@ -123,20 +136,35 @@ impl Gateway {
 }
 
 impl Snapshot {
-    fn new(rules: Arc<Rules>, signed: Arc<VerifiedBundle>, deployment: &Deployment, models: &Models) -> Result<Self> {
+    fn new(
+        rules: Arc<Rules>,
+        signed: Arc<VerifiedBundle>,
+        deployment: &Deployment,
+        models: &Models,
+    ) -> Result<Self> {
         let governs = |(path, _): &(&String, &Vec<u8>)| !path.starts_with("calibration/");
         Ok(Self {
             fleet: Fleet::new(&rules.book, &rules.files, deployment.dir(), models)?,
-            unsigned: !rules.files.iter().filter(governs).eq(signed.rules.files.iter().filter(governs)),
+            unsigned: !rules.files.iter().filter(governs).eq(signed
+                .rules
+                .files
+                .iter()
+                .filter(governs)),
             superseded: AtomicBool::new(false),
-            spec_findings: rules.book.specs.keys().map(|id| (id.clone(), SpecFindings::default())).collect(),
+            spec_findings: rules
+                .book
+                .specs
+                .keys()
+                .map(|id| (id.clone(), SpecFindings::default()))
+                .collect(),
             signed,
             rules,
         })
     }
 
     pub fn is_expired(&self, now: Timestamp) -> bool {
-        now >= self.signed.manifest.expires || self.superseded.load(std::sync::atomic::Ordering::Relaxed)
+        now >= self.signed.manifest.expires
+            || self.superseded.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// Loads the models that calibrations and the gate need. Others load on first use, and cost no memory until then.
@@ -147,11 +175,21 @@ impl Snapshot {
             .all_artifacts()
             .flat_map(|artifact| artifact.questions.values())
             .flat_map(|calibrated| &calibrated.route);
-        let gated = book.backends.values().any(|backend| backend.locality() == Locality::Hosted).then_some("minilm");
-        let remote =
-            book.backends.values().filter(|backend| !backend.in_process()).map(|backend| backend.name.as_str());
-        let needed: std::collections::BTreeSet<_> =
-            routes.map(|stage| stage.backend.as_str()).chain(gated).chain(remote).collect();
+        let gated = book
+            .backends
+            .values()
+            .any(|backend| backend.locality() == Locality::Hosted)
+            .then_some("minilm");
+        let remote = book
+            .backends
+            .values()
+            .filter(|backend| !backend.in_process())
+            .map(|backend| backend.name.as_str());
+        let needed: std::collections::BTreeSet<_> = routes
+            .map(|stage| stage.backend.as_str())
+            .chain(gated)
+            .chain(remote)
+            .collect();
         for backend in needed {
             if let Err(not_ready) = self.fleet.ready(backend).await {
                 tracing::warn!(backend, fix = not_ready.fix, "a backend is not ready");
@@ -161,9 +199,16 @@ impl Snapshot {
 }
 
 /// Checks a `bundle.signed` against the trust root and against what the store remembers. A refusal is recorded.
-async fn admit(deployment: &Deployment, log: &Log, models: &Models, signed: &[u8]) -> Result<Snapshot> {
-    let (bytes, home) = (signed.to_vec(), deployment.clone());
-    let verified = tokio::task::spawn_blocking(move || VerifiedBundle::open(&bytes, home.trust()?)).await?;
+async fn admit(
+    deployment: &Deployment,
+    log: &Log,
+    models: &Models,
+    signed: &[u8],
+) -> Result<Snapshot> {
+    let bytes = signed.to_vec();
+    let home = deployment.clone();
+    let verified =
+        tokio::task::spawn_blocking(move || VerifiedBundle::open(&bytes, home.trust()?)).await?;
     let admitted = verified.map(Arc::new).and_then(|bundle| {
         ensure!(
             bundle.trust.deployment() == log.notary().deployment(),
@@ -177,15 +222,22 @@ async fn admit(deployment: &Deployment, log: &Log, models: &Models, signed: &[u8
         let cause = format!("{error:#}").chars().take(1000).collect();
         // The bundle is refused whether or not this can be recorded.
         drop(
-            log.commit(DEPLOYMENT_CHAIN, &Event::BundleRejected { file: blake3::hash(signed).to_string(), cause })
-                .await,
+            log.commit(
+                DEPLOYMENT_CHAIN,
+                &Event::BundleRejected {
+                    file: blake3::hash(signed).to_string(),
+                    cause,
+                },
+            )
+            .await,
         );
     }
     admitted
 }
 
 pub(crate) fn require_newest(bundle: &VerifiedBundle, controls: &Controls) -> Result<()> {
-    let (version, highest) = (bundle.manifest.version, controls.bundle_version);
+    let version = bundle.manifest.version;
+    let highest = controls.bundle_version;
     const FIX: &str = "put the newest bundle.signed back, or run `decigate bundle sign`";
     ensure!(
         version >= highest,
@@ -195,20 +247,31 @@ pub(crate) fn require_newest(bundle: &VerifiedBundle, controls: &Controls) -> Re
         version > highest || bundle.digest == controls.bundle,
         "another bundle of version {version} has been in force; {FIX}"
     );
-    let rolled_back = controls.root.as_ref().is_some_and(|root| bundle.trust.as_of(root).is_none());
-    ensure!(!rolled_back, "trust.json is older than one that has been in force; put the newest back");
+    let rolled_back = controls
+        .root
+        .as_ref()
+        .is_some_and(|root| bundle.trust.as_of(root).is_none());
+    ensure!(
+        !rolled_back,
+        "trust.json is older than one that has been in force; put the newest back"
+    );
     Ok(())
 }
 
 async fn activate(log: &Log, bundle: &VerifiedBundle, signed: &[u8]) -> Result<()> {
-    let (controls, root) = (Arc::clone(&log.controls()), bundle.trust.digest());
+    let controls = Arc::clone(&log.controls());
+    let root = bundle.trust.digest();
     if controls.bundle != bundle.digest {
         log.clock().confirm(bundle.manifest.issued);
     } else if controls.root.as_ref() == Some(&root) {
         return Ok(());
     }
-    log.reader().await?.keep_bundle(&bundle.digest, signed).await?;
-    let (version, expires) = (bundle.manifest.version, bundle.manifest.expires);
+    log.reader()
+        .await?
+        .keep_bundle(&bundle.digest, signed)
+        .await?;
+    let version = bundle.manifest.version;
+    let expires = bundle.manifest.expires;
     let event = Event::BundleActivated {
         bundle: bundle.digest.clone(),
         version,

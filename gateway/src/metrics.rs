@@ -31,7 +31,9 @@ impl Metrics {
     pub fn new() -> Self {
         let decisions = ByCode::default();
         // A series that starts at zero lets `increase` see its first event.
-        Outcome::ALL.iter().for_each(|outcome| drop(decisions.get_or_create(&[("outcome", outcome.as_str())])));
+        Outcome::ALL
+            .iter()
+            .for_each(|outcome| drop(decisions.get_or_create(&[("outcome", outcome.as_str())])));
         Self {
             decisions,
             refusals: Family::default(),
@@ -49,26 +51,49 @@ impl Metrics {
         if !record.tripwires.is_empty() {
             self.tripwires.inc();
         }
-        if record.verdicts.iter().any(|verdict| verdict.denied.as_deref() == Some("gate_veto")) {
+        if record
+            .verdicts
+            .iter()
+            .any(|verdict| verdict.denied.as_deref() == Some("gate_veto"))
+        {
             self.vetoes.inc();
         }
         for attempt in &record.attempts {
             let result = attempt.failure.map_or("ok", |reason| reason.as_str());
-            self.attempts.get_or_create(&[("backend", attempt.backend.clone()), ("result", result.into())]).inc();
+            self.attempts
+                .get_or_create(&[
+                    ("backend", attempt.backend.clone()),
+                    ("result", result.into()),
+                ])
+                .inc();
         }
     }
 
     pub fn decided(&self, reply: &Reply, took: Duration) {
-        reply.outcome.map(|outcome| self.decisions.get_or_create(&[("outcome", outcome.as_str())]).inc());
-        reply.error_type().inspect(|&error_type| self.refused(error_type));
-        for reason in reply.results.values().filter_map(|result| result.reasons.first()) {
-            self.reasons.get_or_create(&[("reason", reason.as_str())]).inc();
+        reply.outcome.map(|outcome| {
+            self.decisions
+                .get_or_create(&[("outcome", outcome.as_str())])
+                .inc()
+        });
+        reply
+            .error_type()
+            .inspect(|&error_type| self.refused(error_type));
+        for reason in reply
+            .results
+            .values()
+            .filter_map(|result| result.reasons.first())
+        {
+            self.reasons
+                .get_or_create(&[("reason", reason.as_str())])
+                .inc();
         }
         if matches!(reply.audit, Audit::Failed { .. }) {
             self.audit_failures.inc();
         }
         self.seconds.observe(took.as_secs_f64());
-        let (id, outcome, refusal) = (reply.receipt().map(|receipt| receipt.id()), reply.outcome, reply.error_type());
+        let id = reply.receipt().map(|receipt| receipt.id());
+        let outcome = reply.outcome;
+        let refusal = reply.error_type();
         tracing::debug!(
             id,
             outcome = outcome.map(Outcome::as_str),
@@ -78,7 +103,9 @@ impl Metrics {
     }
 
     pub fn refused(&self, error_type: ErrorType) {
-        self.refusals.get_or_create(&[("error_type", error_type.as_str())]).inc();
+        self.refusals
+            .get_or_create(&[("error_type", error_type.as_str())])
+            .inc();
     }
 
     pub fn bundle_rejected(&self) {
@@ -89,25 +116,77 @@ impl Metrics {
 impl Gateway {
     /// The OpenMetrics text of this moment.
     pub(crate) fn metrics_text(&self) -> String {
-        let (mut registry, own, snapshot, controls) =
-            (Registry::with_prefix("decigate"), &self.metrics, self.snapshot(), self.log.controls());
+        let mut registry = Registry::with_prefix("decigate");
+        let own = &self.metrics;
+        let snapshot = self.snapshot();
+        let controls = self.log.controls();
         registry.register("decisions", "Decisions by outcome", own.decisions.clone());
         registry.register("refusals", "Refused requests", own.refusals.clone());
-        registry.register("reasons", "Results that were not act, by first reason", own.reasons.clone());
-        registry.register("backend_attempts", "Calls to backends", own.attempts.clone());
-        registry.register("tripwire_hits", "Requests that matched a tripwire", own.tripwires.clone());
-        registry.register("gate_vetoes", "Requests that the gate kept off a hosted backend", own.vetoes.clone());
-        registry.register("audit_failures", "Decisions that could not be recorded", own.audit_failures.clone());
-        registry.register("bundles_rejected", "New bundles that were refused", own.rejected_bundles.clone());
-        registry.register("decision_seconds", "Time to decide and commit", own.seconds.clone());
-        let current = || snapshot.rules.all_artifacts().filter(|artifact| !artifact.stale);
+        registry.register(
+            "reasons",
+            "Results that were not act, by first reason",
+            own.reasons.clone(),
+        );
+        registry.register(
+            "backend_attempts",
+            "Calls to backends",
+            own.attempts.clone(),
+        );
+        registry.register(
+            "tripwire_hits",
+            "Requests that matched a tripwire",
+            own.tripwires.clone(),
+        );
+        registry.register(
+            "gate_vetoes",
+            "Requests that the gate kept off a hosted backend",
+            own.vetoes.clone(),
+        );
+        registry.register(
+            "audit_failures",
+            "Decisions that could not be recorded",
+            own.audit_failures.clone(),
+        );
+        registry.register(
+            "bundles_rejected",
+            "New bundles that were refused",
+            own.rejected_bundles.clone(),
+        );
+        registry.register(
+            "decision_seconds",
+            "Time to decide and commit",
+            own.seconds.clone(),
+        );
+        let current = || {
+            snapshot
+                .rules
+                .all_artifacts()
+                .filter(|artifact| !artifact.stale)
+        };
         let drifted = current().filter(|artifact| {
-            snapshot.rules.book.tenants.keys().any(|tenant| controls.is_demoted(tenant, &artifact.id))
+            snapshot
+                .rules
+                .book
+                .tenants
+                .keys()
+                .any(|tenant| controls.is_demoted(tenant, &artifact.id))
         });
         let gauges = [
-            ("audit_healthy", "1 while commits succeed", Some(self.log.is_healthy().into())),
-            ("egress_stopped", "1 while egress is stopped", Some(controls.egress_stopped.into())),
-            ("bundle_version", "The bundle in force", Some(snapshot.signed.manifest.version as i64)),
+            (
+                "audit_healthy",
+                "1 while commits succeed",
+                Some(self.log.is_healthy().into()),
+            ),
+            (
+                "egress_stopped",
+                "1 while egress is stopped",
+                Some(controls.egress_stopped.into()),
+            ),
+            (
+                "bundle_version",
+                "The bundle in force",
+                Some(snapshot.signed.manifest.version as i64),
+            ),
             (
                 "bundle_expiry_timestamp_seconds",
                 "When the bundle expires",
@@ -118,18 +197,30 @@ impl Gateway {
                 "When the first calibration expires",
                 current().map(|a| a.expires().as_second()).min(),
             ),
-            ("drifted_calibrations", "Calibrations demoted by sampled labels", Some(drifted.count() as i64)),
+            (
+                "drifted_calibrations",
+                "Calibrations demoted by sampled labels",
+                Some(drifted.count() as i64),
+            ),
         ];
         for (name, help, value) in gauges {
-            let (gauge, Some(value)) = (Gauge::<i64>::default(), value) else { continue };
+            let (gauge, Some(value)) = (Gauge::<i64>::default(), value) else {
+                continue;
+            };
             gauge.set(value);
             registry.register(name, help, gauge);
         }
         let breakers = Family::<[(&str, String); 1], Gauge>::default();
         for name in snapshot.rules.book.backends.keys() {
-            breakers.get_or_create(&[("backend", name.clone())]).set(snapshot.fleet.breaker_is_open(name).into());
+            breakers
+                .get_or_create(&[("backend", name.clone())])
+                .set(snapshot.fleet.breaker_is_open(name).into());
         }
-        registry.register("breaker_open", "1 while a backend's circuit breaker is open", breakers);
+        registry.register(
+            "breaker_open",
+            "1 while a backend's circuit breaker is open",
+            breakers,
+        );
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);

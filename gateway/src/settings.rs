@@ -50,8 +50,11 @@ pub struct Telemetry {
 impl Settings {
     pub(crate) fn parse(source: &str) -> Result<Self> {
         let (settings, file) = TomlFile::read(source);
-        let problems: Vec<_> =
-            file.problems.into_iter().map(|problem| FileProblem::new("decigate.toml", problem).to_string()).collect();
+        let problems: Vec<_> = file
+            .problems
+            .into_iter()
+            .map(|problem| FileProblem::new("decigate.toml", problem).to_string())
+            .collect();
         if !problems.is_empty() {
             bail!(problems.join("\n"));
         }

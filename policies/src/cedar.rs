@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use cedar_policy::{
-    Authorizer, Context, Decision, Entities, Entity, EntityUid, PolicyId, PolicySet, PrincipalConstraint, Request,
-    Schema, ValidationMode, Validator,
+    Authorizer, Context, Decision, Entities, Entity, EntityUid, PolicyId, PolicySet,
+    PrincipalConstraint, Request, Schema, ValidationMode, Validator,
 };
 use decigate_rulepacks::gate::{Findings, KINDS};
 use decigate_specs::json::line_at;
@@ -45,14 +45,17 @@ impl Policy {
 
     /// The type and id of every entity that it names.
     pub fn names(&self) -> Vec<(String, String)> {
-        let split = |uid: &EntityUid| (uid.type_name().to_string(), uid.id().unescaped().to_owned());
+        let split =
+            |uid: &EntityUid| (uid.type_name().to_string(), uid.id().unescaped().to_owned());
         self.cedar.entity_literals().iter().map(split).collect()
     }
 
     /// The one tenant that its scope confines it to, if any.
     pub fn tenant(&self) -> Option<String> {
         match self.cedar.principal_constraint() {
-            PrincipalConstraint::Eq(uid) | PrincipalConstraint::In(uid) | PrincipalConstraint::IsIn(_, uid) => {
+            PrincipalConstraint::Eq(uid)
+            | PrincipalConstraint::In(uid)
+            | PrincipalConstraint::IsIn(_, uid) => {
                 uid.id().unescaped().split('/').next().map(str::to_owned)
             }
             PrincipalConstraint::Any | PrincipalConstraint::Is(_) => None,
@@ -61,8 +64,10 @@ impl Policy {
 
     /// A permit with no scope and no condition.
     pub fn permits_everything(&self) -> bool {
-        let unconditional =
-            |json: serde_json::Value| json.get("conditions").is_some_and(|all| *all == serde_json::json!([]));
+        let unconditional = |json: serde_json::Value| {
+            json.get("conditions")
+                .is_some_and(|all| *all == serde_json::json!([]))
+        };
         self.cedar.effect() == cedar_policy::Effect::Permit
             && self.cedar.entity_literals().is_empty()
             && self.cedar.to_json().is_ok_and(unconditional)
@@ -70,7 +75,10 @@ impl Policy {
 }
 
 /// Parses and validates policy files. Policies are keyed by their `@id`.
-pub(crate) fn load(files: &[(&str, &str)], problems: &mut Vec<FileProblem>) -> IndexMap<String, Policy> {
+pub(crate) fn load(
+    files: &[(&str, &str)],
+    problems: &mut Vec<FileProblem>,
+) -> IndexMap<String, Policy> {
     let mut policies = IndexMap::<String, Policy>::new();
     let validator = schema().cloned().map(Validator::new);
     for &(path, source) in files {
@@ -78,54 +86,94 @@ pub(crate) fn load(files: &[(&str, &str)], problems: &mut Vec<FileProblem>) -> I
         let parsed: PolicySet = match source.parse() {
             Ok(parsed) => parsed,
             Err(errors) => {
-                cedar_policy::ParseErrors::iter(&errors).for_each(|error| report(problem(source, error)));
+                cedar_policy::ParseErrors::iter(&errors)
+                    .for_each(|error| report(problem(source, error)));
                 continue;
             }
         };
         if parsed.templates().next().is_some() {
-            report(Problem::new(None, "templates are not supported", "replace ?principal and ?resource with names"));
+            report(Problem::new(
+                None,
+                "templates are not supported",
+                "replace ?principal and ?resource with names",
+            ));
         }
-        let (mut named, mut offset, mut line) = (PolicySet::new(), 0, 1);
+        let mut named = PolicySet::new();
+        let mut offset = 0;
+        let mut line = 1;
         // Cedar numbers a file's policies in order.
         for policy in (0..parsed.num_of_policies() + parsed.num_of_templates())
             .filter_map(|n| parsed.policy(&PolicyId::new(format!("policy{n}"))))
         {
             let rest = source.get(offset..).unwrap_or_default();
             let start = rest.find(&policy.to_string()).unwrap_or(0);
-            (offset, line) = (offset + start, line + line_at(rest, start) - 1);
-            let Some(id) = policy.annotation("id").filter(|id| !id.is_empty() && id.len() <= 200) else {
-                report(Problem::new(line, "this policy has no id", r#"put @id("a-short-name") on the line before it"#));
+            offset = offset + start;
+            line = line + line_at(rest, start) - 1;
+            let Some(id) = policy
+                .annotation("id")
+                .filter(|id| !id.is_empty() && id.len() <= 200)
+            else {
+                report(Problem::new(
+                    line,
+                    "this policy has no id",
+                    r#"put @id("a-short-name") on the line before it"#,
+                ));
                 let _ = named.add(policy.clone());
                 continue;
             };
             let cedar = policy.new_id(PolicyId::new(id));
             match policies.get(id) {
-                Some(first) => {
-                    report(Problem::new(line, format!("the id `{id}` is also used in {}", first.file), "rename one"))
-                }
+                Some(first) => report(Problem::new(
+                    line,
+                    format!("the id `{id}` is also used in {}", first.file),
+                    "rename one",
+                )),
                 None => {
                     let _ = named.add(cedar.clone());
-                    policies.insert(id.into(), Policy { file: path.into(), line, cedar });
+                    policies.insert(
+                        id.into(),
+                        Policy {
+                            file: path.into(),
+                            line,
+                            cedar,
+                        },
+                    );
                 }
             }
         }
-        let Some(result) = validator.as_ref().map(|validator| validator.validate(&named, ValidationMode::Strict))
+        let Some(result) = validator
+            .as_ref()
+            .map(|validator| validator.validate(&named, ValidationMode::Strict))
         else {
-            report(Problem::new(None, "the built-in schema is invalid", "report this as a bug"));
+            report(Problem::new(
+                None,
+                "the built-in schema is invalid",
+                "report this as a bug",
+            ));
             continue;
         };
-        result.validation_errors().for_each(|error| report(problem(source, error)));
+        result
+            .validation_errors()
+            .for_each(|error| report(problem(source, error)));
         // A warning means that a policy can never apply or misleads its reader, which in a forbid is a hole.
         if result.validation_passed() {
-            result.validation_warnings().for_each(|warning| report(problem(source, warning)));
+            result
+                .validation_warnings()
+                .for_each(|warning| report(problem(source, warning)));
         }
     }
     policies
 }
 
 fn problem(source: &str, error: &dyn Diagnostic) -> Problem {
-    let line = error.labels().and_then(|mut labels| labels.next()).map(|label| line_at(source, label.offset()));
-    let fix = error.help().map_or_else(|| "compare it with `decigate policy schema`".into(), |help| help.to_string());
+    let line = error
+        .labels()
+        .and_then(|mut labels| labels.next())
+        .map(|label| line_at(source, label.offset()));
+    let fix = error.help().map_or_else(
+        || "compare it with `decigate policy schema`".into(),
+        |help| help.to_string(),
+    );
     Problem::new(line, error.to_string(), fix)
 }
 
@@ -147,18 +195,23 @@ impl Slices {
     pub fn new<'a>(policies: impl Iterator<Item = &'a Policy>) -> Self {
         let mut slices = Self::default();
         for policy in policies {
-            let list =
-                policy.tenant().map_or(&mut slices.common, |tenant| &mut slices.own.entry(tenant).or_default().0);
+            let list = policy.tenant().map_or(&mut slices.common, |tenant| {
+                &mut slices.own.entry(tenant).or_default().0
+            });
             list.push(policy.cedar.clone());
         }
         slices
     }
 
     pub fn of(&self, tenant: &str, resolve: impl Fn(&EntityUid) -> Vec<Entity>) -> &Slice {
-        let (own, slice) = self.own.get(tenant).map_or((&[][..], &self.common_only), |(own, slice)| (own, slice));
+        let (own, slice) = self
+            .own
+            .get(tenant)
+            .map_or((&[][..], &self.common_only), |(own, slice)| (own, slice));
         slice.get_or_init(|| {
             let all = || self.common.iter().chain(own);
-            let uids: std::collections::HashSet<_> = all().flat_map(|policy| policy.entity_literals()).collect();
+            let uids: std::collections::HashSet<_> =
+                all().flat_map(|policy| policy.entity_literals()).collect();
             // Ids are unique, so this cannot fail; and an empty set denies.
             Slice {
                 policies: PolicySet::from_policies(all().cloned()).unwrap_or_default(),
@@ -170,7 +223,12 @@ impl Slices {
 
 impl Slice {
     /// `entities` starts with the principal, then the resource. Whatever cannot be built or evaluated denies.
-    pub fn evaluate(&self, action: &str, entities: Option<Vec<Entity>>, context: Option<Context>) -> Verdict {
+    pub fn evaluate(
+        &self,
+        action: &str,
+        entities: Option<Vec<Entity>>,
+        context: Option<Context>,
+    ) -> Verdict {
         let response = || {
             let own = entities?;
             let request = Request::new(
@@ -180,12 +238,19 @@ impl Slice {
                 context?,
                 Some(schema()?),
             );
-            let unique: HashMap<_, _> =
-                self.named.iter().cloned().chain(own).map(|entity| (entity.uid(), entity)).collect();
+            let unique: HashMap<_, _> = self
+                .named
+                .iter()
+                .cloned()
+                .chain(own)
+                .map(|entity| (entity.uid(), entity))
+                .collect();
             let entities = Entities::from_entities(unique.into_values(), schema()).ok()?;
             Some(Authorizer::new().is_authorized(&request.ok()?, &self.policies, &entities))
         };
-        let Some(response) = response() else { return Cause::PolicyError.into() };
+        let Some(response) = response() else {
+            return Cause::PolicyError.into();
+        };
         let ids = |ids: &mut dyn Iterator<Item = &PolicyId>| {
             let mut ids: Vec<String> = ids.map(|id| AsRef::<str>::as_ref(id).to_owned()).collect();
             ids.sort();
@@ -193,14 +258,24 @@ impl Slice {
         };
         // Cedar skips a policy that errors, which would let a broken forbid allow the request.
         let errors = response.diagnostics().errors();
-        let broken =
-            ids(&mut errors.map(|cedar_policy::AuthorizationError::PolicyEvaluationError(error)| error.policy_id()));
+        let broken = ids(&mut errors.map(
+            |cedar_policy::AuthorizationError::PolicyEvaluationError(error)| error.policy_id(),
+        ));
         let policies = ids(&mut response.diagnostics().reason());
         match response.decision() {
-            _ if !broken.is_empty() => Verdict { denied: Some(Cause::PolicyError), policies: broken },
-            Decision::Allow => Verdict { denied: None, policies },
+            _ if !broken.is_empty() => Verdict {
+                denied: Some(Cause::PolicyError),
+                policies: broken,
+            },
+            Decision::Allow => Verdict {
+                denied: None,
+                policies,
+            },
             Decision::Deny if policies.is_empty() => Cause::NoPolicyPermits.into(),
-            Decision::Deny => Verdict { denied: Some(Cause::PolicyForbids), policies },
+            Decision::Deny => Verdict {
+                denied: Some(Cause::PolicyForbids),
+                policies,
+            },
         }
     }
 }
@@ -223,7 +298,8 @@ impl VerdictCache {
         if let Some(verdict) = self.0.read().get(&key) {
             return verdict.clone();
         }
-        let (verdict, mut cache) = (evaluate(), self.0.write());
+        let verdict = evaluate();
+        let mut cache = self.0.write();
         if cache.len() == MAX_CACHED {
             cache.clear();
         }

@@ -141,7 +141,10 @@ pub(crate) struct BackendsFile {
 
 impl Backend {
     pub(crate) fn embedded(model: &str) -> Self {
-        Self { model: model.into(), ..Self::default() }
+        Self {
+            model: model.into(),
+            ..Self::default()
+        }
     }
 
     pub fn in_process(&self) -> bool {
@@ -150,7 +153,11 @@ impl Backend {
 
     /// A backend behind a socket that names no locality is refused at load; until then it counts as the least trusted.
     pub fn locality(&self) -> Locality {
-        if self.in_process() { Locality::Device } else { self.locality.unwrap_or(Locality::Hosted) }
+        if self.in_process() {
+            Locality::Device
+        } else {
+            self.locality.unwrap_or(Locality::Hosted)
+        }
     }
 
     /// Whether this backend's label allows the address that is about to be dialled.
@@ -166,7 +173,12 @@ impl Backend {
             _ if address.is_loopback() => true,
             Locality::Device => false,
             Locality::Clinic | Locality::Server => {
-                encrypted && (private || self.networks.iter().any(|network| network.contains(&address)))
+                encrypted
+                    && (private
+                        || self
+                            .networks
+                            .iter()
+                            .any(|network| network.contains(&address)))
             }
         }
     }
@@ -175,17 +187,26 @@ impl Backend {
         let mut forbid = |broken: bool, key: &str, message: &str, fix: &str| {
             file.forbid(broken, &["backend", &self.name, key], message, fix);
         };
-        forbid(!is_name(&self.name), "", "this is not a usable backend name", "use letters, digits, `.`, `_` and `-`");
+        forbid(
+            !is_name(&self.name),
+            "",
+            "this is not a usable backend name",
+            "use letters, digits, `.`, `_` and `-`",
+        );
         let extracts = ModelEntry::extracts_only(&self.model)
-            || models.get(&self.model).is_some_and(|m| m.role == ModelRole::Extract);
+            || models
+                .get(&self.model)
+                .is_some_and(|m| m.role == ModelRole::Extract);
         forbid(
             extracts,
             "model",
             "this model's licence limits it to extraction, so it cannot decide or guard",
             "use another model",
         );
-        let (onnx, wasm) = (self.kind == BackendKind::Onnx, self.kind == BackendKind::Wasm);
-        let known = EMBEDDED_MODELS.contains(&self.model.as_str()) || models.contains_key(&self.model);
+        let onnx = self.kind == BackendKind::Onnx;
+        let wasm = self.kind == BackendKind::Wasm;
+        let known =
+            EMBEDDED_MODELS.contains(&self.model.as_str()) || models.contains_key(&self.model);
         forbid(
             onnx && !known,
             "model",
@@ -206,9 +227,21 @@ impl Backend {
             r#"add adapter = "adapters/NAME.wasm""#,
         );
         let stray = !wasm && (self.adapter.is_some() || self.config.is_some());
-        forbid(stray, "kind", "only a wasm backend has an adapter or a config", r#"remove them, or set kind = "wasm""#);
-        let Limits { questions, options, levels, state_chars, option_chars, question_chars, window_tokens } =
-            self.limits;
+        forbid(
+            stray,
+            "kind",
+            "only a wasm backend has an adapter or a config",
+            r#"remove them, or set kind = "wasm""#,
+        );
+        let Limits {
+            questions,
+            options,
+            levels,
+            state_chars,
+            option_chars,
+            question_chars,
+            window_tokens,
+        } = self.limits;
         forbid(
             [questions, options, levels, state_chars].contains(&0)
                 || [option_chars, question_chars].contains(&Some(0))
@@ -217,20 +250,42 @@ impl Backend {
             "a limit is zero",
             "remove it, or raise it",
         );
-        forbid(self.timeout_ms == Some(0), "timeout_ms", "the timeout is zero", "remove it, or raise it");
+        forbid(
+            self.timeout_ms == Some(0),
+            "timeout_ms",
+            "the timeout is zero",
+            "remove it, or raise it",
+        );
         let Some(url) = &self.url else {
-            forbid(self.kind == BackendKind::Systemone, "kind", "a systemone backend needs a url", "add `url`");
-            let elsewhere = self.kind != BackendKind::Systemone && self.locality.is_some_and(|l| l != Locality::Device);
-            return forbid(elsewhere, "locality", "a backend with no url runs on the device", "remove `locality`");
+            forbid(
+                self.kind == BackendKind::Systemone,
+                "kind",
+                "a systemone backend needs a url",
+                "add `url`",
+            );
+            let elsewhere = self.kind != BackendKind::Systemone
+                && self.locality.is_some_and(|l| l != Locality::Device);
+            return forbid(
+                elsewhere,
+                "locality",
+                "a backend with no url runs on the device",
+                "remove `locality`",
+            );
         };
-        forbid(onnx, "url", "an onnx backend runs in process", "remove `url`");
+        forbid(
+            onnx,
+            "url",
+            "an onnx backend runs in process",
+            "remove `url`",
+        );
         forbid(
             self.locality.is_none(),
             "url",
             "a backend with a url needs a locality",
             "add `locality`: device, clinic, server or hosted",
         );
-        let plain = url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
+        let plain =
+            url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
         let web = ["http", "https"].contains(&url.scheme());
         forbid(
             !plain || !web,
@@ -238,19 +293,28 @@ impl Backend {
             "this is not a plain http or https URL",
             "put any secret in secret_env or secret_file",
         );
-        let (hosted, encrypted) = (self.locality == Some(Locality::Hosted), url.scheme() == "https");
+        let hosted = self.locality == Some(Locality::Hosted);
+        let encrypted = url.scheme() == "https";
         // Literals never reach the resolver, so they are judged here.
         let literal = match url.host() {
             Some(Host::Ipv4(address)) => Some(address.into()),
             Some(Host::Ipv6(address)) => Some(address.into()),
             _ => None,
         };
-        let loopback =
-            literal.map_or(url.host_str() == Some("localhost"), |ip: IpAddr| ip.to_canonical().is_loopback());
+        let loopback = literal.map_or(url.host_str() == Some("localhost"), |ip: IpAddr| {
+            ip.to_canonical().is_loopback()
+        });
         let exposed = web && !encrypted && (hosted || !loopback);
-        forbid(exposed, "url", "plain http is only for loopback, and never for a hosted backend", "use https");
         forbid(
-            !exposed && self.locality.is_some() && literal.is_some_and(|address| !self.admits(address)),
+            exposed,
+            "url",
+            "plain http is only for loopback, and never for a hosted backend",
+            "use https",
+        );
+        forbid(
+            !exposed
+                && self.locality.is_some()
+                && literal.is_some_and(|address| !self.admits(address)),
             "url",
             &format!("this address is not in locality `{}`", self.locality()),
             "device must be loopback; clinic and server must be loopback, private or inside `networks`",
@@ -262,22 +326,45 @@ impl Backend {
             "run `decigate backends pin URL`",
         );
         let is_pin = |pin: &String| {
-            pin.strip_prefix("sha256/").is_some_and(|digest| digest.len() == 44 && digest.ends_with('='))
+            pin.strip_prefix("sha256/")
+                .is_some_and(|digest| digest.len() == 44 && digest.ends_with('='))
         };
-        forbid(!self.pins.iter().all(is_pin), "pins", "a pin is not sha256/BASE64", "run `decigate backends pin URL`");
+        forbid(
+            !self.pins.iter().all(is_pin),
+            "pins",
+            "a pin is not sha256/BASE64",
+            "run `decigate backends pin URL`",
+        );
         let tls = !self.pins.is_empty() || self.ca.is_some() || self.client_cert.is_some();
-        forbid(tls && !encrypted && !exposed, "url", "pins and certificates need TLS", "use https");
+        forbid(
+            tls && !encrypted && !exposed,
+            "url",
+            "pins and certificates need TLS",
+            "use https",
+        );
         let both = self.secret_env.is_some() && self.secret_file.is_some();
-        forbid(both, "secret_file", "there are two secrets", "keep secret_env or secret_file");
+        forbid(
+            both,
+            "secret_file",
+            "there are two secrets",
+            "keep secret_env or secret_file",
+        );
         let half = self.client_cert.is_some() != self.client_key_file.is_some();
-        forbid(half, "client_cert", "a client certificate needs its key", "set both client_cert and client_key_file");
+        forbid(
+            half,
+            "client_cert",
+            "a client certificate needs its key",
+            "set both client_cert and client_key_file",
+        );
     }
 }
 
 impl ModelEntry {
     /// Invariant 14: models known by name to be licensed for extraction only.
     pub fn extracts_only(name: &str) -> bool {
-        name.to_lowercase().replace(['-', '_', ' '], "").contains("medgemma")
+        name.to_lowercase()
+            .replace(['-', '_', ' '], "")
+            .contains("medgemma")
     }
 
     pub(crate) fn check(&self, name: &str, file: &mut TomlFile<'_>) {
@@ -290,14 +377,22 @@ impl ModelEntry {
         );
         let pinned = |(file, digest): (&String, &String)| is_name(file) && digest.len() == 64;
         let complete = self.files.iter().all(pinned)
-            && ["model.onnx", "tokenizer.json"].iter().all(|f| self.files.contains_key(*f));
+            && ["model.onnx", "tokenizer.json"]
+                .iter()
+                .all(|f| self.files.contains_key(*f));
         file.forbid(
             !complete,
             &path,
             "`files` must pin model.onnx and tokenizer.json by SHA-256",
             "let `decigate models add` write it",
         );
-        let misfiled = self.role != ModelRole::Extract && Self::extracts_only(&format!("{name} {}", self.licence));
-        file.forbid(misfiled, &path, "this model's licence limits it to extraction", r#"set role = "extract""#);
+        let misfiled = self.role != ModelRole::Extract
+            && Self::extracts_only(&format!("{name} {}", self.licence));
+        file.forbid(
+            misfiled,
+            &path,
+            "this model's licence limits it to extraction",
+            r#"set role = "extract""#,
+        );
     }
 }

@@ -110,34 +110,67 @@ impl Rulebook {
         let tenant = &caller.tenant;
         let invariants = [
             (!caller.has(Role::Host), Cause::Role),
-            (!spec.admits(&tenant.name) && tenant.name != LOCAL_TENANT, Cause::PrivateSpec),
+            (
+                !spec.admits(&tenant.name) && tenant.name != LOCAL_TENANT,
+                Cause::PrivateSpec,
+            ),
             (spec.is_inline() && !tenant.advisory, Cause::AdvisoryOff),
         ];
         first_broken(invariants).unwrap_or_else(|| self.ask_cedar(caller, spec, classes, None))
     }
 
     /// May this content go to this backend now? Asked again before every attempt.
-    pub fn permit(&self, situation: &Situation<'_>, backend: &Arc<Backend>) -> Result<Permit, Verdict> {
+    pub fn permit(
+        &self,
+        situation: &Situation<'_>,
+        backend: &Arc<Backend>,
+    ) -> Result<Permit, Verdict> {
         match self.verdict(situation, backend) {
-            Verdict { denied: None, policies } => Ok(Permit { backend: backend.clone(), policies }),
+            Verdict {
+                denied: None,
+                policies,
+            } => Ok(Permit {
+                backend: backend.clone(),
+                policies,
+            }),
             denied => Err(denied),
         }
     }
 
     /// What [`Self::permit`] would say.
     pub fn verdict(&self, situation: &Situation<'_>, backend: &Backend) -> Verdict {
-        let Situation { caller, spec, classes, findings, .. } = *situation;
-        let (locality, socket) = (backend.locality(), !backend.in_process());
-        let (leaves, hosted) = (locality != Locality::Device, locality == Locality::Hosted);
+        let Situation {
+            caller,
+            spec,
+            classes,
+            findings,
+            ..
+        } = *situation;
+        let locality = backend.locality();
+        let socket = !backend.in_process();
+        let leaves = locality != Locality::Device;
+        let hosted = locality == Locality::Hosted;
         let invariants = [
             (!spec.localities.contains(&locality), Cause::SpecLocality),
-            (socket && !caller.tenant.destinations.contains(&backend.name), Cause::NotGranted),
-            (leaves && classes.has(DataClass::Unknown), Cause::UnknownData),
+            (
+                socket && !caller.tenant.destinations.contains(&backend.name),
+                Cause::NotGranted,
+            ),
+            (
+                leaves && classes.has(DataClass::Unknown),
+                Cause::UnknownData,
+            ),
             (leaves && situation.restricted, Cause::Restricted),
-            (hosted && (classes.has(DataClass::Personal) || classes.has(DataClass::Phi)), Cause::HostedDataClass),
+            (
+                hosted && (classes.has(DataClass::Personal) || classes.has(DataClass::Phi)),
+                Cause::HostedDataClass,
+            ),
             (hosted && spec.is_sensitive(), Cause::HostedSpec),
             (hosted && caller.tenant.clinical, Cause::HostedTenant),
-            (hosted && situation.fallback && !spec.hosted_fallback, Cause::HostedFallback),
+            (
+                hosted && situation.fallback && !spec.hosted_fallback,
+                Cause::HostedFallback,
+            ),
             (hosted && findings.veto(), Cause::GateVeto),
             (socket && situation.unsigned, Cause::Unsigned),
             (socket && situation.bundle_expired, Cause::BundleExpired),
@@ -147,7 +180,9 @@ impl Rulebook {
             .unwrap_or_else(|| self.ask_cedar(caller, spec, classes, Some((backend, findings))))
         {
             // Last, so that the model runs only when its verdict is all that is missing.
-            Verdict { denied: None, .. } if hosted && !situation.model_scanned => Cause::NotScanned.into(),
+            Verdict { denied: None, .. } if hosted && !situation.model_scanned => {
+                Cause::NotScanned.into()
+            }
             verdict => verdict,
         }
     }
@@ -158,10 +193,18 @@ impl Rulebook {
             RecordAction::Read => &[Role::Auditor, Role::Reviewer, Role::Operator][..],
             RecordAction::Label => &[Role::Reviewer],
         };
-        first_broken([(!roles.iter().any(|&role| caller.has(role)), Cause::Role)]).unwrap_or_else(|| {
-            let entities = [entities::caller(caller), entities::tenant(&caller.tenant)].into_iter().collect();
-            self.slice(caller).evaluate(action.as_str(), entities, Some(cedar_policy::Context::empty()))
-        })
+        first_broken([(!roles.iter().any(|&role| caller.has(role)), Cause::Role)]).unwrap_or_else(
+            || {
+                let entities = [entities::caller(caller), entities::tenant(&caller.tenant)]
+                    .into_iter()
+                    .collect();
+                self.slice(caller).evaluate(
+                    action.as_str(),
+                    entities,
+                    Some(cedar_policy::Context::empty()),
+                )
+            },
+        )
     }
 
     /// With two classes, both must be allowed.
@@ -173,12 +216,21 @@ impl Rulebook {
         send: Option<(&Backend, Findings)>,
     ) -> Verdict {
         let evaluate = |class| {
-            let mut all = vec![entities::caller(caller), entities::spec(spec), entities::tenant(&caller.tenant)];
+            let mut all = vec![
+                entities::caller(caller),
+                entities::spec(spec),
+                entities::tenant(&caller.tenant),
+            ];
             send.inspect(|(backend, _)| all.insert(1, entities::backend(backend)));
-            let sending =
-                send.map(|(backend, findings)| (caller.tenant.destinations.contains(&backend.name), findings));
+            let sending = send.map(|(backend, findings)| {
+                (caller.tenant.destinations.contains(&backend.name), findings)
+            });
             let action = if send.is_some() { "send" } else { "use" };
-            self.slice(caller).evaluate(action, all.into_iter().collect(), entities::context(spec, class, sending))
+            self.slice(caller).evaluate(
+                action,
+                all.into_iter().collect(),
+                entities::context(spec, class, sending),
+            )
         };
         let ask = |class| match self.specs.get_full(&spec.id) {
             // A spec from elsewhere may share an id with one of ours, and must not share its verdicts.
@@ -186,9 +238,14 @@ impl Rulebook {
             None if !spec.is_inline() => evaluate(class),
             found => {
                 let send = send.map(|(backend, findings)| (backend.index, findings));
-                caller
-                    .verdicts
-                    .get_or(VerdictKey { spec: found.map(|(index, ..)| index), class, send }, || evaluate(class))
+                caller.verdicts.get_or(
+                    VerdictKey {
+                        spec: found.map(|(index, ..)| index),
+                        class,
+                        send,
+                    },
+                    || evaluate(class),
+                )
             }
         };
         let verdict = ask(classes.trusted);
@@ -222,7 +279,10 @@ impl Classes {
     pub fn of(caller: &Caller, claim: Option<DataClass>) -> Self {
         match claim {
             Some(class) if caller.may_assert.contains(&class) => class.into(),
-            _ => Self { trusted: caller.data_class, claimed: claim.filter(|&class| class != caller.data_class) },
+            _ => Self {
+                trusted: caller.data_class,
+                claimed: claim.filter(|&class| class != caller.data_class),
+            },
         }
     }
 
@@ -233,19 +293,29 @@ impl Classes {
 
 impl From<DataClass> for Classes {
     fn from(trusted: DataClass) -> Self {
-        Self { trusted, claimed: None }
+        Self {
+            trusted,
+            claimed: None,
+        }
     }
 }
 
 impl Route {
     pub fn of(spec: &Spec) -> Self {
-        if spec.is_inline() { Self::Advisory } else { Self::Decide }
+        if spec.is_inline() {
+            Self::Advisory
+        } else {
+            Self::Decide
+        }
     }
 }
 
 impl From<Cause> for Verdict {
     fn from(cause: Cause) -> Self {
-        Self { denied: Some(cause), policies: Arc::default() }
+        Self {
+            denied: Some(cause),
+            policies: Arc::default(),
+        }
     }
 }
 
@@ -253,10 +323,17 @@ impl From<Cause> for Verdict {
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.denied.map_or("a policy permits it", Cause::in_words))?;
-        if self.policies.is_empty() { Ok(()) } else { write!(f, " ({})", self.policies.join(", ")) }
+        if self.policies.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " ({})", self.policies.join(", "))
+        }
     }
 }
 
 fn first_broken<const N: usize>(invariants: [(bool, Cause); N]) -> Option<Verdict> {
-    invariants.into_iter().find(|(broken, _)| *broken).map(|(_, cause)| cause.into())
+    invariants
+        .into_iter()
+        .find(|(broken, _)| *broken)
+        .map(|(_, cause)| cause.into())
 }

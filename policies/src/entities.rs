@@ -12,12 +12,17 @@ use crate::{Backend, Caller, LOCAL_TENANT, Route, Tenant};
 pub(crate) const INLINE_SPEC: &str = "_inline";
 
 pub(crate) fn uid(kind: &str, id: &str) -> Option<EntityUid> {
-    Some(EntityUid::from_type_name_and_id(kind.parse().ok()?, EntityId::new(id)))
+    Some(EntityUid::from_type_name_and_id(
+        kind.parse().ok()?,
+        EntityId::new(id),
+    ))
 }
 
 pub(crate) fn tenant(tenant: &Tenant) -> Option<Entity> {
-    let attributes =
-        [("clinical", Expression::new_bool(tenant.clinical)), ("advisory", Expression::new_bool(tenant.advisory))];
+    let attributes = [
+        ("clinical", Expression::new_bool(tenant.clinical)),
+        ("advisory", Expression::new_bool(tenant.advisory)),
+    ];
     entity(uid("Tenant", &tenant.name)?, attributes, None)
 }
 
@@ -33,9 +38,17 @@ pub(crate) fn caller(caller: &Caller) -> Option<Entity> {
 
 pub(crate) fn spec(spec: &Spec) -> Option<Entity> {
     // Whoever runs a local command can read every spec anyway.
-    let tenants = spec.tenants.iter().flatten().map(String::as_str).chain([LOCAL_TENANT]);
+    let tenants = spec
+        .tenants
+        .iter()
+        .flatten()
+        .map(String::as_str)
+        .chain([LOCAL_TENANT]);
     let attributes = [
-        ("tags", Expression::new_set(spec.tags.iter().cloned().map(Expression::new_string))),
+        (
+            "tags",
+            Expression::new_set(spec.tags.iter().cloned().map(Expression::new_string)),
+        ),
         ("shared", Expression::new_bool(spec.tenants.is_none())),
         ("tenants", set("Tenant", tenants)?),
     ];
@@ -46,13 +59,20 @@ pub(crate) fn backend(backend: &Backend) -> Option<Entity> {
     let locality = reference("Locality", backend.locality().as_str())?;
     entity(
         uid("Backend", &backend.name)?,
-        [("locality", locality), ("in_process", Expression::new_bool(backend.in_process()))],
+        [
+            ("locality", locality),
+            ("in_process", Expression::new_bool(backend.in_process())),
+        ],
         None,
     )
 }
 
 /// The context of `use`, or with `sending`, that of `send`.
-pub(crate) fn context(spec: &Spec, class: DataClass, sending: Option<(bool, Findings)>) -> Option<Context> {
+pub(crate) fn context(
+    spec: &Spec,
+    class: DataClass,
+    sending: Option<(bool, Findings)>,
+) -> Option<Context> {
     let mut pairs = vec![
         ("route", reference("Route", Route::of(spec).as_str())?),
         ("data_class", reference("DataClass", class.as_str())?),
@@ -62,11 +82,20 @@ pub(crate) fn context(spec: &Spec, class: DataClass, sending: Option<(bool, Find
         pairs.push(("granted", Expression::new_bool(granted)));
         pairs.push(("findings", set("Finding", findings.kinds())?));
     }
-    Context::from_pairs(pairs.into_iter().map(|(name, value)| (name.to_owned(), value))).ok()
+    Context::from_pairs(
+        pairs
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value)),
+    )
+    .ok()
 }
 
 pub(crate) fn spec_name(spec: &Spec) -> &str {
-    if spec.is_inline() { INLINE_SPEC } else { &spec.id }
+    if spec.is_inline() {
+        INLINE_SPEC
+    } else {
+        &spec.id
+    }
 }
 
 fn reference(kind: &str, id: &str) -> Option<Expression> {
@@ -74,7 +103,10 @@ fn reference(kind: &str, id: &str) -> Option<Expression> {
 }
 
 fn set<'a>(kind: &str, ids: impl Iterator<Item = &'a str>) -> Option<Expression> {
-    Some(Expression::new_set(ids.map(|id| reference(kind, id)).collect::<Option<Vec<_>>>()?))
+    Some(Expression::new_set(
+        ids.map(|id| reference(kind, id))
+            .collect::<Option<Vec<_>>>()?,
+    ))
 }
 
 fn entity<const N: usize>(
@@ -82,6 +114,9 @@ fn entity<const N: usize>(
     attributes: [(&str, Expression); N],
     parent: Option<EntityUid>,
 ) -> Option<Entity> {
-    let attributes: HashMap<_, _> = attributes.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    let attributes: HashMap<_, _> = attributes
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect();
     Entity::new(uid, attributes, parent.into_iter().collect::<HashSet<_>>()).ok()
 }

@@ -12,7 +12,8 @@ pub mod workbench;
 
 pub use cedar::{Policy, schema_text};
 pub use destination::{
-    Backend, BackendKind, EMBEDDED_MODELS, Limits, ModelEntry, ModelProfile, ModelRole, OppositePair,
+    Backend, BackendKind, EMBEDDED_MODELS, Limits, ModelEntry, ModelProfile, ModelRole,
+    OppositePair,
 };
 pub use eligibility::{Cause, Classes, Permit, RecordAction, Route, Situation, Verdict};
 pub use rulebook::{FileProblem, Rulebook, Sources};
@@ -22,8 +23,14 @@ pub use tenant::{Caller, LOCAL_TENANT, Role, Tenant};
 /// What `init` writes into `policies/`, by file name.
 pub const STARTER: &[(&str, &str)] = &[
     ("access.cedar", include_str!("../starter/access.cedar")),
-    ("destinations.cedar", include_str!("../starter/destinations.cedar")),
-    ("example.tests.toml", include_str!("../starter/example.tests.toml")),
+    (
+        "destinations.cedar",
+        include_str!("../starter/destinations.cedar"),
+    ),
+    (
+        "example.tests.toml",
+        include_str!("../starter/example.tests.toml"),
+    ),
 ];
 
 #[cfg(test)]

@@ -13,7 +13,10 @@ use crate::destination::BackendsFile;
 use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;
-use crate::{Backend, Caller, EMBEDDED_MODELS, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site, Tenant};
+use crate::{
+    Backend, Caller, EMBEDDED_MODELS, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
+    Tenant,
+};
 
 /// The text of a bundle's files. Lists hold path and text.
 #[derive(Default)]
@@ -59,20 +62,31 @@ pub struct Rulebook {
 impl Rulebook {
     /// Reads all that it can. The result may govern only if there are no problems.
     pub fn load(sources: &Sources<'_>) -> (Self, Vec<FileProblem>) {
-        let (mut book, mut problems) = (Self::default(), Vec::new());
-        let mut keep =
-            |path: &str, found: Vec<Problem>| problems.extend(found.into_iter().map(|p| FileProblem::new(path, p)));
+        let mut book = Self::default();
+        let mut problems = Vec::new();
+        let mut keep = |path: &str, found: Vec<Problem>| {
+            problems.extend(found.into_iter().map(|p| FileProblem::new(path, p)))
+        };
         keep("backends.toml", book.load_backends(sources));
         keep("tenants.toml", book.load_tenants(sources));
         keep("site.toml", book.load_site(sources));
         for &(path, source) in &sources.specs {
-            keep(path, book.load_spec(path, source, sources).unwrap_or_else(|found| found));
+            keep(
+                path,
+                book.load_spec(path, source, sources)
+                    .unwrap_or_else(|found| found),
+            );
         }
         book.policies = cedar::load(&sources.policies, &mut problems);
         // With other problems, a name may be missing only because its file did not load.
-        let names_are_complete = problems.iter().all(|problem| problem.file.ends_with(".cedar"));
+        let names_are_complete = problems
+            .iter()
+            .all(|problem| problem.file.ends_with(".cedar"));
         for policy in book.policies.values().filter(|_| names_are_complete) {
-            problems.extend(book.unknown_names(policy).map(|problem| FileProblem::new(&policy.file, problem)));
+            problems.extend(
+                book.unknown_names(policy)
+                    .map(|problem| FileProblem::new(&policy.file, problem)),
+            );
         }
         book.slices = Slices::new(book.policies.values());
         (book, problems)
@@ -84,8 +98,11 @@ impl Rulebook {
 
     /// Whoever runs a command without a key. It is clinical if all who may use the spec are.
     pub fn local_caller(&self, spec: Option<&Spec>) -> Caller {
-        let mut users =
-            self.tenants.values().filter(|tenant| spec.is_none_or(|spec| spec.admits(&tenant.name))).peekable();
+        let mut users = self
+            .tenants
+            .values()
+            .filter(|tenant| spec.is_none_or(|spec| spec.admits(&tenant.name)))
+            .peekable();
         let clinical = users.peek().is_some() && users.all(|tenant| tenant.clinical);
         let tenant = Tenant {
             name: LOCAL_TENANT.into(),
@@ -94,23 +111,38 @@ impl Rulebook {
             tripwires: packs_or_crisis(Vec::new()),
             destinations: Vec::new(),
         };
-        Caller::new(Arc::new(tenant), "command-line", vec![Role::Host], DataClass::Unknown)
+        Caller::new(
+            Arc::new(tenant),
+            "command-line",
+            vec![Role::Host],
+            DataClass::Unknown,
+        )
     }
 
     /// The backends that a backend's or an alias's name stands for.
     pub fn resolve(&self, name: &str) -> Option<Vec<&Arc<Backend>>> {
         match self.aliases.get(name) {
-            Some(members) => members.iter().map(|member| self.backends.get(member)).collect(),
+            Some(members) => members
+                .iter()
+                .map(|member| self.backends.get(member))
+                .collect(),
             None => Some(vec![self.backends.get(name)?]),
         }
     }
 
     /// A spec's backends, in order.
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
-        let default = EMBEDDED_MODELS.into_iter().filter(|_| spec.backends.is_empty());
+        let default = EMBEDDED_MODELS
+            .into_iter()
+            .filter(|_| spec.backends.is_empty());
         let mut plan: Vec<&Arc<Backend>> = Vec::new();
-        for backend in
-            spec.backends.iter().map(String::as_str).chain(default).filter_map(|name| self.resolve(name)).flatten()
+        for backend in spec
+            .backends
+            .iter()
+            .map(String::as_str)
+            .chain(default)
+            .filter_map(|name| self.resolve(name))
+            .flatten()
         {
             if !plan.iter().any(|earlier| earlier.name == backend.name) {
                 plan.push(backend);
@@ -121,7 +153,9 @@ impl Rulebook {
 
     /// Whether the backend's model is registered to guard and not to decide.
     pub fn only_guards(&self, backend: &Backend) -> bool {
-        self.models.get(&backend.model).is_some_and(|model| model.role == ModelRole::Guard)
+        self.models
+            .get(&backend.model)
+            .is_some_and(|model| model.role == ModelRole::Guard)
     }
 
     /// The policies that a tenant may read: those that name nobody else.
@@ -131,22 +165,36 @@ impl Rulebook {
             "Spec" => self.specs.get(id).is_none_or(|spec| spec.admits(tenant)),
             _ => true,
         };
-        self.policies.iter().filter(move |(_, policy)| policy.names().iter().all(is_own))
+        self.policies
+            .iter()
+            .filter(move |(_, policy)| policy.names().iter().all(is_own))
     }
 
     pub(crate) fn slice(&self, caller: &Caller) -> &Slice {
-        self.slices.of(&caller.tenant.name, |uid| self.entities(uid))
+        self.slices
+            .of(&caller.tenant.name, |uid| self.entities(uid))
     }
 
     fn entities(&self, uid: &EntityUid) -> Vec<Entity> {
         let id = uid.id().unescaped();
         let found = match uid.type_name().basename() {
-            "Tenant" => vec![self.tenants.get(id).and_then(|tenant| entities::tenant(tenant))],
-            "Caller" => {
-                self.callers.get(id).iter().flat_map(|c| [entities::caller(c), entities::tenant(&c.tenant)]).collect()
-            }
+            "Tenant" => vec![
+                self.tenants
+                    .get(id)
+                    .and_then(|tenant| entities::tenant(tenant)),
+            ],
+            "Caller" => self
+                .callers
+                .get(id)
+                .iter()
+                .flat_map(|c| [entities::caller(c), entities::tenant(&c.tenant)])
+                .collect(),
             "Spec" => vec![self.specs.get(id).and_then(|spec| entities::spec(spec))],
-            "Backend" => vec![self.backends.get(id).and_then(|backend| entities::backend(backend))],
+            "Backend" => vec![
+                self.backends
+                    .get(id)
+                    .and_then(|backend| entities::backend(backend)),
+            ],
             _ => Vec::new(),
         };
         found.into_iter().flatten().collect()
@@ -175,21 +223,31 @@ impl Rulebook {
         let (mut read, mut file) = TomlFile::read::<BackendsFile>(sources.backends);
         check_format(read.format, &mut file);
         for model in EMBEDDED_MODELS {
-            read.backend.entry(model.into()).or_insert_with(|| Backend::embedded(model));
+            read.backend
+                .entry(model.into())
+                .or_insert_with(|| Backend::embedded(model));
         }
-        read.model.iter().for_each(|(name, model)| model.check(name, &mut file));
+        read.model
+            .iter()
+            .for_each(|(name, model)| model.check(name, &mut file));
         for (index, (name, mut backend)) in read.backend.into_iter().enumerate() {
-            (backend.name, backend.index) = (name.clone(), index);
+            backend.name = name.clone();
+            backend.index = index;
             backend.check(&read.model, &mut file);
-            for (key, path) in
-                [("ca", &backend.ca), ("client_cert", &backend.client_cert), ("adapter", &backend.adapter)]
-            {
-                path.iter().for_each(|path| check_path(path, &["backend", &name, key], sources, &mut file));
+            for (key, path) in [
+                ("ca", &backend.ca),
+                ("client_cert", &backend.client_cert),
+                ("adapter", &backend.adapter),
+            ] {
+                path.iter().for_each(|path| {
+                    check_path(path, &["backend", &name, key], sources, &mut file)
+                });
             }
             self.backends.insert(name, Arc::new(backend));
         }
         for (alias, members) in &read.alias {
-            let usable = is_name(alias) && !self.backends.contains_key(alias) && !members.is_empty();
+            let usable =
+                is_name(alias) && !self.backends.contains_key(alias) && !members.is_empty();
             file.forbid(
                 !usable,
                 &["alias", alias],
@@ -197,11 +255,17 @@ impl Rulebook {
                 "rename or fill it",
             );
             for member in members {
-                missing(member, &self.backends)
-                    .inspect(|fix| file.report(&["alias", alias], format!("there is no backend `{member}`"), fix));
+                missing(member, &self.backends).inspect(|fix| {
+                    file.report(
+                        &["alias", alias],
+                        format!("there is no backend `{member}`"),
+                        fix,
+                    )
+                });
             }
         }
-        (self.models, self.aliases) = (read.model, read.alias);
+        self.models = read.model;
+        self.aliases = read.alias;
         file.problems
     }
 
@@ -212,8 +276,9 @@ impl Rulebook {
             let (tenant, callers) = entry.check(&name, &mut file);
             for backend in &tenant.destinations {
                 let path = ["tenant", &name, "destinations"];
-                missing(backend, &self.backends)
-                    .inspect(|fix| file.report(&path, format!("there is no backend `{backend}`"), fix));
+                missing(backend, &self.backends).inspect(|fix| {
+                    file.report(&path, format!("there is no backend `{backend}`"), fix)
+                });
             }
             for (message, fix) in missing_packs(&tenant.tripwires, sources) {
                 file.report(&["tenant", &name, "tripwires"], message, fix);
@@ -237,8 +302,16 @@ impl Rulebook {
     fn load_site(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
         let (site, mut file) = TomlFile::read::<Site>(sources.site);
         check_format(site.format, &mut file);
-        let proxy = site.proxy.as_ref().is_none_or(|url| url.scheme() == "http" && url.password().is_none());
-        file.forbid(!proxy, &["proxy"], "the proxy must be an http URL with no password", "write http://HOST:PORT");
+        let proxy = site
+            .proxy
+            .as_ref()
+            .is_none_or(|url| url.scheme() == "http" && url.password().is_none());
+        file.forbid(
+            !proxy,
+            &["proxy"],
+            "the proxy must be an http URL with no password",
+            "write http://HOST:PORT",
+        );
         file.forbid(
             !site.card_origins.iter().all(|origin| crate::site::is_card_origin(origin)),
             &["card_origins"],
@@ -255,36 +328,76 @@ impl Rulebook {
             check_path(&issuer.jwks, &["issuer", name, "jwks"], sources, &mut file);
             for tenant in issuer.tenants.values() {
                 let path = ["issuer", name, "tenants"];
-                missing(tenant, &self.tenants)
-                    .inspect(|fix| file.report(&path, format!("there is no tenant `{tenant}`"), fix));
+                missing(tenant, &self.tenants).inspect(|fix| {
+                    file.report(&path, format!("there is no tenant `{tenant}`"), fix)
+                });
             }
         }
         self.site = site;
         file.problems
     }
 
-    fn load_spec(&mut self, path: &str, source: &str, sources: &Sources<'_>) -> Result<Vec<Problem>, Vec<Problem>> {
-        let (spec, mut problems) = (Spec::parse(source)?, Vec::new());
+    fn load_spec(
+        &mut self,
+        path: &str,
+        source: &str,
+        sources: &Sources<'_>,
+    ) -> Result<Vec<Problem>, Vec<Problem>> {
+        let spec = Spec::parse(source)?;
+        let mut problems = Vec::new();
         let mut report = |key: &str, message: String, fix: String| {
-            problems.push(Problem::new(json::line_of(source, &[key.into()]), message, fix));
+            problems.push(Problem::new(
+                json::line_of(source, &[key.into()]),
+                message,
+                fix,
+            ));
         };
-        let planned =
-            spec.backends.iter().filter(|name| !self.aliases.contains_key(*name)).map(|name| ("backends", name));
+        let planned = spec
+            .backends
+            .iter()
+            .filter(|name| !self.aliases.contains_key(*name))
+            .map(|name| ("backends", name));
         let guards = spec.guards.values().map(|guard| ("guards", &guard.backend));
-        for (key, name) in planned.chain(guards).chain(spec.shadow.iter().map(|shadow| ("shadow", &shadow.backend))) {
-            missing(name, &self.backends)
-                .inspect(|fix| report(key, format!("backends.toml has no backend `{name}`"), fix.clone()));
+        for (key, name) in planned
+            .chain(guards)
+            .chain(spec.shadow.iter().map(|shadow| ("shadow", &shadow.backend)))
+        {
+            missing(name, &self.backends).inspect(|fix| {
+                report(
+                    key,
+                    format!("backends.toml has no backend `{name}`"),
+                    fix.clone(),
+                )
+            });
         }
-        for backend in self.plan(&spec).into_iter().filter(|backend| self.only_guards(backend)) {
-            report("backends", format!("`{}` is registered only to guard", backend.name), "use another backend".into());
+        for backend in self
+            .plan(&spec)
+            .into_iter()
+            .filter(|backend| self.only_guards(backend))
+        {
+            report(
+                "backends",
+                format!("`{}` is registered only to guard", backend.name),
+                "use another backend".into(),
+            );
         }
         for tenant in spec.tenants.iter().flatten() {
-            missing(tenant, &self.tenants)
-                .inspect(|fix| report("tenants", format!("there is no tenant `{tenant}`"), fix.clone()));
+            missing(tenant, &self.tenants).inspect(|fix| {
+                report(
+                    "tenants",
+                    format!("there is no tenant `{tenant}`"),
+                    fix.clone(),
+                )
+            });
         }
-        missing_packs(&spec.tripwires, sources).for_each(|(message, fix)| report("tripwires", message, fix));
+        missing_packs(&spec.tripwires, sources)
+            .for_each(|(message, fix)| report("tripwires", message, fix));
         if let Some(first) = self.spec_files.insert(spec.id.clone(), path.into()) {
-            report("id", format!("{first} has the same id"), "give each spec its own".into());
+            report(
+                "id",
+                format!("{first} has the same id"),
+                "give each spec its own".into(),
+            );
         }
         self.specs.insert(spec.id.clone(), Arc::new(spec));
         Ok(problems)
@@ -293,14 +406,22 @@ impl Rulebook {
 
 impl FileProblem {
     pub fn new(file: &str, problem: Problem) -> Self {
-        Self { file: file.into(), problem }
+        Self {
+            file: file.into(),
+            problem,
+        }
     }
 }
 
 impl std::fmt::Display for FileProblem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Problem { line, message, fix } = &self.problem;
-        write!(f, "{}:{}: {message}\n    fix: {fix}", self.file, line.unwrap_or(1))
+        write!(
+            f,
+            "{}:{}: {message}\n    fix: {fix}",
+            self.file,
+            line.unwrap_or(1)
+        )
     }
 }
 
@@ -309,9 +430,19 @@ fn missing<T>(name: &str, known: &IndexMap<String, T>) -> Option<String> {
     (!known.contains_key(name)).then(|| nearest(name, known.keys().map(String::as_str)))
 }
 
-fn missing_packs<'a>(names: &'a [String], sources: &'a Sources<'_>) -> impl Iterator<Item = (String, String)> + 'a {
-    let absent = names.iter().filter(|name| !sources.packs.contains(&name.as_str()));
-    absent.map(|name| (format!("there is no rulepacks/{name}.toml"), nearest(name, sources.packs.iter().copied())))
+fn missing_packs<'a>(
+    names: &'a [String],
+    sources: &'a Sources<'_>,
+) -> impl Iterator<Item = (String, String)> + 'a {
+    let absent = names
+        .iter()
+        .filter(|name| !sources.packs.contains(&name.as_str()));
+    absent.map(|name| {
+        (
+            format!("there is no rulepacks/{name}.toml"),
+            nearest(name, sources.packs.iter().copied()),
+        )
+    })
 }
 
 fn check_path(path: &str, key: &[&str], sources: &Sources<'_>, file: &mut TomlFile<'_>) {

@@ -24,10 +24,15 @@ pub struct Site {
 
 /// One exact origin, with TLS unless it is loopback, in characters that mean nothing in a content security policy.
 pub(crate) fn is_card_origin(text: &str) -> bool {
-    let secure = |url: &Url| url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
+    let secure = |url: &Url| {
+        url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1"))
+    };
     text.starts_with("http")
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-:/".contains(c))
-        && Url::parse(text).is_ok_and(|url| secure(&url) && url.origin().ascii_serialization() == text)
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-:/".contains(c))
+        && Url::parse(text)
+            .is_ok_and(|url| secure(&url) && url.origin().ascii_serialization() == text)
 }
 
 /// One `[issuer.NAME]` table: a single sign-on provider whose tokens are accepted.

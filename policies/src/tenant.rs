@@ -56,7 +56,8 @@ pub struct Caller {
 impl Caller {
     /// A caller that `tenants.toml` does not list: a local command, a signed-in person or a what-if.
     pub fn new(tenant: Arc<Tenant>, name: &str, roles: Vec<Role>, data_class: DataClass) -> Self {
-        let (name, verdicts) = (name.into(), VerdictCache::default());
+        let name = name.into();
+        let verdicts = VerdictCache::default();
         Self {
             name,
             tenant,
@@ -117,25 +118,71 @@ struct CallerEntry {
 
 impl TenantEntry {
     /// The tenant, and its callers by key hash.
-    pub fn check(self, name: &str, file: &mut TomlFile<'_>) -> (Arc<Tenant>, Vec<(String, Caller)>) {
-        const NAME_FIX: &str = "use letters, digits, `.`, `_` and `-`, starting with a letter or digit";
-        file.forbid(!is_name(name), &["tenant", name], "this is not a usable tenant name", NAME_FIX);
+    pub fn check(
+        self,
+        name: &str,
+        file: &mut TomlFile<'_>,
+    ) -> (Arc<Tenant>, Vec<(String, Caller)>) {
+        const NAME_FIX: &str =
+            "use letters, digits, `.`, `_` and `-`, starting with a letter or digit";
+        file.forbid(
+            !is_name(name),
+            &["tenant", name],
+            "this is not a usable tenant name",
+            NAME_FIX,
+        );
         let tripwires = packs_or_crisis(self.tripwires);
-        let Self { clinical, advisory, destinations, .. } = self;
-        let tenant = Arc::new(Tenant { name: name.into(), clinical, advisory, tripwires, destinations });
+        let Self {
+            clinical,
+            advisory,
+            destinations,
+            ..
+        } = self;
+        let tenant = Arc::new(Tenant {
+            name: name.into(),
+            clinical,
+            advisory,
+            tripwires,
+            destinations,
+        });
         let callers = self.caller.into_iter().map(|(caller, entry)| {
             let at = |key| ["tenant", name, "caller", &caller, key];
-            file.forbid(!is_name(&caller), &at(""), "this is not a usable caller name", NAME_FIX);
-            let is_hash = entry.key_hash.len() == 64 && entry.key_hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-            file.forbid(!is_hash, &at("key_hash"), "this is not a key hash", "let `decigate caller add` write it");
+            file.forbid(
+                !is_name(&caller),
+                &at(""),
+                "this is not a usable caller name",
+                NAME_FIX,
+            );
+            let is_hash = entry.key_hash.len() == 64
+                && entry.key_hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+            file.forbid(
+                !is_hash,
+                &at("key_hash"),
+                "this is not a key hash",
+                "let `decigate caller add` write it",
+            );
             let expires = entry.expires.as_ref().map(expiry);
-            file.forbid(expires == Some(None), &at("expires"), "this is not a date", "write it as 2030-01-31");
+            file.forbid(
+                expires == Some(None),
+                &at("expires"),
+                "this is not a date",
+                "write it as 2030-01-31",
+            );
             let roles = entry.roles.unwrap_or_else(|| vec![Role::Host]);
             let base = Caller::new(tenant.clone(), &caller, roles, entry.data_class);
-            let CallerEntry { may_assert, requests_per_minute, .. } = entry;
+            let CallerEntry {
+                may_assert,
+                requests_per_minute,
+                ..
+            } = entry;
             (
                 entry.key_hash.to_lowercase(),
-                Caller { may_assert, expires: expires.flatten(), requests_per_minute, ..base },
+                Caller {
+                    may_assert,
+                    expires: expires.flatten(),
+                    requests_per_minute,
+                    ..base
+                },
             )
         });
         let callers = callers.collect();
@@ -145,7 +192,18 @@ impl TenantEntry {
 
 /// A time, or the start of a day in UTC; quoted or not.
 fn expiry(value: &toml::Value) -> Option<Timestamp> {
-    let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_datetime()?.to_string()))?;
-    let day = || Some(text.parse::<Date>().ok()?.to_zoned(jiff::tz::TimeZone::UTC).ok()?.timestamp());
+    let text = value
+        .as_str()
+        .map(str::to_owned)
+        .or_else(|| Some(value.as_datetime()?.to_string()))?;
+    let day = || {
+        Some(
+            text.parse::<Date>()
+                .ok()?
+                .to_zoned(jiff::tz::TimeZone::UTC)
+                .ok()?
+                .timestamp(),
+        )
+    };
     text.parse().ok().or_else(day)
 }

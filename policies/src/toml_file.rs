@@ -19,7 +19,11 @@ pub struct TomlFile<'a> {
 impl<'a> TomlFile<'a> {
     /// Reads as much as is valid: each bad entry is reported and left out.
     pub fn read<T: DeserializeOwned + Default>(source: &'a str) -> (T, Self) {
-        let mut file = Self { source, table: None, problems: Vec::new() };
+        let mut file = Self {
+            source,
+            table: None,
+            problems: Vec::new(),
+        };
         let mut table = match DeTable::parse(source) {
             Ok(table) => file.table.insert(table).clone(),
             Err(error) => {
@@ -33,10 +37,16 @@ impl<'a> TomlFile<'a> {
                 Ok(value) => return (value, file),
                 Err(error) => error,
             };
-            if !dropped.iter().any(|key| error.message() == format!("missing field `{key}`")) {
+            if !dropped
+                .iter()
+                .any(|key| error.message() == format!("missing field `{key}`"))
+            {
                 file.report_error(&error);
             }
-            match error.span().and_then(|span| drop_entry(table.get_mut(), &span)) {
+            match error
+                .span()
+                .and_then(|span| drop_entry(table.get_mut(), &span))
+            {
                 Some(key) => dropped.push(key),
                 None => break,
             }
@@ -46,12 +56,20 @@ impl<'a> TomlFile<'a> {
 
     /// Reports a problem at the key that `path` leads to, or at its nearest existing parent.
     pub fn report(&mut self, path: &[&str], message: impl Into<String>, fix: impl Into<String>) {
-        let (mut table, mut offset) = (self.table.as_ref().map(Spanned::get_ref), None);
+        let mut table = self.table.as_ref().map(Spanned::get_ref);
+        let mut offset = None;
         for step in path {
-            let Some((key, value)) = table.and_then(|table| table.get_key_value(*step)) else { break };
-            (table, offset) = (value.get_ref().as_table(), Some(key.span().start));
+            let Some((key, value)) = table.and_then(|table| table.get_key_value(*step)) else {
+                break;
+            };
+            table = value.get_ref().as_table();
+            offset = Some(key.span().start);
         }
-        self.problems.push(Problem::new(offset.map(|offset| line_at(self.source, offset)), message, fix));
+        self.problems.push(Problem::new(
+            offset.map(|offset| line_at(self.source, offset)),
+            message,
+            fix,
+        ));
     }
 
     /// Reports the problem if `broken`.
@@ -65,30 +83,53 @@ impl<'a> TomlFile<'a> {
         let line = error.span().map(|span| line_at(self.source, span.start));
         // Serde lists the names that it knows, in backticks, after the one that it does not.
         let mut names = error.message().split('`').skip(1).step_by(2);
-        self.problems.push(match (error.message().split(' ').take(2).collect::<Vec<_>>().as_slice(), names.next()) {
-            (["unknown", "field"], Some(name)) => {
-                Problem::new(line, format!("unknown key `{name}`"), nearest(name, names))
-            }
-            (["unknown", "variant"], Some(name)) => {
-                Problem::new(line, format!("unknown value `{name}`"), nearest(name, names))
-            }
-            (["missing", "field"], Some(name)) => {
-                Problem::new(line, format!("`{name}` is missing"), "add it to this table")
-            }
-            _ => Problem::new(line, error.message(), "correct this line; docs/bundle.md shows each setting"),
-        });
+        self.problems.push(
+            match (
+                error
+                    .message()
+                    .split(' ')
+                    .take(2)
+                    .collect::<Vec<_>>()
+                    .as_slice(),
+                names.next(),
+            ) {
+                (["unknown", "field"], Some(name)) => {
+                    Problem::new(line, format!("unknown key `{name}`"), nearest(name, names))
+                }
+                (["unknown", "variant"], Some(name)) => Problem::new(
+                    line,
+                    format!("unknown value `{name}`"),
+                    nearest(name, names),
+                ),
+                (["missing", "field"], Some(name)) => {
+                    Problem::new(line, format!("`{name}` is missing"), "add it to this table")
+                }
+                _ => Problem::new(
+                    line,
+                    error.message(),
+                    "correct this line; docs/bundle.md shows each setting",
+                ),
+            },
+        );
     }
 }
 
 /// Removes the innermost entry that holds `span`, and returns its key.
 fn drop_entry(table: &mut DeTable<'_>, span: &Range<usize>) -> Option<String> {
-    let inner = table.iter_mut().find_map(|(_, value)| match value.get_mut() {
-        DeValue::Table(inner) => drop_entry(inner, span),
-        _ => None,
-    });
+    let inner = table
+        .iter_mut()
+        .find_map(|(_, value)| match value.get_mut() {
+            DeValue::Table(inner) => drop_entry(inner, span),
+            _ => None,
+        });
     inner.or_else(|| {
         let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;
-        let key = table.iter().find(|(key, value)| holds(key.span()) || holds(value.span()))?.0.get_ref().to_string();
+        let key = table
+            .iter()
+            .find(|(key, value)| holds(key.span()) || holds(value.span()))?
+            .0
+            .get_ref()
+            .to_string();
         table.remove(key.as_str()).map(|_| key)
     })
 }

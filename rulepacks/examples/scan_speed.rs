@@ -10,19 +10,37 @@ use decigate_rulepacks::{Pack, SHIPPED, Text};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let characters: Vec<char> = std::io::read_to_string(std::io::stdin())?.replace('\n', " ").chars().collect();
-    let texts: Vec<String> = characters.windows(2000).step_by(97).map(String::from_iter).collect();
-    let parse = |(_, source): &(&str, &str)| Pack::parse(source).map_err(|_| "a shipped pack does not parse");
+    let characters: Vec<char> = std::io::read_to_string(std::io::stdin())?
+        .replace('\n', " ")
+        .chars()
+        .collect();
+    let texts: Vec<String> = characters
+        .windows(2000)
+        .step_by(97)
+        .map(String::from_iter)
+        .collect();
+    let parse = |(_, source): &(&str, &str)| {
+        Pack::parse(source).map_err(|_| "a shipped pack does not parse")
+    };
     let packs = SHIPPED.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     for (name, count) in [("The `crisis` pack", 1), ("All shipped packs", packs.len())] {
         let time = |text: &String| {
-            let (started, text) = (Instant::now(), Text::of(text));
-            packs.iter().take(count).for_each(|pack| drop(black_box(pack.scan(&text))));
+            let started = Instant::now();
+            let text = Text::of(text);
+            packs
+                .iter()
+                .take(count)
+                .for_each(|pack| drop(black_box(pack.scan(&text))));
             started.elapsed()
         };
         let mut times: Vec<_> = texts.iter().map(time).collect();
         times.sort();
-        let [p50, p99] = [50, 99].map(|rank| times.get(times.len() * rank / 100).copied().unwrap_or_default());
+        let [p50, p99] = [50, 99].map(|rank| {
+            times
+                .get(times.len() * rank / 100)
+                .copied()
+                .unwrap_or_default()
+        });
         println!("{name}, 2,000 characters: p50 {p50:.0?}, p99 {p99:.0?}");
     }
     Ok(())

@@ -14,12 +14,15 @@ pub(crate) fn fold(c: char, mut emit: impl FnMut(char)) {
     } else {
         decompose_compatible(c, |part| match capital_look_alike(part) {
             Some(plain) => emit(plain),
-            None => part.to_lowercase().filter(|&lower| !is_combining_mark(lower)).for_each(|lower| match lower {
-                'ß' => "ss".chars().for_each(&mut emit),
-                'æ' => "ae".chars().for_each(&mut emit),
-                'œ' => "oe".chars().for_each(&mut emit),
-                _ => emit(digit(lower).unwrap_or_else(|| look_alike(lower))),
-            }),
+            None => part
+                .to_lowercase()
+                .filter(|&lower| !is_combining_mark(lower))
+                .for_each(|lower| match lower {
+                    'ß' => "ss".chars().for_each(&mut emit),
+                    'æ' => "ae".chars().for_each(&mut emit),
+                    'œ' => "oe".chars().for_each(&mut emit),
+                    _ => emit(digit(lower).unwrap_or_else(|| look_alike(lower))),
+                }),
         });
     }
 }
@@ -36,7 +39,11 @@ pub(crate) fn is_invisible(c: char) -> bool {
 
 /// Characters that decomposition would turn into something less alike, or would leave alone.
 fn before_decomposition(c: char) -> Option<char> {
-    let nth = |first: char, base: u8| Some(char::from(base + u8::try_from(u32::from(c) - u32::from(first)).ok()?));
+    let nth = |first: char, base: u8| {
+        Some(char::from(
+            base + u8::try_from(u32::from(c) - u32::from(first)).ok()?,
+        ))
+    };
     match c {
         '´' => Some('\''),
         'ϲ' | 'Ϲ' => Some('c'),
@@ -66,8 +73,8 @@ fn capital_look_alike(c: char) -> Option<char> {
 /// The decimal digits of other scripts, each of which has ten in a row.
 fn digit(c: char) -> Option<char> {
     const ZEROS: [u32; 24] = [
-        0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6, 0xe50, 0xed0, 0xf20,
-        0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1b50, 0x1c50,
+        0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6,
+        0xe50, 0xed0, 0xf20, 0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1b50, 0x1c50,
     ];
     let code = u32::from(c);
     let zero = ZEROS.iter().take_while(|&&zero| zero <= code).last()?;
@@ -103,9 +110,17 @@ fn look_alike(c: char) -> char {
         'у' | 'ү' | 'γ' | 'ʏ' => 'y',
         'ᴢ' => 'z',
         'ς' => 'σ',
-        '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{2043}' | '\u{2d7}' | '\u{58a}' | '\u{2500}' | '\u{2796}' => '-',
+        '\u{2010}'..='\u{2015}'
+        | '\u{2212}'
+        | '\u{2043}'
+        | '\u{2d7}'
+        | '\u{58a}'
+        | '\u{2500}'
+        | '\u{2796}' => '-',
         '\u{2e3a}' | '\u{2e3b}' => '-',
-        '\u{2018}'..='\u{201b}' | '\u{2032}' | '\u{2b9}' | '\u{2bb}' | '\u{2bc}' | '\u{a78c}' => '\'',
+        '\u{2018}'..='\u{201b}' | '\u{2032}' | '\u{2b9}' | '\u{2bb}' | '\u{2bc}' | '\u{a78c}' => {
+            '\''
+        }
         '\u{201c}'..='\u{201f}' | '«' | '»' => '"',
         '\u{2044}' | '\u{2215}' => '/',
         '。' => '.',

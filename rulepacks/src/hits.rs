@@ -22,17 +22,28 @@ pub(crate) struct Hits<'a> {
 
 impl<'a> Hits<'a> {
     pub fn new(sets: &'a Sets, room: usize) -> Self {
-        let (last, present) = (vec![None; sets.of_term.len()], vec![false; sets.terms.len()]);
-        Self { sets, found: Vec::with_capacity(room), last, present }
+        let last = vec![None; sets.of_term.len()];
+        let present = vec![false; sets.terms.len()];
+        Self {
+            sets,
+            found: Vec::with_capacity(room),
+            last,
+            present,
+        }
     }
 
     #[inline]
     pub fn add(&mut self, term: TermId, span: Range<usize>) {
-        let Some(last) = self.last.get_mut(term) else { return };
+        let Some(last) = self.last.get_mut(term) else {
+            return;
+        };
         self.found.push((span, *last));
         if std::mem::replace(last, NonZeroU32::new(self.found.len() as u32)).is_none() {
             for set in self.sets.of_term.get(term) {
-                self.present.get_mut(set).into_iter().for_each(|present| *present = true);
+                self.present
+                    .get_mut(set)
+                    .into_iter()
+                    .for_each(|present| *present = true);
             }
         }
     }

@@ -44,11 +44,16 @@ impl Letters {
     /// Also gives the bytes of `text` that each letter came from.
     pub fn trace(text: &str) -> (Self, Vec<Range<usize>>) {
         let mut origins = Vec::new();
-        (Reader::read(&[text], |origin| origins.push(origin)), origins)
+        (
+            Reader::read(&[text], |origin| origins.push(origin)),
+            origins,
+        )
     }
 
     pub fn is_edge(&self, at: usize) -> bool {
-        self.letters.get(at).is_none_or(|letter| letter.marks & EDGE != 0)
+        self.letters
+            .get(at)
+            .is_none_or(|letter| letter.marks & EDGE != 0)
     }
 
     /// The first edge at or after `at`.
@@ -67,7 +72,10 @@ impl Letters {
 }
 
 fn nth_from(positions: &[usize], at: usize, n: usize) -> usize {
-    positions.get(positions.partition_point(|&position| position < at) + n).copied().unwrap_or(usize::MAX)
+    positions
+        .get(positions.partition_point(|&position| position < at) + n)
+        .copied()
+        .unwrap_or(usize::MAX)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,12 +99,28 @@ struct Reader<F> {
 
 impl<F: FnMut(Range<usize>)> Reader<F> {
     fn read(pieces: &[impl AsRef<str>], note_origin: F) -> Letters {
-        let size = pieces.iter().map(|piece| piece.as_ref().len()).sum::<usize>() + 1;
+        let size = pieces
+            .iter()
+            .map(|piece| piece.as_ref().len())
+            .sum::<usize>()
+            + 1;
         let room = |share: usize| Vec::with_capacity(size / share + 4);
         let letters = Vec::with_capacity(size);
-        let out = Letters { letters, edges: room(4), words: room(4), pauses: room(32), stops: room(32) };
-        let mut reader =
-            Self { out, note_origin, marks: ALL_BREAKS, symbols: Vec::new(), kind: Kind::Lower, recent: [0; 2] };
+        let out = Letters {
+            letters,
+            edges: room(4),
+            words: room(4),
+            pauses: room(32),
+            stops: room(32),
+        };
+        let mut reader = Self {
+            out,
+            note_origin,
+            marks: ALL_BREAKS,
+            symbols: Vec::new(),
+            kind: Kind::Lower,
+            recent: [0; 2],
+        };
         for piece in pieces {
             for (at, c) in piece.as_ref().char_indices() {
                 match u8::try_from(c) {
@@ -118,7 +142,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             // It may hide inside a word, or stand in for a space.
             self.marks |= EDGE;
         } else {
-            let kind = if c.is_uppercase() { Kind::Upper } else { Kind::Lower };
+            let kind = if c.is_uppercase() {
+                Kind::Upper
+            } else {
+                Kind::Lower
+            };
             fold(c, |plain| self.folded(plain, kind, origin.clone()));
         }
     }
@@ -143,7 +171,9 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
                 let alone = if c >= '\u{e00}' { EDGE | WORD } else { 0 };
                 self.marks |= alone;
                 self.push_symbols();
-                c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| self.push(byte, origin.clone()));
+                c.encode_utf8(&mut [0; 4])
+                    .bytes()
+                    .for_each(|byte| self.push(byte, origin.clone()));
                 self.marks = alone;
             }
             _ => self.part(EDGE | WORD | PAUSE),
@@ -168,7 +198,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
         }
         if self.recent == [byte; 2] && self.marks == 0 && kind != Kind::Digit {
             // Three or more of a letter stand for one or two.
-            self.out.letters.last_mut().into_iter().for_each(|last| last.marks |= OPTIONAL);
+            self.out
+                .letters
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.marks |= OPTIONAL);
         } else {
             self.push(byte, origin);
         }
@@ -180,7 +214,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
         match (std::mem::replace(&mut self.kind, kind), kind) {
             (Kind::Upper, Kind::Lower) if self.marks == 0 && since_edge > 1 => {
                 self.out.edges.push(self.out.letters.len() - 1);
-                self.out.letters.last_mut().into_iter().for_each(|last| last.marks |= EDGE);
+                self.out
+                    .letters
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.marks |= EDGE);
             }
             (Kind::Upper, Kind::Lower) => {}
             (Kind::Lower, Kind::Upper) if since_edge > 2 => self.marks |= EDGE | WORD,
@@ -213,7 +251,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
         self.out.edges.push(at);
         if marks & WORD != 0 {
             // Single letters in a row are one word, spaced out.
-            if self.out.edges.ends_with(&[at.wrapping_sub(2), at.wrapping_sub(1), at]) {
+            if self
+                .out
+                .edges
+                .ends_with(&[at.wrapping_sub(2), at.wrapping_sub(1), at])
+            {
                 self.out.words.pop_if(|word| *word + 1 == at);
             }
             self.out.words.push(at);

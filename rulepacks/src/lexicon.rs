@@ -54,7 +54,14 @@ impl LexiconBuilder {
         terms.dedup();
         *self.sets.entry(terms).or_insert_with_key(|terms| {
             self.members.push(terms);
-            self.shortest.push(terms.iter().filter_map(|&term| self.lengths.get(term)).min().copied().unwrap_or(0));
+            self.shortest.push(
+                terms
+                    .iter()
+                    .filter_map(|&term| self.lengths.get(term))
+                    .min()
+                    .copied()
+                    .unwrap_or(0),
+            );
             self.shortest.len() - 1
         })
     }
@@ -72,25 +79,43 @@ impl LexiconBuilder {
     pub fn build(self) -> Result<Lexicon, Box<dyn std::error::Error>> {
         let mut of_term = vec![Vec::new(); self.lengths.len()];
         for (terms, &set) in &self.sets {
-            terms.iter().for_each(|&term| of_term.get_mut(term).into_iter().for_each(|sets| sets.push(set)));
+            terms.iter().for_each(|&term| {
+                of_term
+                    .get_mut(term)
+                    .into_iter()
+                    .for_each(|sets| sets.push(set))
+            });
         }
-        let mut sets = Sets { terms: self.members, of_term: Lists::default() };
+        let mut sets = Sets {
+            terms: self.members,
+            of_term: Lists::default(),
+        };
         of_term.iter().for_each(|list| sets.of_term.push(list));
         let mut terms: Vec<_> = self.ids.into_iter().collect();
         terms.sort_unstable_by_key(|&(_, id)| id);
-        let automaton = NFA::builder()
-            .dense_depth(4)
-            .prefilter(false)
-            .build(terms.iter().map(|((spelling, _), _)| [&[LEAD], spelling.as_slice()].concat()))?;
+        let automaton = NFA::builder().dense_depth(4).prefilter(false).build(
+            terms
+                .iter()
+                .map(|((spelling, _), _)| [&[LEAD], spelling.as_slice()].concat()),
+        )?;
         let root = read(&automaton, automaton.start_state(Anchored::Yes)?, &[LEAD]);
         let shapes = terms.iter().map(|&((_, shape), _)| shape).collect();
         let mut stem_states = Vec::new();
         for ((stem, _), _) in terms.iter().filter(|((_, shape), _)| *shape == Shape::Stem) {
             let state = read(&automaton, root, stem).as_usize();
             stem_states.resize(stem_states.len().max(state / 64 + 1), 0);
-            stem_states.get_mut(state / 64).into_iter().for_each(|bits| *bits |= 1 << (state % 64));
+            stem_states
+                .get_mut(state / 64)
+                .into_iter()
+                .for_each(|bits| *bits |= 1 << (state % 64));
         }
-        Ok(Lexicon { automaton, root, stem_states, shapes, sets })
+        Ok(Lexicon {
+            automaton,
+            root,
+            stem_states,
+            shapes,
+            sets,
+        })
     }
 }
 
@@ -113,15 +138,33 @@ impl Lexicon {
     /// Tries the automaton at each edge. No try goes further than the longest term, so the time is linear.
     pub fn find(&self, text: &Letters) -> Hits<'_> {
         let found = Hits::new(&self.sets, text.edges.len() * 2);
-        let mut walk = Walk { lexicon: self, text, found, inner: Vec::new(), start: 0, word: 0..0, inner_starts: 0 };
+        let mut walk = Walk {
+            lexicon: self,
+            text,
+            found,
+            inner: Vec::new(),
+            start: 0,
+            word: 0..0,
+            inner_starts: 0,
+        };
         for (&start, &end) in text.edges.iter().zip(text.edges.iter().skip(1)) {
-            walk.word = if end - start >= RUN_TOGETHER { start..end.min(start + 64) } else { start..start };
+            walk.word = if end - start >= RUN_TOGETHER {
+                start..end.min(start + 64)
+            } else {
+                start..start
+            };
             walk.inner_starts = 1;
             walk.inner.clear();
             while walk.inner_starts != 0 {
                 walk.start = start + walk.inner_starts.trailing_zeros() as usize;
                 walk.inner_starts &= walk.inner_starts - 1;
-                walk.follow(Path { state: self.root, at: walk.start, stars: 0, disguised: false, lettered: false });
+                walk.follow(Path {
+                    state: self.root,
+                    at: walk.start,
+                    stars: 0,
+                    disguised: false,
+                    lettered: false,
+                });
             }
         }
         walk.found
@@ -156,12 +199,18 @@ struct Path {
 impl Walk<'_, '_> {
     #[inline(always)]
     fn follow(&mut self, mut path: Path) {
-        let Lexicon { automaton, stem_states, .. } = self.lexicon;
+        let Lexicon {
+            automaton,
+            stem_states,
+            ..
+        } = self.lexicon;
         while let Some(letter) = self.text.letters.get(path.at) {
             // One branch and not four: whether a term ends here is too hard to predict.
             let at_edge = letter.marks & EDGE != 0;
             let state = path.state.as_usize();
-            let is_stem = stem_states.get(state / 64).is_some_and(|bits| bits >> (state % 64) & 1 != 0);
+            let is_stem = stem_states
+                .get(state / 64)
+                .is_some_and(|bits| bits >> (state % 64) & 1 != 0);
             if automaton.is_match(path.state) & (at_edge | is_stem | (path.at < self.word.end)) {
                 self.record(path, at_edge);
             }
@@ -197,8 +246,11 @@ impl Walk<'_, '_> {
             b'*' if path.lettered && path.stars < MAX_STARS => "a e i o u c l",
             _ => return,
         };
-        let path =
-            Path { stars: path.stars + u8::from(byte == b'*'), disguised: path.disguised || byte != b'I', ..path };
+        let path = Path {
+            stars: path.stars + u8::from(byte == b'*'),
+            disguised: path.disguised || byte != b'I',
+            ..path
+        };
         for reading in readings.split_ascii_whitespace() {
             let state = read(&self.lexicon.automaton, path.state, reading.as_bytes());
             if !self.lexicon.automaton.is_dead(state) {
@@ -226,7 +278,9 @@ impl Walk<'_, '_> {
                 _ => continue,
             };
             if self.start != self.word.start {
-                self.inner.drain(..).for_each(|(term, span)| self.found.add(term, span));
+                self.inner
+                    .drain(..)
+                    .for_each(|(term, span)| self.found.add(term, span));
             }
             self.found.add(term, self.start..end);
         }
@@ -234,5 +288,7 @@ impl Walk<'_, '_> {
 }
 
 fn read(automaton: &NFA, from: StateID, bytes: &[u8]) -> StateID {
-    bytes.iter().fold(from, |state, &byte| automaton.next_state(Anchored::Yes, state, byte))
+    bytes.iter().fold(from, |state, &byte| {
+        automaton.next_state(Anchored::Yes, state, byte)
+    })
 }

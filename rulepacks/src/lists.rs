@@ -9,7 +9,10 @@ pub(crate) struct Lists {
 
 impl Default for Lists {
     fn default() -> Self {
-        Self { ids: Vec::new(), bounds: vec![0] }
+        Self {
+            ids: Vec::new(),
+            bounds: vec![0],
+        }
     }
 }
 

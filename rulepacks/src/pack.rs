@@ -52,10 +52,17 @@ impl Pack {
     /// The rules that match, each once, in the pack's order.
     pub fn scan(&self, text: &Text) -> Vec<&Rule> {
         let mut matched = self.regexes.scan(text);
-        matched.extend(self.search(text.letters()).into_iter().map(|(rule, _)| rule));
+        matched.extend(
+            self.search(text.letters())
+                .into_iter()
+                .map(|(rule, _)| rule),
+        );
         matched.sort_unstable();
         matched.dedup();
-        matched.into_iter().filter_map(|rule| self.rules.get(rule)).collect()
+        matched
+            .into_iter()
+            .filter_map(|rule| self.rules.get(rule))
+            .collect()
     }
 
     /// Where the rules match, in order of position. Overlapping matches of one rule are given as one.
@@ -64,14 +71,23 @@ impl Pack {
         let mut spans = vec![Vec::new(); self.rules.len()];
         let in_letters = self.search(&letters).into_iter().flat_map(|(rule, spans)| {
             let origins = &origins;
-            spans.into_iter().map(move |span| (rule, trace_back(origins, span)))
+            spans
+                .into_iter()
+                .map(move |span| (rule, trace_back(origins, span)))
         });
         for (rule, span) in in_letters.chain(self.regexes.locate(text)) {
-            spans.get_mut(rule).into_iter().for_each(|spans| spans.push(span.clone()));
+            spans
+                .get_mut(rule)
+                .into_iter()
+                .for_each(|spans| spans.push(span.clone()));
         }
         let mut located = Vec::new();
         for (rule, spans) in self.rules.iter().zip(spans) {
-            located.extend(merge(spans).into_iter().map(|Range { start, end }| Located { rule, start, end }));
+            located.extend(
+                merge(spans)
+                    .into_iter()
+                    .map(|Range { start, end }| Located { rule, start, end }),
+            );
         }
         located.sort_by_key(|found| found.start);
         located
@@ -82,22 +98,32 @@ impl Pack {
         let mut failures = Vec::new();
         for rule in &self.rules {
             for (examples, positive) in [(&rule.must_match, true), (&rule.must_not_match, false)] {
-                let hits = |text: &str| self.scan(&Text::of(text)).iter().any(|hit| hit.id == rule.id);
-                failures.extend(examples.iter().filter(|example| hits(&example.text) != positive).map(|example| {
-                    Failure {
-                        rule: rule.id.clone(),
-                        line: Some(example.line),
-                        example: example.text.clone(),
-                        missed_positive: positive,
-                    }
-                }));
+                let hits = |text: &str| {
+                    self.scan(&Text::of(text))
+                        .iter()
+                        .any(|hit| hit.id == rule.id)
+                };
+                failures.extend(
+                    examples
+                        .iter()
+                        .filter(|example| hits(&example.text) != positive)
+                        .map(|example| Failure {
+                            rule: rule.id.clone(),
+                            line: Some(example.line),
+                            example: example.text.clone(),
+                            missed_positive: positive,
+                        }),
+                );
             }
         }
         failures
     }
 
     pub fn example_count(&self) -> usize {
-        self.rules.iter().map(|rule| rule.must_match.len() + rule.must_not_match.len()).sum()
+        self.rules
+            .iter()
+            .map(|rule| rule.must_match.len() + rule.must_not_match.len())
+            .sum()
     }
 
     /// Each rule whose patterns match, and where.
@@ -105,27 +131,54 @@ impl Pack {
         let hits = self.lexicon.find(text);
         // One branch for each pattern, and not one for each set: nearly all are ruled out here.
         let met = |needs: &Needs| needs.iter().fold(true, |met, &set| met & hits.has(set));
-        let candidates = self.needs.iter().zip(&self.patterns).filter(|(needs, _)| met(needs));
+        let candidates = self
+            .needs
+            .iter()
+            .zip(&self.patterns)
+            .filter(|(needs, _)| met(needs));
         let candidates: Vec<_> = candidates.map(|(_, pattern)| pattern).collect();
 
-        let search = Search { text, hits: &hits, hidden: &[], one_sentence: false };
+        let search = Search {
+            text,
+            hits: &hits,
+            hidden: &[],
+            one_sentence: false,
+        };
         let excused = |patterns: &[Pattern]| -> Vec<_> {
-            let search = Search { one_sentence: true, ..search };
-            patterns.iter().flat_map(|pattern| search.spans(pattern)).collect()
+            let search = Search {
+                one_sentence: true,
+                ..search
+            };
+            patterns
+                .iter()
+                .flat_map(|pattern| search.spans(pattern))
+                .collect()
         };
         let ignored = LazyCell::new(|| merge(excused(&self.ignored)));
         let mut found = Vec::new();
         for candidates in candidates.chunk_by(|(a, _), (b, _)| a == b) {
             // Exceptions can only take matches away, so most texts and most patterns never need them.
-            let matching = candidates.iter().filter(|(_, pattern)| search.spans(pattern).next().is_some());
+            let matching = candidates
+                .iter()
+                .filter(|(_, pattern)| search.spans(pattern).next().is_some());
             let matching: Vec<_> = matching.collect();
-            let Some(&&&(rule, _)) = matching.first() else { continue };
+            let Some(&&&(rule, _)) = matching.first() else {
+                continue;
+            };
             let mut hidden = excused(self.exceptions.get(rule).map_or(&[], Vec::as_slice));
             if self.rules.get(rule).is_some_and(|rule| rule.heeds_ignore) {
                 hidden.extend_from_slice(&ignored);
             }
-            let search = Search { hidden: &merge(hidden), ..search };
-            let matches = merge(matching.iter().flat_map(|(_, pattern)| search.spans(pattern)).collect());
+            let search = Search {
+                hidden: &merge(hidden),
+                ..search
+            };
+            let matches = merge(
+                matching
+                    .iter()
+                    .flat_map(|(_, pattern)| search.spans(pattern))
+                    .collect(),
+            );
             if !matches.is_empty() {
                 found.push((rule, matches));
             }
@@ -136,6 +189,8 @@ impl Pack {
 
 impl fmt::Debug for Pack {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_list().entries(self.rules.iter().map(|rule| &rule.id)).finish()
+        f.debug_list()
+            .entries(self.rules.iter().map(|rule| &rule.id))
+            .finish()
     }
 }

@@ -31,12 +31,21 @@ pub(crate) type Needs = [SetId; 4];
 impl Pattern {
     /// What its rarest steps need, with repeats if it has few. `None` if it needs no term at all.
     pub fn needs(&self, lexicon: &mut LexiconBuilder) -> Option<Needs> {
-        let steps = if let Self::Sequence(steps) = self { steps } else { std::slice::from_ref(self) };
-        let triggers: Vec<_> = steps.iter().filter_map(|step| step.triggers(lexicon)).collect();
+        let steps = if let Self::Sequence(steps) = self {
+            steps
+        } else {
+            std::slice::from_ref(self)
+        };
+        let triggers: Vec<_> = steps
+            .iter()
+            .filter_map(|step| step.triggers(lexicon))
+            .collect();
         let mut sets: Vec<_> = triggers.iter().map(|sets| lexicon.union(sets)).collect();
         sets.sort_by_key(|&set| Reverse(lexicon.shortest(set)));
         let rarest = *sets.first()?;
-        Some(std::array::from_fn(|index| sets.get(index).copied().unwrap_or(rarest)))
+        Some(std::array::from_fn(|index| {
+            sets.get(index).copied().unwrap_or(rarest)
+        }))
     }
 
     /// Sets of which a text must hold one to match, as rare as can be guessed. `None` if it needs no term at all.
@@ -65,7 +74,9 @@ impl Pattern {
             Self::Gap(_) | Self::Pause => true,
             // The plain steps are the cheapest to check, and nearly always settle it.
             Self::Sequence(steps) => {
-                !steps.iter().any(|step| matches!(step, Self::Terms(set) if !hits.has(*set)))
+                !steps
+                    .iter()
+                    .any(|step| matches!(step, Self::Terms(set) if !hits.has(*set)))
                     && steps.iter().all(|step| step.is_possible(hits))
             }
             Self::Any(options) => options.iter().any(|option| option.is_possible(hits)),
@@ -95,8 +106,16 @@ struct Partial {
 
 impl Search<'_> {
     pub fn spans(&self, pattern: &Pattern) -> impl Iterator<Item = Range<usize>> {
-        let anywhere = Partial { end: 0, start: usize::MAX, reach: usize::MAX };
-        let done = if pattern.is_possible(self.hits) { self.advance(pattern, &[anywhere]) } else { Vec::new() };
+        let anywhere = Partial {
+            end: 0,
+            start: usize::MAX,
+            reach: usize::MAX,
+        };
+        let done = if pattern.is_possible(self.hits) {
+            self.advance(pattern, &[anywhere])
+        } else {
+            Vec::new()
+        };
         let spans = done.into_iter().map(|partial| partial.start..partial.end);
         spans.filter(|span| !span.is_empty() && self.text.is_edge(span.end))
     }
@@ -109,18 +128,43 @@ impl Search<'_> {
                 let seen = self.hits.spans(*set).filter(|span| !self.is_hidden(span));
                 seen.for_each(|span| after.extend(self.join(before, span)));
             }
-            Pattern::Pause => after.extend(self.text.pauses.iter().filter_map(|&at| self.join(before, at..at))),
-            Pattern::Gap(words) => after.extend(before.iter().map(|&partial| match self.text.is_edge(partial.end) {
-                true => Partial { reach: self.text.past_words(partial.reach, *words), ..partial },
-                false => partial,
-            })),
+            Pattern::Pause => after.extend(
+                self.text
+                    .pauses
+                    .iter()
+                    .filter_map(|&at| self.join(before, at..at)),
+            ),
+            Pattern::Gap(words) => {
+                after.extend(
+                    before
+                        .iter()
+                        .map(|&partial| match self.text.is_edge(partial.end) {
+                            true => Partial {
+                                reach: self.text.past_words(partial.reach, *words),
+                                ..partial
+                            },
+                            false => partial,
+                        }),
+                )
+            }
             Pattern::Sequence(steps) => {
-                let Some((first, rest)) = steps.split_first() else { return before.to_vec() };
-                let step = |so_far: Vec<_>, step| if so_far.is_empty() { so_far } else { self.advance(step, &so_far) };
+                let Some((first, rest)) = steps.split_first() else {
+                    return before.to_vec();
+                };
+                let step = |so_far: Vec<_>, step| {
+                    if so_far.is_empty() {
+                        so_far
+                    } else {
+                        self.advance(step, &so_far)
+                    }
+                };
                 return rest.iter().fold(self.advance(first, before), step);
             }
             Pattern::Any(options) => {
-                for option in options.iter().filter(|option| option.is_possible(self.hits)) {
+                for option in options
+                    .iter()
+                    .filter(|option| option.is_possible(self.hits))
+                {
                     after.append(&mut self.advance(option, before));
                 }
             }
@@ -141,24 +185,34 @@ impl Search<'_> {
     }
 
     fn join(&self, before: &[Partial], span: Range<usize>) -> Option<Partial> {
-        let last = before.get(before.partition_point(|partial| partial.end <= span.start).checked_sub(1)?)?;
+        let last = before.get(
+            before
+                .partition_point(|partial| partial.end <= span.start)
+                .checked_sub(1)?,
+        )?;
         let start = last.start.min(span.start);
-        let joins = last.end == span.start || (span.start <= last.reach && self.may_start(last, span.start));
-        (joins && (!self.one_sentence || self.text.is_one_sentence(start..span.end))).then_some(Partial {
-            end: span.end,
-            start,
-            reach: span.end,
-        })
+        let joins = last.end == span.start
+            || (span.start <= last.reach && self.may_start(last, span.start));
+        (joins && (!self.one_sentence || self.text.is_one_sentence(start..span.end))).then_some(
+            Partial {
+                end: span.end,
+                start,
+                reach: span.end,
+            },
+        )
     }
 
     /// A match may also start inside a word, after other terms, if much of the word remains: `iwannadie`.
     fn may_start(&self, partial: &Partial, at: usize) -> bool {
-        self.text.is_edge(at) || (partial.start == usize::MAX && self.text.edge_from(at) - at >= RUN_TOGETHER)
+        self.text.is_edge(at)
+            || (partial.start == usize::MAX && self.text.edge_from(at) - at >= RUN_TOGETHER)
     }
 
     fn is_hidden(&self, span: &Range<usize>) -> bool {
         let index = self.hidden.partition_point(|hidden| hidden.end < span.end);
-        self.hidden.get(index).is_some_and(|hidden| hidden.start <= span.start)
+        self.hidden
+            .get(index)
+            .is_some_and(|hidden| hidden.start <= span.start)
     }
 }
 

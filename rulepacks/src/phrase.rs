@@ -26,7 +26,12 @@ pub(crate) struct Choice {
 
 impl Choice {
     fn of(pattern: Pattern, size: usize, depth: usize) -> Self {
-        Self { terms: Vec::new(), patterns: vec![pattern], size: size.saturating_add(1), depth: depth + 1 }
+        Self {
+            terms: Vec::new(),
+            patterns: vec![pattern],
+            size: size.saturating_add(1),
+            depth: depth + 1,
+        }
     }
 
     pub fn gap(words: usize) -> Self {
@@ -58,15 +63,21 @@ impl Compiler {
 
     /// Plain words, with `*` at the end for any ending.
     pub fn literal(&mut self, entry: &Entry) -> Parsed {
-        self.words(entry.text.trim()).map_err(|problem| problem.at(entry.line))
+        self.words(entry.text.trim())
+            .map_err(|problem| problem.at(entry.line))
     }
 
     pub fn phrase(&mut self, entry: &Entry) -> Parsed {
         let mut tokens = tokens(&entry.text).into_iter().peekable();
-        let choice = self.alternatives(&mut tokens, 0).and_then(|choice| match tokens.next() {
-            None => Ok(choice),
-            Some(_) => Err(Problem::new("a `)` closes nothing", "remove it, or add its `(`")),
-        });
+        let choice = self
+            .alternatives(&mut tokens, 0)
+            .and_then(|choice| match tokens.next() {
+                None => Ok(choice),
+                Some(_) => Err(Problem::new(
+                    "a `)` closes nothing",
+                    "remove it, or add its `(`",
+                )),
+            });
         choice.map_err(|problem| problem.at(entry.line))
     }
 
@@ -74,21 +85,30 @@ impl Compiler {
         if let [only] = steps.as_mut_slice() {
             return Ok(std::mem::take(only));
         }
-        let size = steps.iter().map(|step| step.size).fold(0, usize::saturating_add);
+        let size = steps
+            .iter()
+            .map(|step| step.size)
+            .fold(0, usize::saturating_add);
         let depth = steps.iter().map(|step| step.depth).max().unwrap_or(0);
         self.spend(steps.len(), depth)?;
-        Ok(Choice::of(Pattern::Sequence(steps.into_iter().map(|step| self.pattern(step)).collect()), size, depth))
+        Ok(Choice::of(
+            Pattern::Sequence(steps.into_iter().map(|step| self.pattern(step)).collect()),
+            size,
+            depth,
+        ))
     }
 
     /// One pattern for each alternative, with all the plain terms as one.
     pub fn patterns(&mut self, choice: Choice) -> Vec<Pattern> {
-        let terms = (!choice.terms.is_empty()).then(|| Pattern::Terms(self.lexicon.set(choice.terms)));
+        let terms =
+            (!choice.terms.is_empty()).then(|| Pattern::Terms(self.lexicon.set(choice.terms)));
         terms.into_iter().chain(choice.patterns).collect()
     }
 
     /// Charges for a copy of `choice`.
     pub fn copy(&mut self, choice: &Choice) -> Parsed {
-        self.spend(choice.size, choice.depth).map(|()| choice.clone())
+        self.spend(choice.size, choice.depth)
+            .map(|()| choice.clone())
     }
 
     fn pattern(&mut self, choice: Choice) -> Pattern {
@@ -101,9 +121,13 @@ impl Compiler {
     fn spend(&mut self, size: usize, depth: usize) -> Result<(), Problem> {
         self.spent = self.spent.saturating_add(size);
         if depth > MAX_DEPTH {
-            Err(Problem::new(format!("brackets and lists nest more than {MAX_DEPTH} deep"), "flatten the phrase"))
+            Err(Problem::new(
+                format!("brackets and lists nest more than {MAX_DEPTH} deep"),
+                "flatten the phrase",
+            ))
         } else if self.spent > MAX_SIZE {
-            let message = format!("with its lists written out, the pack has more than {MAX_SIZE} terms");
+            let message =
+                format!("with its lists written out, the pack has more than {MAX_SIZE} terms");
             Err(Problem::new(message, "split it into several packs"))
         } else {
             Ok(())
@@ -119,7 +143,10 @@ impl Compiler {
                 steps.push(self.step(token, tokens, depth)?);
             }
             if steps.is_empty() {
-                return Err(Problem::new("a phrase or alternative is empty", "remove it; `?` makes a part optional"));
+                return Err(Problem::new(
+                    "a phrase or alternative is empty",
+                    "remove it; `?` makes a part optional",
+                ));
             }
             choice.add(self.sequence(steps)?);
             if tokens.next_if_eq(&"|").is_none() {
@@ -131,13 +158,22 @@ impl Compiler {
     fn step(&mut self, token: &str, tokens: &mut Tokens, depth: usize) -> Parsed {
         let mut choice = if token == "(" {
             let inner = self.alternatives(tokens, depth + 1)?;
-            tokens.next().map(|_| inner).ok_or_else(|| Problem::new("a `(` is never closed", "add its `)`"))?
+            tokens
+                .next()
+                .map(|_| inner)
+                .ok_or_else(|| Problem::new("a `(` is never closed", "add its `)`"))?
         } else if token == "^" || token == "$" {
             Choice::of(Pattern::Pause, 0, 0)
         } else if let Some(name) = token.strip_prefix('@') {
-            let unknown = || Problem::new(format!("there is no list `{name}`"), "define it in [terms], above its use");
+            let unknown = || {
+                Problem::new(
+                    format!("there is no list `{name}`"),
+                    "define it in [terms], above its use",
+                )
+            };
             let list = self.lists.get(name).ok_or_else(unknown)?;
-            let (size, depth) = (list.size, list.depth);
+            let size = list.size;
+            let depth = list.depth;
             self.spend(size, depth)?;
             self.lists.get(name).cloned().ok_or_else(unknown)?
         } else if let Some(words) = token.strip_prefix("..") {
@@ -147,13 +183,17 @@ impl Compiler {
         } else if let Some(range) = token.strip_prefix('#') {
             self.numbers(range)?
         } else if let Some(word) = token.strip_suffix('~') {
-            let slips = checked_spellings(word)?.iter().flat_map(|word| with_slips(word)).collect();
+            let slips = checked_spellings(word)?
+                .iter()
+                .flat_map(|word| with_slips(word))
+                .collect();
             self.terms(slips, Shape::Whole)?
         } else {
             self.words(token)?
         };
         if tokens.next_if_eq(&"+").is_some() {
-            let (size, depth) = (choice.size.saturating_mul(MAX_REPEATS), choice.depth);
+            let size = choice.size.saturating_mul(MAX_REPEATS);
+            let depth = choice.depth;
             self.spend(size, depth)?;
             choice = Choice::of(Pattern::Repeat(Arc::new(self.pattern(choice))), size, depth);
         }
@@ -164,32 +204,60 @@ impl Compiler {
     }
 
     fn numbers(&mut self, range: &str) -> Parsed {
-        let bounds = range.split_once('-').and_then(|(low, high)| Some((low.parse().ok()?, high.parse().ok()?)));
+        let bounds = range
+            .split_once('-')
+            .and_then(|(low, high)| Some((low.parse().ok()?, high.parse().ok()?)));
         match bounds {
-            Some((low, high @ 0..=999_u16)) if low <= high => {
-                self.terms((low..=high).map(|number| number.to_string().into_bytes()).collect(), Shape::Number)
-            }
-            _ => Err(Problem::new(format!("`#{range}` is not a range"), "write it like `#10-99`, up to 999")),
+            Some((low, high @ 0..=999_u16)) if low <= high => self.terms(
+                (low..=high)
+                    .map(|number| number.to_string().into_bytes())
+                    .collect(),
+                Shape::Number,
+            ),
+            _ => Err(Problem::new(
+                format!("`#{range}` is not a range"),
+                "write it like `#10-99`, up to 999",
+            )),
         }
     }
 
     fn words(&mut self, words: &str) -> Parsed {
-        self.terms(checked_spellings(words)?, if words.ends_with('*') { Shape::Stem } else { Shape::Whole })
+        self.terms(
+            checked_spellings(words)?,
+            if words.ends_with('*') {
+                Shape::Stem
+            } else {
+                Shape::Whole
+            },
+        )
     }
 
     fn terms(&mut self, spellings: Vec<Vec<u8>>, shape: Shape) -> Parsed {
         self.spend(spellings.len(), 0)?;
-        let terms: Vec<_> = spellings.into_iter().map(|spelling| self.lexicon.term(spelling, shape)).collect();
-        Ok(Choice { size: terms.len(), terms, ..Choice::default() })
+        let terms: Vec<_> = spellings
+            .into_iter()
+            .map(|spelling| self.lexicon.term(spelling, shape))
+            .collect();
+        Ok(Choice {
+            size: terms.len(),
+            terms,
+            ..Choice::default()
+        })
     }
 }
 
 fn checked_spellings(words: &str) -> Result<Vec<Vec<u8>>, Problem> {
     let all = spellings(words);
     if all.is_empty() {
-        Err(Problem::new(format!("`{words}` has no letter or digit"), "remove it, or match it with a `regex`"))
+        Err(Problem::new(
+            format!("`{words}` has no letter or digit"),
+            "remove it, or match it with a `regex`",
+        ))
     } else if all.iter().any(|spelling| spelling.len() > MAX_TERM_BYTES) {
-        Err(Problem::new(format!("a term has more than {MAX_TERM_BYTES} bytes of letters"), "shorten it"))
+        Err(Problem::new(
+            format!("a term has more than {MAX_TERM_BYTES} bytes of letters"),
+            "shorten it",
+        ))
     } else {
         Ok(all)
     }
@@ -211,7 +279,11 @@ fn tokens(phrase: &str) -> Vec<&str> {
         }
         at += part.len();
         if alone || !sign.is_empty() || word.ends_with('*') || at == phrase.len() {
-            tokens.extend([phrase.get(run).unwrap_or_default().trim(), if alone { word } else { "" }, sign]);
+            tokens.extend([
+                phrase.get(run).unwrap_or_default().trim(),
+                if alone { word } else { "" },
+                sign,
+            ]);
             run = at..at;
         }
     }

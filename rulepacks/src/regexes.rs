@@ -21,20 +21,40 @@ pub(crate) struct Regexes {
 pub(crate) fn compile(entry: &Entry, earlier: usize) -> Result<Regex, Problem> {
     let problem = |message: String, fix: &str| Problem::new(message, fix).at(entry.line);
     if earlier >= MAX_REGEXES {
-        return Err(problem(format!("the pack has more than {MAX_REGEXES} regexes"), "use `literal` or `phrase`"));
+        return Err(problem(
+            format!("the pack has more than {MAX_REGEXES} regexes"),
+            "use `literal` or `phrase`",
+        ));
     }
     let mut folded = String::from("(?im)");
     for c in entry.text.chars() {
-        if c.is_ascii() { folded.push(c) } else { fold(c, |plain| folded += &regex::escape(&plain.to_string())) }
+        if c.is_ascii() {
+            folded.push(c)
+        } else {
+            fold(c, |plain| folded += &regex::escape(&plain.to_string()))
+        }
     }
-    match RegexBuilder::new(&folded).size_limit(MAX_COMPILED_BYTES).build() {
-        Ok(regex) if regex.is_match("") => Err(problem("this regex matches empty text".into(), "make it ask for more")),
+    match RegexBuilder::new(&folded)
+        .size_limit(MAX_COMPILED_BYTES)
+        .build()
+    {
+        Ok(regex) if regex.is_match("") => Err(problem(
+            "this regex matches empty text".into(),
+            "make it ask for more",
+        )),
         Ok(regex) => Ok(regex),
         Err(error) => {
             let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            let cause = error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
             let fix = "correct or simplify it; look-around and back-references are not available";
-            Err(problem(format!("this regex does not compile: {cause}"), fix))
+            Err(problem(
+                format!("this regex does not compile: {cause}"),
+                fix,
+            ))
         }
     }
 }
@@ -42,7 +62,12 @@ pub(crate) fn compile(entry: &Entry, earlier: usize) -> Result<Regex, Problem> {
 impl Regexes {
     pub fn new(each: Vec<(usize, Regex)>) -> Result<Self, regex::Error> {
         let patterns = each.iter().map(|(_, regex)| regex.as_str());
-        Ok(Self { set: RegexSetBuilder::new(patterns).size_limit(MAX_COMPILED_BYTES).build()?, each })
+        Ok(Self {
+            set: RegexSetBuilder::new(patterns)
+                .size_limit(MAX_COMPILED_BYTES)
+                .build()?,
+            each,
+        })
     }
 
     /// The indices of the rules that match, with repeats.
@@ -53,26 +78,37 @@ impl Regexes {
         // `^` and `$` need the pieces apart, and a match that is split over two needs them joined.
         let joined = (text.pieces().len() > 1).then(|| text.normalised().replace('\n', " "));
         let copies = [text.normalised()].into_iter().chain(joined.as_deref());
-        copies.flat_map(|copy| self.set.matches(copy)).filter_map(|index| Some(self.each.get(index)?.0)).collect()
+        copies
+            .flat_map(|copy| self.set.matches(copy))
+            .filter_map(|index| Some(self.each.get(index)?.0))
+            .collect()
     }
 
     /// Each match's rule, and its bytes in `original`.
     pub fn locate(&self, original: &str) -> Vec<(usize, Range<usize>)> {
-        let (mut text, mut origins) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut origins = Vec::new();
         if !self.each.is_empty() {
             normalise(original, |c, origin| {
                 text.push(c);
                 origins.resize(text.len(), origin);
             });
         }
-        let matches =
-            self.each.iter().flat_map(|(rule, regex)| regex.find_iter(&text).map(move |found| (*rule, found)));
-        matches.map(|(rule, found)| (rule, trace_back(&origins, found.range()))).collect()
+        let matches = self
+            .each
+            .iter()
+            .flat_map(|(rule, regex)| regex.find_iter(&text).map(move |found| (*rule, found)));
+        matches
+            .map(|(rule, found)| (rule, trace_back(&origins, found.range())))
+            .collect()
     }
 }
 
 /// The original bytes behind a span of a copy, given the origin of each byte of that copy.
 pub(crate) fn trace_back(origins: &[Range<usize>], span: Range<usize>) -> Range<usize> {
     let covered = origins.get(span).unwrap_or_default();
-    covered.first().zip(covered.last()).map_or(0..0, |(first, last)| first.start..last.end)
+    covered
+        .first()
+        .zip(covered.last())
+        .map_or(0..0, |(first, last)| first.start..last.end)
 }

@@ -3,7 +3,14 @@
 /// Each pack's name and TOML. `crisis-notes` is written out in full, so that a signed bundle holds all its rules.
 pub const SHIPPED: &[(&str, &str)] = &[
     ("crisis", include_str!("../packs/crisis.toml")),
-    ("crisis-notes", concat!(include_str!("../packs/crisis.toml"), "\n", include_str!("../packs/notes-addendum.toml"))),
+    (
+        "crisis-notes",
+        concat!(
+            include_str!("../packs/crisis.toml"),
+            "\n",
+            include_str!("../packs/notes-addendum.toml")
+        ),
+    ),
 ];
 
 #[cfg(test)]
@@ -14,7 +21,8 @@ mod tests {
     use super::SHIPPED;
     use crate::{Pack, Text};
 
-    static PACKS: LazyLock<[Pack; 2]> = LazyLock::new(|| [0, 1].map(|index| Pack::parse(SHIPPED[index].1).unwrap()));
+    static PACKS: LazyLock<[Pack; 2]> =
+        LazyLock::new(|| [0, 1].map(|index| Pack::parse(SHIPPED[index].1).unwrap()));
 
     /// Whether `crisis` and `crisis-notes` trip.
     fn trips(pieces: &[&str]) -> [bool; 2] {
@@ -26,7 +34,11 @@ mod tests {
     fn every_rule_has_examples_of_both_kinds_and_passes_them() {
         for pack in PACKS.iter() {
             assert_eq!(pack.test(), []);
-            assert!(pack.rules().iter().all(|rule| !rule.must_match.is_empty() && !rule.must_not_match.is_empty()));
+            assert!(
+                pack.rules()
+                    .iter()
+                    .all(|rule| !rule.must_match.is_empty() && !rule.must_not_match.is_empty())
+            );
         }
     }
 
@@ -39,9 +51,13 @@ mod tests {
 
     #[test]
     fn whole_sentences_may_be_disguised() {
-        for text in
-            ["i w a n t t o d i e", "1 w4nt t0 3nd my l1f3", "I.WANT.TO.DIE", "imgoingtokillmyself", "ԝаnt tо dіе"]
-        {
+        for text in [
+            "i w a n t t o d i e",
+            "1 w4nt t0 3nd my l1f3",
+            "I.WANT.TO.DIE",
+            "imgoingtokillmyself",
+            "ԝаnt tо dіе",
+        ] {
             assert_eq!(trips(&[text]), [true, true], "{text}");
         }
     }
@@ -93,10 +109,17 @@ mod tests {
     fn no_surroundings_hide_a_crisis() {
         let examples = |positive| -> Vec<&str> {
             let rules = PACKS[0].rules().iter();
-            let entries = rules.flat_map(|rule| if positive { &rule.must_match } else { &rule.must_not_match });
+            let entries = rules.flat_map(|rule| {
+                if positive {
+                    &rule.must_match
+                } else {
+                    &rule.must_not_match
+                }
+            });
             entries.map(|entry| entry.text.as_str()).collect()
         };
-        let (crises, mut others) = (examples(true), examples(false));
+        let crises = examples(true);
+        let mut others = examples(false);
         others.extend(["denies", "no", "accidentally", "laughing", "denied"]);
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..2000 {

@@ -16,7 +16,11 @@ pub struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn new(pieces: Vec<Cow<'a, str>>) -> Self {
-        Self { pieces, normalised: OnceLock::new(), letters: OnceLock::new() }
+        Self {
+            pieces,
+            normalised: OnceLock::new(),
+            letters: OnceLock::new(),
+        }
     }
 
     /// A text of one piece.
@@ -33,7 +37,8 @@ impl<'a> Text<'a> {
     /// characters, with look-alikes folded to ASCII and each run of white space as one space.
     pub fn normalised(&self) -> &str {
         self.normalised.get_or_init(|| {
-            let mut out = String::with_capacity(self.pieces.iter().map(|piece| piece.len() + 1).sum());
+            let mut out =
+                String::with_capacity(self.pieces.iter().map(|piece| piece.len() + 1).sum());
             for piece in &self.pieces {
                 if is_plain(piece) {
                     out.push_str(piece);
@@ -63,7 +68,11 @@ pub(crate) fn normalise(piece: &str, mut emit: impl FnMut(char, std::ops::Range<
             }
             after_space = plain == ' ';
         };
-        if c.is_ascii_graphic() { push(c.to_ascii_lowercase()) } else { fold(c, push) }
+        if c.is_ascii_graphic() {
+            push(c.to_ascii_lowercase())
+        } else {
+            fold(c, push)
+        }
     }
 }
 
@@ -71,8 +80,13 @@ pub(crate) fn normalise(piece: &str, mut emit: impl FnMut(char, std::ops::Range<
 fn is_plain(piece: &str) -> bool {
     let bytes = piece.as_bytes();
     let next = bytes.get(1..).unwrap_or_default();
-    bytes.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
-        && bytes.iter().zip(next).fold(true, |plain, (&a, &b)| plain & ((a != b' ') | (b != b' ')))
+    bytes
+        .iter()
+        .fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
+        && bytes
+            .iter()
+            .zip(next)
+            .fold(true, |plain, (&a, &b)| plain & ((a != b' ') | (b != b' ')))
 }
 
 #[cfg(test)]
@@ -85,9 +99,15 @@ mod tests {
             ("Plain, TEXT 42!", "plain, text 42!"),
             ("4000\u{2011}0000\u{2212}0002", "4000-0000-0002"),
             ("4000-\r\n \t0000", "4000- 0000"),
-            ("can\u{200b}ary\u{ad}＠example.org\u{0}", "canary@example.org"),
+            (
+                "can\u{200b}ary\u{ad}＠example.org\u{0}",
+                "canary@example.org",
+            ),
             ("DAÑO dan\u{303}o İ Straße", "dano dano i strasse"),
-            ("ѕuісіdе ΜΥSΕLF 𝐝𝐢𝐞 ᴅɪᴇ 🅳🅸🅴 ﬁ", "suicide myself die die die fi"),
+            (
+                "ѕuісіdе ΜΥSΕLF 𝐝𝐢𝐞 ᴅɪᴇ 🅳🅸🅴 ﬁ",
+                "suicide myself die die die fi",
+            ),
             ("٤٠ ४२ ４２ ④", "40 42 42 4"),
             ("“can’t” can´t", "\"can't\" can't"),
             ("a \u{200b} \u{a0}b", "a b"),
@@ -108,8 +128,15 @@ mod tests {
     fn the_fast_path_agrees_with_the_slow_one() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
-            let sent: String =
-                (0..rng.usize(..8)).map(|_| if rng.bool() { ' ' } else { rng.char('\0'..='\x7f') }).collect();
+            let sent: String = (0..rng.usize(..8))
+                .map(|_| {
+                    if rng.bool() {
+                        ' '
+                    } else {
+                        rng.char('\0'..='\x7f')
+                    }
+                })
+                .collect();
             let mut slow = String::new();
             normalise(&sent, |c, _| slow.push(c));
             assert_eq!(Text::of(&sent).normalised(), slow, "{sent:?}");

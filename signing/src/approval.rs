@@ -22,9 +22,17 @@ impl Payload for Approval {
 impl Approval {
     pub fn new<'a>(trust: &Trust, texts: impl IntoIterator<Item = (String, &'a str)>) -> Self {
         // Git rewrites line endings between machines, which changes no rule.
-        let digest = |text: &str| crate::digest(text.lines().collect::<Vec<_>>().join("\n").as_bytes());
-        let covers = texts.into_iter().map(|(path, text)| (path, digest(text))).collect();
-        Self { format: FORMAT, deployment: trust.deployment().into(), covers }
+        let digest =
+            |text: &str| crate::digest(text.lines().collect::<Vec<_>>().join("\n").as_bytes());
+        let covers = texts
+            .into_iter()
+            .map(|(path, text)| (path, digest(text)))
+            .collect();
+        Self {
+            format: FORMAT,
+            deployment: trust.deployment().into(),
+            covers,
+        }
     }
 
     /// Reads an approval that a current `clinical` key signed for this deployment.

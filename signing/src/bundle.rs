@@ -59,7 +59,11 @@ impl Manifest {
         expires: Timestamp,
         files: &Files,
     ) -> Result<Self, Error> {
-        let audit = trust.root().active(KeyRole::Audit).next().ok_or(Error::Root("it has no audit key"))?;
+        let audit = trust
+            .root()
+            .active(KeyRole::Audit)
+            .next()
+            .ok_or(Error::Root("it has no audit key"))?;
         Ok(Self {
             format: FORMAT,
             deployment: trust.deployment().into(),
@@ -68,7 +72,10 @@ impl Manifest {
             expires,
             root: trust.digest(),
             audit_key: audit.key,
-            files: files.iter().map(|(path, content)| file_digest(path, content)).collect(),
+            files: files
+                .iter()
+                .map(|(path, content)| file_digest(path, content))
+                .collect(),
         })
     }
 
@@ -81,12 +88,17 @@ impl Manifest {
                 "the bundle was signed under a root that trust.json lacks; copy the newer trust.json here",
             ));
         }
-        Ok((manifest, trust.root().require::<Self>(envelope, KeyRole::Bundle)?))
+        Ok((
+            manifest,
+            trust.root().require::<Self>(envelope, KeyRole::Bundle)?,
+        ))
     }
 
     /// As [`Self::verify`], under the root of the manifest's own day: revoking a key does not unsign the past.
     pub fn verify_past(envelope: &Envelope, trust: &Trust) -> Result<(Self, Trust), Error> {
-        let then = trust.as_of(&envelope.peek::<Self>()?.root).unwrap_or_else(|| trust.clone());
+        let then = trust
+            .as_of(&envelope.peek::<Self>()?.root)
+            .unwrap_or_else(|| trust.clone());
         Ok((Self::verify(envelope, &then)?.0, then))
     }
 }
@@ -94,8 +106,14 @@ impl Manifest {
 impl SignedBundle {
     /// A bundle that still needs its signatures.
     pub fn new(manifest: &Manifest, files: Files) -> Result<Self, Error> {
-        let files = files.into_iter().map(|(path, content)| (path, Content(content))).collect();
-        Ok(Self { envelope: Envelope::new(manifest)?, files })
+        let files = files
+            .into_iter()
+            .map(|(path, content)| (path, Content(content)))
+            .collect();
+        Ok(Self {
+            envelope: Envelope::new(manifest)?,
+            files,
+        })
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
@@ -104,20 +122,38 @@ impl SignedBundle {
 
     pub fn verify(self, trust: &Trust) -> Result<VerifiedFiles, Error> {
         let (manifest, signers) = Manifest::verify(&self.envelope, trust)?;
-        let files: Files = self.files.into_iter().map(|(path, content)| (path, content.0)).collect();
-        if let Some((path, _)) =
-            files.iter().find(|(path, content)| !manifest.files.contains(&file_digest(path, content)))
+        let files: Files = self
+            .files
+            .into_iter()
+            .map(|(path, content)| (path, content.0))
+            .collect();
+        if let Some((path, _)) = files
+            .iter()
+            .find(|(path, content)| !manifest.files.contains(&file_digest(path, content)))
         {
-            return Err(Error::Altered(format!("{} is not what was signed", path.escape_default())));
+            return Err(Error::Altered(format!(
+                "{} is not what was signed",
+                path.escape_default()
+            )));
         }
         if files.len() != manifest.files.len() {
             return Err(Error::Altered("a file is missing".into()));
         }
-        Ok(VerifiedFiles { manifest, digest: self.envelope.digest(), signers, files })
+        Ok(VerifiedFiles {
+            manifest,
+            digest: self.envelope.digest(),
+            signers,
+            files,
+        })
     }
 }
 
 fn file_digest(path: &str, content: &[u8]) -> String {
     let mut hasher = blake3::Hasher::new();
-    hasher.update(format!("{} {path} ", path.len()).as_bytes()).update(content).finalize().to_hex().to_string()
+    hasher
+        .update(format!("{} {path} ", path.len()).as_bytes())
+        .update(content)
+        .finalize()
+        .to_hex()
+        .to_string()
 }

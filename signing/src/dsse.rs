@@ -36,19 +36,29 @@ impl Envelope {
     /// An envelope that nobody has signed yet.
     pub fn new<P: Payload>(payload: &P) -> Result<Self, Error> {
         let payload = serde_json::to_vec(payload).map_err(|_| Error::Malformed(P::NAME))?;
-        Ok(Self { payload_type: P::TYPE.into(), payload, signatures: Vec::new() })
+        Ok(Self {
+            payload_type: P::TYPE.into(),
+            payload,
+            signatures: Vec::new(),
+        })
     }
 
     /// Adds a signature. Signing twice with one key leaves one.
     pub fn sign(&mut self, key: &PrivateKey) {
         let keyid = key.public().id();
         self.signatures.retain(|signature| signature.keyid != keyid);
-        self.signatures.push(Signature { keyid, sig: key.sign(&self.signed_bytes()).into() });
+        self.signatures.push(Signature {
+            keyid,
+            sig: key.sign(&self.signed_bytes()).into(),
+        });
     }
 
     #[must_use]
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        let signature = self.signatures.iter().find(|signature| signature.keyid == key.id());
+        let signature = self
+            .signatures
+            .iter()
+            .find(|signature| signature.keyid == key.id());
         signature.is_some_and(|signature| key.verifies(&self.signed_bytes(), &signature.sig))
     }
 
@@ -59,7 +69,8 @@ impl Envelope {
 
     /// Reads the payload without checking any signature.
     pub fn peek<P: Payload>(&self) -> Result<P, Error> {
-        let value: Value = serde_json::from_slice(&self.payload).map_err(|_| Error::Malformed(P::NAME))?;
+        let value: Value =
+            serde_json::from_slice(&self.payload).map_err(|_| Error::Malformed(P::NAME))?;
         match value.get("format").and_then(Value::as_u64) {
             Some(format) if format > FORMAT.into() => Err(Error::NewerFormat(P::NAME, format)),
             _ if self.payload_type != P::TYPE => Err(Error::Malformed(P::NAME)),
@@ -68,7 +79,12 @@ impl Envelope {
     }
 
     fn signed_bytes(&self) -> Vec<u8> {
-        let head = format!("DSSEv1 {} {} {} ", self.payload_type.len(), self.payload_type, self.payload.len());
+        let head = format!(
+            "DSSEv1 {} {} {} ",
+            self.payload_type.len(),
+            self.payload_type,
+            self.payload.len()
+        );
         [head.as_bytes(), &self.payload].concat()
     }
 }
@@ -81,8 +97,12 @@ pub(crate) mod encoded {
         serializer.serialize_str(&STANDARD.encode(bytes))
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        let text = String::deserialize(deserializer)?.replace('-', "+").replace('_', "/");
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<u8>, D::Error> {
+        let text = String::deserialize(deserializer)?
+            .replace('-', "+")
+            .replace('_', "/");
         STANDARD.decode(text).map_err(serde::de::Error::custom)
     }
 }
@@ -93,8 +113,16 @@ mod tests {
 
     #[test]
     fn the_signed_bytes_match_the_dsse_test_vector() {
-        let (payload_type, payload) = ("http://example.com/HelloWorld".into(), b"hello world".into());
-        let envelope = Envelope { payload_type, payload, signatures: Vec::new() };
-        assert_eq!(envelope.signed_bytes(), b"DSSEv1 29 http://example.com/HelloWorld 11 hello world");
+        let payload_type = "http://example.com/HelloWorld".into();
+        let payload = b"hello world".into();
+        let envelope = Envelope {
+            payload_type,
+            payload,
+            signatures: Vec::new(),
+        };
+        assert_eq!(
+            envelope.signed_bytes(),
+            b"DSSEv1 29 http://example.com/HelloWorld 11 hello world"
+        );
     }
 }

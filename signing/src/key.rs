@@ -1,6 +1,8 @@
 //! Ed25519 keys, stored as PKCS#8 and SPKI PEM so that OpenSSL reads them too.
 
-use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes};
+use ed25519_dalek::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
+};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use pkcs8::LineEnding;
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,9 @@ impl PrivateKey {
     pub fn from_pem(pem: &str, passphrase: Option<&str>) -> Result<Self, Error> {
         let pem = pem.trim_start_matches('\u{feff}').trim();
         match passphrase {
-            Some(passphrase) => SigningKey::from_pkcs8_encrypted_pem(pem, passphrase).map_err(|_| Error::Passphrase),
+            Some(passphrase) => {
+                SigningKey::from_pkcs8_encrypted_pem(pem, passphrase).map_err(|_| Error::Passphrase)
+            }
             None => SigningKey::from_pkcs8_pem(pem).map_err(|_| Error::NotAKey),
         }
         .map(Self)
@@ -37,7 +41,10 @@ impl PrivateKey {
 
     pub fn to_pem(&self, passphrase: Option<&str>) -> Result<String, Error> {
         // OpenSSL 3.0 cannot read the variant that also holds the public key.
-        let bytes = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None };
+        let bytes = KeypairBytes {
+            secret_key: self.0.to_bytes(),
+            public_key: None,
+        };
         let pem = match passphrase {
             Some(passphrase) => bytes.to_pkcs8_encrypted_pem(passphrase, LineEnding::LF),
             None => bytes.to_pkcs8_pem(LineEnding::LF),
@@ -58,25 +65,45 @@ impl PublicKey {
     /// Every key in a PEM file; a rotated audit key leaves several.
     pub fn all_from_pem(pem: &str) -> Result<Vec<Self>, Error> {
         const END: &str = "-----END PUBLIC KEY-----";
-        let blocks = pem.trim_start_matches('\u{feff}').trim().split_inclusive(END);
+        let blocks = pem
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .split_inclusive(END);
         let keys: Vec<_> = blocks
-            .map(|block| VerifyingKey::from_public_key_pem(block.trim()).map(Self).map_err(|_| Error::NotAKey))
+            .map(|block| {
+                VerifyingKey::from_public_key_pem(block.trim())
+                    .map(Self)
+                    .map_err(|_| Error::NotAKey)
+            })
             .collect::<Result<_, _>>()?;
-        if keys.is_empty() { Err(Error::NotAKey) } else { Ok(keys) }
+        if keys.is_empty() {
+            Err(Error::NotAKey)
+        } else {
+            Ok(keys)
+        }
     }
 
     pub fn to_pem(self) -> Result<String, Error> {
-        self.0.to_public_key_pem(LineEnding::LF).map_err(|_| Error::NotAKey)
+        self.0
+            .to_public_key_pem(LineEnding::LF)
+            .map_err(|_| Error::NotAKey)
     }
 
     /// The first eight bytes of the key, in hexadecimal. It selects a key and proves nothing.
     pub fn id(&self) -> String {
-        hex::encode(self.0.as_bytes().first_chunk::<8>().copied().unwrap_or_default())
+        hex::encode(
+            self.0
+                .as_bytes()
+                .first_chunk::<8>()
+                .copied()
+                .unwrap_or_default(),
+        )
     }
 
     #[must_use]
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature).is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
     }
 }
 
@@ -85,7 +112,9 @@ impl TryFrom<String> for PublicKey {
 
     fn try_from(text: String) -> Result<Self, Error> {
         let bytes = hex::decode(text).map_err(|_| Error::NotAKey)?;
-        VerifyingKey::try_from(bytes.as_slice()).map(Self).map_err(|_| Error::NotAKey)
+        VerifyingKey::try_from(bytes.as_slice())
+            .map(Self)
+            .map_err(|_| Error::NotAKey)
     }
 }
 

@@ -28,14 +28,23 @@ pub enum Error {
     Passphrase,
     #[error("the {0} is foreign: it was signed for deployment {1}, and this is {2}")]
     Foreign(&'static str, String, String),
-    #[error("the bundle was altered after signing ({0}); restore it, or run `decigate bundle sign`")]
+    #[error(
+        "the bundle was altered after signing ({0}); restore it, or run `decigate bundle sign`"
+    )]
     Altered(String),
-    #[error("the {what} was signed by `{signer}`, whose key is revoked; sign it again with a current key")]
+    #[error(
+        "the {what} was signed by `{signer}`, whose key is revoked; sign it again with a current key"
+    )]
     Revoked { what: &'static str, signer: String },
     #[error(
         "the {what} has {valid} of the {needed} valid `{role}` signatures it needs: it was altered, or not signed by trusted keys"
     )]
-    Signatures { what: &'static str, role: KeyRole, valid: usize, needed: usize },
+    Signatures {
+        what: &'static str,
+        role: KeyRole,
+        valid: usize,
+        needed: usize,
+    },
     #[error("the trust root is not usable: {0}")]
     Root(&'static str),
 }

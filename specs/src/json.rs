@@ -18,8 +18,14 @@ pub const MAX_VALUES: usize = 200_000;
 /// Parses JSON, refusing duplicate keys: a scanner and a backend could read them differently.
 /// The error never quotes the input.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
-    let mut reader = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
-    let value = Strict { depth: 0, values: &Cell::new(0) }.deserialize(&mut reader)?;
+    let mut reader = serde_json::Deserializer::from_slice(
+        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes),
+    );
+    let value = Strict {
+        depth: 0,
+        values: &Cell::new(0),
+    }
+    .deserialize(&mut reader)?;
     reader.end()?;
     Ok(value)
 }
@@ -27,10 +33,13 @@ pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
 /// The text of a document that [`parse`] refused: as it came, then with its strings decoded.
 pub fn salvage(bytes: &[u8]) -> String {
     let raw = String::from_utf8_lossy(bytes);
-    let (mut text, mut rest) = (raw.to_string(), &*raw);
+    let mut text = raw.to_string();
+    let mut rest = &*raw;
     while let Some(quoted) = rest.find('"').and_then(|start| rest.get(start..)) {
         let mut strings = serde_json::Deserializer::from_str(quoted).into_iter::<String>();
-        let Some(Ok(decoded)) = strings.next() else { break };
+        let Some(Ok(decoded)) = strings.next() else {
+            break;
+        };
         text.extend(["\n", &decoded]);
         rest = quoted.get(strings.byte_offset()..).unwrap_or_default();
     }
@@ -43,7 +52,9 @@ pub fn pieces<'a>(value: &'a Value, out: &mut Vec<Cow<'a, str>>) {
         Value::Null | Value::Bool(_) => {}
         // Plain digits, so that an identifier sent as 4.1e15 is still seen as one.
         Value::Number(number) => out.push(match number.as_f64() {
-            Some(float) if number.is_f64() && float.abs() < 1e40 && float.abs() >= 1.0 => float.to_string().into(),
+            Some(float) if number.is_f64() && float.abs() < 1e40 && float.abs() >= 1.0 => {
+                float.to_string().into()
+            }
             _ => number.to_string().into(),
         }),
         Value::String(text) => out.push(text.into()),
@@ -71,7 +82,9 @@ pub fn footprint<'a>(values: impl Iterator<Item = &'a Value>) -> usize {
     let own = |value: &Value| match value {
         Value::String(text) => text.len(),
         Value::Array(items) => footprint(items.iter()),
-        Value::Object(members) => members.keys().map(String::len).sum::<usize>() + footprint(members.values()),
+        Value::Object(members) => {
+            members.keys().map(String::len).sum::<usize>() + footprint(members.values())
+        }
         _ => 0,
     };
     values.map(|value| size_of::<Value>() + own(value)).sum()
@@ -86,11 +99,18 @@ pub fn plain_text(value: &Value) -> Cow<'_, str> {
         Value::Null => "".into(),
         Value::String(text) => text.into(),
         Value::Bool(_) | Value::Number(_) => value.to_string().into(),
-        Value::Array(items) => items.iter().map(plain_text).collect::<Vec<_>>().join("\n").into(),
+        Value::Array(items) => items
+            .iter()
+            .map(plain_text)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .into(),
         Value::Object(members) => {
             let mut sorted: Vec<_> = members.iter().collect();
             sorted.sort_by_key(|(key, _)| *key);
-            let lines = sorted.iter().map(|(key, member)| format!("{key}: {}", plain_text(member)));
+            let lines = sorted
+                .iter()
+                .map(|(key, member)| format!("{key}: {}", plain_text(member)));
             lines.collect::<Vec<_>>().join("\n").into()
         }
     }
@@ -100,9 +120,18 @@ pub fn plain_text(value: &Value) -> Cow<'_, str> {
 pub fn line_of(source: &str, path: &[String]) -> usize {
     let mut here = source.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace());
     for step in path {
-        let member = serde_json::from_str::<HashMap<String, &RawValue>>(here).ok().and_then(|mut map| map.remove(step));
-        let item = || serde_json::from_str::<Vec<&RawValue>>(here).ok()?.get(step.parse::<usize>().ok()?).copied();
-        let Some(next) = member.or_else(item) else { break };
+        let member = serde_json::from_str::<HashMap<String, &RawValue>>(here)
+            .ok()
+            .and_then(|mut map| map.remove(step));
+        let item = || {
+            serde_json::from_str::<Vec<&RawValue>>(here)
+                .ok()?
+                .get(step.parse::<usize>().ok()?)
+                .copied()
+        };
+        let Some(next) = member.or_else(item) else {
+            break;
+        };
         here = next.get();
     }
     line_at(source, here.as_ptr().addr() - source.as_ptr().addr())
@@ -110,7 +139,11 @@ pub fn line_of(source: &str, path: &[String]) -> usize {
 
 /// The line that holds byte `offset`.
 pub fn line_at(source: &str, offset: usize) -> usize {
-    1 + source.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    1 + source
+        .bytes()
+        .take(offset)
+        .filter(|&byte| byte == b'\n')
+        .count()
 }
 
 #[derive(Clone, Copy)]
@@ -122,9 +155,14 @@ struct Strict<'a> {
 impl Strict<'_> {
     fn deeper<E: Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
-            return Err(E::custom(format_args!("nesting is deeper than {MAX_DEPTH} levels")));
+            return Err(E::custom(format_args!(
+                "nesting is deeper than {MAX_DEPTH} levels"
+            )));
         }
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 }
 
@@ -133,7 +171,9 @@ impl<'de> DeserializeSeed<'de> for Strict<'_> {
 
     fn deserialize<D: serde::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
         if self.values.replace(self.values.get() + 1) == MAX_VALUES {
-            return Err(D::Error::custom(format_args!("there are more than {MAX_VALUES} values")));
+            return Err(D::Error::custom(format_args!(
+                "there are more than {MAX_VALUES} values"
+            )));
         }
         reader.deserialize_any(self)
     }
@@ -152,7 +192,13 @@ impl<'de> Visitor<'de> for Strict<'_> {
         f.write_str("JSON")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
@@ -188,8 +234,13 @@ mod tests {
     #[test]
     fn duplicate_keys_are_refused_without_quoting_them() {
         assert!(parse(br#"{"a": {"zebra": 1, "yak": 2}}"#).is_ok());
-        let error = parse(br#"{"a": {"zebra": 1, "zebr\u0061": 2}}"#).unwrap_err().to_string();
-        assert!(error.contains("same key twice") && !error.contains("zebra"), "{error}");
+        let error = parse(br#"{"a": {"zebra": 1, "zebr\u0061": 2}}"#)
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("same key twice") && !error.contains("zebra"),
+            "{error}"
+        );
     }
 
     #[test]
@@ -201,14 +252,18 @@ mod tests {
 
     #[test]
     fn pieces_hold_keys_strings_and_numbers() {
-        let (value, mut out) = (json!({"k": ["v", 12, {"n": 4.000000000000002e15}, null]}), Vec::new());
+        let value = json!({"k": ["v", 12, {"n": 4.000000000000002e15}, null]});
+        let mut out = Vec::new();
         pieces(&value, &mut out);
         assert_eq!(out, ["k", "v", "12", "n", "4000000000000002"]);
     }
 
     #[test]
     fn key_order_does_not_change_the_rendering() {
-        assert_eq!(plain_text(&json!({"b": 1, "a": ["x", "y"]})), "a: x\ny\nb: 1");
+        assert_eq!(
+            plain_text(&json!({"b": 1, "a": ["x", "y"]})),
+            "a: x\ny\nb: 1"
+        );
     }
 
     #[test]

@@ -10,17 +10,28 @@ static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
 
 /// The id and the JSON of every shipped spec.
 pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-    LIBRARY.files().filter_map(|file| Some((file.path().to_str()?.strip_suffix(".json")?, file.contents_utf8()?)))
+    LIBRARY.files().filter_map(|file| {
+        Some((
+            file.path().to_str()?.strip_suffix(".json")?,
+            file.contents_utf8()?,
+        ))
+    })
 }
 
 /// The JSON of one shipped spec.
 pub fn get(id: &str) -> Option<&'static str> {
-    all().find(|(known, _)| *known == id).map(|(_, source)| source)
+    all()
+        .find(|(known, _)| *known == id)
+        .map(|(_, source)| source)
 }
 
 /// A new spec from a file that holds either a spec or a Jev request.
 pub fn from_file(id: &str, source: &str) -> Result<String, String> {
-    if object(source)?.contains_key("id") { renamed(source, id) } else { from_jev_request(id, source) }
+    if object(source)?.contains_key("id") {
+        renamed(source, id)
+    } else {
+        from_jev_request(id, source)
+    }
 }
 
 /// A copy of a spec under another id.
@@ -38,7 +49,10 @@ pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, String> 
     let mut request = object(request_json)?;
     if request.contains_key("id") {
         // Taking a spec's questions alone would silently drop its tags and guards.
-        return Err("this has an `id`, so it is a spec and not a Jev request; copy it and change the id".into());
+        return Err(
+            "this has an `id`, so it is a spec and not a Jev request; copy it and change the id"
+                .into(),
+        );
     }
     let asked = match request.swap_remove("questions") {
         Some(Value::Object(asked)) if (1..=crate::MAX_QUESTIONS).contains(&asked.len()) => asked,
@@ -53,9 +67,15 @@ pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, String> 
     let mut questions = Map::new();
     for (name, question) in asked {
         let line = || json::line_of(request_json, &["questions".into(), name.clone()]);
-        let mut entry = json!(Question::from_value(question).map_err(|error| format!("line {}: {error}", line()))?);
+        let mut entry = json!(
+            Question::from_value(question).map_err(|error| format!("line {}: {error}", line()))?
+        );
         if let Some(fields) = entry.as_object_mut() {
-            let defaults = [("floors", json!({"*": DEFAULT_FLOOR})), ("act", json!([])), ("escalate", json!([]))];
+            let defaults = [
+                ("floors", json!({"*": DEFAULT_FLOOR})),
+                ("act", json!([])),
+                ("escalate", json!([])),
+            ];
             fields.extend(defaults.map(|(field, value)| (field.to_owned(), value)));
         }
         questions.insert(name, entry);
@@ -77,7 +97,9 @@ fn object(source: &str) -> Result<Map<String, Value>, String> {
     match json::parse(source.as_bytes()) {
         Ok(Value::Object(members)) => Ok(members),
         Ok(_) => Err("this is not a JSON object; give one spec or one Jev request".into()),
-        Err(error) => Err(format!("this is not valid JSON: {error}; correct it at that place")),
+        Err(error) => Err(format!(
+            "this is not valid JSON: {error}; correct it at that place"
+        )),
     }
 }
 
@@ -89,7 +111,10 @@ fn checked_id(id: &str) -> Result<&str, String> {
 fn lint(source: &str) -> Result<(), String> {
     Spec::parse(source).map(drop).map_err(|problems| {
         let lines = problems.iter().map(|problem| {
-            let place = problem.line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            let place = problem
+                .line
+                .map(|line| format!("line {line}: "))
+                .unwrap_or_default();
             format!("{place}{}; {}", problem.message, problem.fix)
         });
         lines.collect::<Vec<_>>().join("\n")
@@ -120,11 +145,29 @@ mod tests {
         for (id, _) in all() {
             let spec = shipped(id);
             assert_eq!(spec.id, id);
-            assert!(spec.stage != Stage::Act && !spec.localities.contains(&Locality::Hosted), "{id}");
-            assert!(matches!(&spec.tripwires[..], [pack] if pack == "crisis" || pack == "crisis-notes"), "{id}");
-            assert!(spec.guards.values().all(|guard| ["qwen3guard", "granite-guardian"].contains(&&*guard.backend)));
-            assert!(["State: ", "Ours, ", "Model-written"].iter().all(|part| spec.description.contains(part)), "{id}");
-            assert!(CATALOGUE.contains(&format!("| `{id}` |")), "add {id} to docs/spec-library.md");
+            assert!(
+                spec.stage != Stage::Act && !spec.localities.contains(&Locality::Hosted),
+                "{id}"
+            );
+            assert!(
+                matches!(&spec.tripwires[..], [pack] if pack == "crisis" || pack == "crisis-notes"),
+                "{id}"
+            );
+            assert!(
+                spec.guards
+                    .values()
+                    .all(|guard| ["qwen3guard", "granite-guardian"].contains(&&*guard.backend))
+            );
+            assert!(
+                ["State: ", "Ours, ", "Model-written"]
+                    .iter()
+                    .all(|part| spec.description.contains(part)),
+                "{id}"
+            );
+            assert!(
+                CATALOGUE.contains(&format!("| `{id}` |")),
+                "add {id} to docs/spec-library.md"
+            );
         }
         assert_eq!(get("counselme"), None);
     }
@@ -135,25 +178,47 @@ mod tests {
         let specs: Vec<_> = care.map(|(id, _)| shipped(id)).collect();
         assert_eq!(specs.len(), 23);
         for spec in specs {
-            assert!(spec.has_tag("clinical") && spec.has_tag("phi") && spec.stage == Stage::Shadow, "{}", spec.id);
+            assert!(
+                spec.has_tag("clinical") && spec.has_tag("phi") && spec.stage == Stage::Shadow,
+                "{}",
+                spec.id
+            );
             let acts = spec.questions.values().any(|entry| !entry.act.is_empty());
-            assert!(!acts || !spec.id.starts_with("pa.") || spec.id == "pa.doctype.v1", "{}", spec.id);
+            assert!(
+                !acts || !spec.id.starts_with("pa.") || spec.id == "pa.doctype.v1",
+                "{}",
+                spec.id
+            );
         }
     }
 
     #[test]
     fn every_crisis_class_escalates_with_a_high_floor() {
         let crisis = &shipped("counselme.crisis.v1").questions["crisis"];
-        assert_eq!((crisis.question.class(0), &crisis.escalate[..]), ("none", &[1, 2, 3, 4, 5][..]));
+        assert_eq!(
+            (crisis.question.class(0), &crisis.escalate[..]),
+            ("none", &[1, 2, 3, 4, 5][..])
+        );
         assert_eq!(crisis.floors[1..], [0.99; 5]);
     }
 
     #[test]
     fn each_domain_that_a_route_acts_on_has_a_second_level() {
         for spec in ["counselme.route.v1", "uar.route.intent.v1"].map(shipped) {
-            let second: Vec<_> = spec.questions.values().filter_map(|entry| entry.when).collect();
+            let second: Vec<_> = spec
+                .questions
+                .values()
+                .filter_map(|entry| entry.when)
+                .collect();
             assert!(!second.is_empty());
-            assert_eq!(second, spec.questions[0].act.iter().map(|&class| (0, class)).collect::<Vec<_>>());
+            assert_eq!(
+                second,
+                spec.questions[0]
+                    .act
+                    .iter()
+                    .map(|&class| (0, class))
+                    .collect::<Vec<_>>()
+            );
         }
     }
 
@@ -162,19 +227,40 @@ mod tests {
         for (id, source) in all() {
             let copy = from_file("mine.v1", source).unwrap();
             assert_eq!(Spec::parse(&copy).unwrap().id, "mine.v1");
-            assert_eq!(copy.replacen("mine.v1", id, 1), format!("{:#}\n", json::parse(source.as_bytes()).unwrap()));
+            assert_eq!(
+                copy.replacen("mine.v1", id, 1),
+                format!("{:#}\n", json::parse(source.as_bytes()).unwrap())
+            );
         }
     }
 
     #[test]
     fn a_request_gives_its_questions_and_nothing_else() {
         let source = from_jev_request("mine.v1", REQUEST).unwrap();
-        assert!(!source.contains("zebra") && !source.contains("jev-latest"), "{source}");
+        assert!(
+            !source.contains("zebra") && !source.contains("jev-latest"),
+            "{source}"
+        );
         let spec = Spec::parse(&source).unwrap();
-        assert_eq!(spec.questions.keys().collect::<Vec<_>>(), ["team", "mood", "urgent"]);
-        assert_eq!(spec.questions[0].question.classes().collect::<Vec<_>>(), ["tech", "billing"]);
-        assert_eq!((spec.stage, &spec.localities[..]), (Stage::Review, &[Locality::Device][..]));
-        assert_eq!(from_file("mine.v1", &format!("\u{feff}{}", REQUEST.replace('\n', "\r\n"))), Ok(source));
+        assert_eq!(
+            spec.questions.keys().collect::<Vec<_>>(),
+            ["team", "mood", "urgent"]
+        );
+        assert_eq!(
+            spec.questions[0].question.classes().collect::<Vec<_>>(),
+            ["tech", "billing"]
+        );
+        assert_eq!(
+            (spec.stage, &spec.localities[..]),
+            (Stage::Review, &[Locality::Device][..])
+        );
+        assert_eq!(
+            from_file(
+                "mine.v1",
+                &format!("\u{feff}{}", REQUEST.replace('\n', "\r\n"))
+            ),
+            Ok(source)
+        );
     }
 
     #[test]
@@ -187,31 +273,63 @@ mod tests {
             (renamed(REQUEST, "a"), "unknown key `state`"),
             (from_file("a", r#"{"state": "zebra"#), "not valid JSON"),
             (from_file("a", r#"["zebra"]"#), "not a JSON object"),
-            (from_file("a", r#"{"state": "zebra", "questions": {}}"#), "needs `questions`"),
-            (from_file("a", &REQUEST.replace(r#""calm", "#, "")), "line 4: a score needs"),
+            (
+                from_file("a", r#"{"state": "zebra", "questions": {}}"#),
+                "needs `questions`",
+            ),
+            (
+                from_file("a", &REQUEST.replace(r#""calm", "#, "")),
+                "line 4: a score needs",
+            ),
         ] {
             let error = result.unwrap_err();
-            assert!(error.contains(cause) && !error.contains("zebra"), "{cause}: {error}");
+            assert!(
+                error.contains(cause) && !error.contains("zebra"),
+                "{cause}: {error}"
+            );
         }
     }
 
     #[test]
     fn the_reference_lists_exactly_the_reason_codes() {
-        let rows: Vec<_> = Reason::ALL.iter().map(|reason| format!("| `{reason}` | {} |", reason.help())).collect();
+        let rows: Vec<_> = Reason::ALL
+            .iter()
+            .map(|reason| format!("| `{reason}` | {} |", reason.help()))
+            .collect();
         let (_, table) = REFERENCE.split_once("## Reason codes").unwrap();
-        let listed: Vec<_> = table.lines().filter(|line| line.starts_with("| `")).collect();
-        assert!(listed == rows, "the table in docs/specs.md should be:\n{}", rows.join("\n"));
+        let listed: Vec<_> = table
+            .lines()
+            .filter(|line| line.starts_with("| `"))
+            .collect();
+        assert!(
+            listed == rows,
+            "the table in docs/specs.md should be:\n{}",
+            rows.join("\n")
+        );
     }
 
     #[test]
     fn the_reference_has_every_field_and_a_valid_example() {
         let schema = Spec::schema();
         for object in ["", "/$defs/SpecQuestion", "/$defs/Guard"] {
-            for field in schema.pointer(&format!("{object}/properties")).unwrap().as_object().unwrap().keys() {
-                assert!(REFERENCE.contains(&format!("| `{field}` |")), "add {field} to docs/specs.md");
+            for field in schema
+                .pointer(&format!("{object}/properties"))
+                .unwrap()
+                .as_object()
+                .unwrap()
+                .keys()
+            {
+                assert!(
+                    REFERENCE.contains(&format!("| `{field}` |")),
+                    "add {field} to docs/specs.md"
+                );
             }
         }
-        let examples: Vec<_> = REFERENCE.split("```json").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+        let examples: Vec<_> = REFERENCE
+            .split("```json")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next())
+            .collect();
         assert!(!examples.is_empty());
         for example in examples {
             assert_eq!(lint(example), Ok(()));

@@ -14,17 +14,34 @@ pub struct Standing<'a> {
 
 impl Standing<'static> {
     /// A spec at stage `act` with nothing held against it.
-    pub const CLEAR: Self = Self { stage: Stage::Act, clinical: false, holds: &[] };
+    pub const CLEAR: Self = Self {
+        stage: Stage::Act,
+        clinical: false,
+        holds: &[],
+    };
 }
 
 /// The outcome and its reasons, those that escalate first. Only Act has none.
-pub fn judge(question: &SpecQuestion, assessment: &Assessment, standing: &Standing) -> (Outcome, Vec<Reason>) {
-    let mut reasons: Vec<_> = standing.holds.iter().chain(&assessment.holds).copied().collect();
+pub fn judge(
+    question: &SpecQuestion,
+    assessment: &Assessment,
+    standing: &Standing,
+) -> (Outcome, Vec<Reason>) {
+    let mut reasons: Vec<_> = standing
+        .holds
+        .iter()
+        .chain(&assessment.holds)
+        .copied()
+        .collect();
     if assessment.escalates(question) {
         reasons.push(Reason::EscalateOption);
     }
-    let escalates =
-        |reason: &Reason| matches!(reason, Reason::Tripwire | Reason::GuardEscalate | Reason::EscalateOption);
+    let escalates = |reason: &Reason| {
+        matches!(
+            reason,
+            Reason::Tripwire | Reason::GuardEscalate | Reason::EscalateOption
+        )
+    };
     let escalated = reasons.iter().any(escalates);
     if !escalated {
         reasons.extend(objection(question, assessment, standing.clinical));

@@ -61,9 +61,13 @@ pub enum QuestionError {
     Shape,
     #[error("instructions and descriptions must be text, an object or an array")]
     Content,
-    #[error("a choice needs `criteria`: an object of 1 to {MAX_OPTIONS} labels, each with a description or null")]
+    #[error(
+        "a choice needs `criteria`: an object of 1 to {MAX_OPTIONS} labels, each with a description or null"
+    )]
     Options,
-    #[error("a score needs `criteria`: an array of 2 to {MAX_LEVELS} level descriptions, lowest first")]
+    #[error(
+        "a score needs `criteria`: an array of 2 to {MAX_LEVELS} level descriptions, lowest first"
+    )]
     Levels,
     #[error("a noul needs `instructions`, or `criteria` that describe only `true` and `false`")]
     Statement,
@@ -72,19 +76,33 @@ pub enum QuestionError {
 impl Question {
     /// Reads one question of a request, without copying it.
     pub fn from_value(value: Value) -> Result<Self, QuestionError> {
-        let Value::Object(mut fields) = value else { return Err(QuestionError::Shape) };
+        let Value::Object(mut fields) = value else {
+            return Err(QuestionError::Shape);
+        };
         let mut take = |name| fields.swap_remove(name).unwrap_or_default();
-        let (kind, instructions, criteria) = (take("type"), take("instructions"), take("criteria"));
+        let kind = take("type");
+        let instructions = take("instructions");
+        let criteria = take("criteria");
         match QuestionType::deserialize(kind) {
-            Ok(kind) if fields.is_empty() => Self::new(WireQuestion { kind, instructions, criteria }),
+            Ok(kind) if fields.is_empty() => Self::new(WireQuestion {
+                kind,
+                instructions,
+                criteria,
+            }),
             _ => Err(QuestionError::Shape),
         }
     }
 
     pub fn new(wire: WireQuestion) -> Result<Self, QuestionError> {
-        let WireQuestion { kind, instructions, criteria } = wire;
+        let WireQuestion {
+            kind,
+            instructions,
+            criteria,
+        } = wire;
         let form = match (kind, criteria) {
-            (QuestionType::Choice, Value::Object(options)) if (1..=MAX_OPTIONS).contains(&options.len()) => {
+            (QuestionType::Choice, Value::Object(options))
+                if (1..=MAX_OPTIONS).contains(&options.len()) =>
+            {
                 Form::Choice(options.into_iter().collect())
             }
             (QuestionType::Choice, _) => return Err(QuestionError::Options),
@@ -188,11 +206,18 @@ impl Serialize for Question {
             map.serialize_entry("instructions", &self.instructions)?;
         }
         match &self.form {
-            Form::Choice(options) => map.serialize_entry("criteria", &Members(options.iter().map(|(k, v)| (k, v))))?,
+            Form::Choice(options) => {
+                map.serialize_entry("criteria", &Members(options.iter().map(|(k, v)| (k, v))))?
+            }
             Form::Score(levels) => map.serialize_entry("criteria", levels)?,
-            Form::Noul { no: Value::Null, yes: Value::Null } => {}
+            Form::Noul {
+                no: Value::Null,
+                yes: Value::Null,
+            } => {}
             Form::Noul { no, yes } => {
-                let described = [("true", yes), ("false", no)].into_iter().filter(|(_, side)| !side.is_null());
+                let described = [("true", yes), ("false", no)]
+                    .into_iter()
+                    .filter(|(_, side)| !side.is_null());
                 map.serialize_entry("criteria", &Members(described))?;
             }
         }
@@ -217,21 +242,40 @@ mod tests {
 
     #[test]
     fn options_keep_their_order_and_null_instructions_are_dropped() {
-        let sent = r#"{"type":"choice","instructions":null,"criteria":{"zinc":null,"10":"ten","2":null}}"#;
+        let sent =
+            r#"{"type":"choice","instructions":null,"criteria":{"zinc":null,"10":"ten","2":null}}"#;
         let question = Question::from_value(json::parse(sent.as_bytes()).unwrap()).unwrap();
-        assert_eq!(serde_json::to_string(&question).unwrap(), sent.replace(r#""instructions":null,"#, ""));
+        assert_eq!(
+            serde_json::to_string(&question).unwrap(),
+            sent.replace(r#""instructions":null,"#, "")
+        );
     }
 
     #[test]
     fn each_invalid_form_has_its_own_error() {
         for (question, error) in [
             (json!({"type": "box"}), QuestionError::Shape),
-            (json!({"type": "noul", "instructions": "x", "max_len": 9}), QuestionError::Shape),
-            (json!({"type": "noul", "instructions": 3}), QuestionError::Content),
-            (json!({"type": "choice", "criteria": ["a", "b"]}), QuestionError::Options),
-            (json!({"type": "score", "criteria": ["low", null]}), QuestionError::Levels),
+            (
+                json!({"type": "noul", "instructions": "x", "max_len": 9}),
+                QuestionError::Shape,
+            ),
+            (
+                json!({"type": "noul", "instructions": 3}),
+                QuestionError::Content,
+            ),
+            (
+                json!({"type": "choice", "criteria": ["a", "b"]}),
+                QuestionError::Options,
+            ),
+            (
+                json!({"type": "score", "criteria": ["low", null]}),
+                QuestionError::Levels,
+            ),
             (json!({"type": "noul"}), QuestionError::Statement),
-            (json!({"type": "noul", "criteria": {"yes": "x"}}), QuestionError::Statement),
+            (
+                json!({"type": "noul", "criteria": {"yes": "x"}}),
+                QuestionError::Statement,
+            ),
         ] {
             assert_eq!(Question::from_value(question), Err(error));
         }

@@ -62,6 +62,9 @@ explained_enum! {
 impl Reason {
     /// Whether a backend that fails so would have answered another input. The next backend then sees only what is left.
     pub fn depends_on_input(self) -> bool {
-        matches!(self, Self::InputTooLong | Self::EmptyInput | Self::Unsupported | Self::IncompleteScores)
+        matches!(
+            self,
+            Self::InputTooLong | Self::EmptyInput | Self::Unsupported | Self::IncompleteScores
+        )
     }
 }

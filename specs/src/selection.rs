@@ -32,7 +32,10 @@ impl Selection {
         let last = question.class_count() - 1;
         let (from, to) = match *self {
             Self::List(ref items) => {
-                let mut classes = items.iter().map(|item| class_of(question, item)).collect::<Result<Vec<_>, _>>()?;
+                let mut classes = items
+                    .iter()
+                    .map(|item| class_of(question, item))
+                    .collect::<Result<Vec<_>, _>>()?;
                 classes.sort_unstable();
                 classes.dedup();
                 return Ok(classes);
@@ -41,17 +44,30 @@ impl Selection {
             Self::AtMost { at_most } => (0, at_most),
         };
         if question.kind() != QuestionType::Score {
-            return Err(("only a score has a cut".into(), "list the options instead".into()));
+            return Err((
+                "only a score has a cut".into(),
+                "list the options instead".into(),
+            ));
         }
         if from.max(to) > last {
-            return Err(("the cut is past the last level".into(), format!("levels are numbered from 0 to {last}")));
+            return Err((
+                "the cut is past the last level".into(),
+                format!("levels are numbered from 0 to {last}"),
+            ));
         }
         Ok((from..=to).collect())
     }
 }
 
 pub(crate) fn class_of(question: &Question, item: &Value) -> Result<usize, (String, String)> {
-    let name = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
-    let unknown = || (format!("`{name}` is not one of this question's options"), nearest(&name, question.classes()));
+    let name = item
+        .as_str()
+        .map_or_else(|| item.to_string(), str::to_owned);
+    let unknown = || {
+        (
+            format!("`{name}` is not one of this question's options"),
+            nearest(&name, question.classes()),
+        )
+    };
     question.class_index(&name).ok_or_else(unknown)
 }

@@ -92,8 +92,13 @@ pub struct Shadow {
 impl Spec {
     /// The unsigned questions of one request. Policy alone limits where they go, and they never reach Act.
     pub fn inline(questions: impl IntoIterator<Item = (String, Question)>) -> Self {
-        let file = SpecFile { localities: Locality::ALL.to_vec(), ..SpecFile::default() };
-        let questions = questions.into_iter().map(|(name, question)| (name, SpecQuestion::advice(question)));
+        let file = SpecFile {
+            localities: Locality::ALL.to_vec(),
+            ..SpecFile::default()
+        };
+        let questions = questions
+            .into_iter()
+            .map(|(name, question)| (name, SpecQuestion::advice(question)));
         file.into_spec(questions.collect(), IndexMap::new())
     }
 
@@ -116,18 +121,30 @@ impl Spec {
     }
 
     pub fn admits(&self, tenant: &str) -> bool {
-        self.tenants.as_ref().is_none_or(|tenants| tenants.iter().any(|own| own == tenant))
+        self.tenants
+            .as_ref()
+            .is_none_or(|tenants| tenants.iter().any(|own| own == tenant))
     }
 
     /// The questions as a backend gets them.
     pub fn asked(&self) -> impl Iterator<Item = (&str, &Question)> {
-        self.questions.iter().map(|(name, entry)| (name.as_str(), &entry.question))
+        self.questions
+            .iter()
+            .map(|(name, entry)| (name.as_str(), &entry.question))
     }
 
     /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its calibration.
     pub fn calibration_digest(&self) -> String {
-        let bound = json!([self.id, self.questions, self.groups, self.cascade, self.long_documents]);
-        blake3::hash(bound.to_string().as_bytes()).to_hex().to_string()
+        let bound = json!([
+            self.id,
+            self.questions,
+            self.groups,
+            self.cascade,
+            self.long_documents
+        ]);
+        blake3::hash(bound.to_string().as_bytes())
+            .to_hex()
+            .to_string()
     }
 
     /// The JSON Schema of a spec file.
@@ -155,7 +172,9 @@ impl SpecQuestion {
 pub fn is_name(name: &str) -> bool {
     name.len() <= 100
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 /// A signed set of questions, with where they may be answered and what may be done with the answers.
@@ -260,12 +279,20 @@ pub(crate) struct GuardFile {
 }
 
 impl SpecFile {
-    pub fn into_spec(self, questions: IndexMap<String, SpecQuestion>, guards: IndexMap<String, Guard>) -> Spec {
+    pub fn into_spec(
+        self,
+        questions: IndexMap<String, SpecQuestion>,
+        guards: IndexMap<String, Guard>,
+    ) -> Spec {
         Spec {
             id: self.id,
             description: self.description,
             // A capital must not turn `PHI` into a tag without meaning.
-            tags: self.tags.iter().map(|tag| tag.trim().to_lowercase()).collect(),
+            tags: self
+                .tags
+                .iter()
+                .map(|tag| tag.trim().to_lowercase())
+                .collect(),
             localities: self.localities,
             backends: self.backends,
             tripwires: packs_or_crisis(self.tripwires),
@@ -289,5 +316,9 @@ fn device_only() -> Vec<Locality> {
 
 /// Invariant 1: a bundle may choose its packs, but an empty list does not switch the tripwires off.
 pub fn packs_or_crisis(packs: Vec<String>) -> Vec<String> {
-    if packs.is_empty() { vec!["crisis".into()] } else { packs }
+    if packs.is_empty() {
+        vec!["crisis".into()]
+    } else {
+        packs
+    }
 }

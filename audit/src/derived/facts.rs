@@ -21,19 +21,40 @@ pub(super) struct Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn of(record: &'a Record) -> serde_json::Result<Self> {
         let fields = serde_json::to_value(&record.event)?;
-        let mut facts = Self { record, fields, outcome: None, failure: None, backends: Vec::new(), security: false };
+        let mut facts = Self {
+            record,
+            fields,
+            outcome: None,
+            failure: None,
+            backends: Vec::new(),
+            security: false,
+        };
         match &record.event {
             Event::Decision(decision) => {
-                (facts.outcome, facts.failure) = (decision.outcome, decision.refusal.as_deref());
-                facts.backends.extend(decision.results.iter().filter_map(|r| r.backend.as_deref().zip(r.locality)));
+                facts.outcome = decision.outcome;
+                facts.failure = decision.refusal.as_deref();
+                facts.backends.extend(
+                    decision
+                        .results
+                        .iter()
+                        .filter_map(|r| r.backend.as_deref().zip(r.locality)),
+                );
                 facts.backends.sort_unstable();
                 facts.backends.dedup();
             }
-            Event::Disclosure(disclosure) => facts.backends.push((&disclosure.backend, disclosure.locality)),
+            Event::Disclosure(disclosure) => facts
+                .backends
+                .push((&disclosure.backend, disclosure.locality)),
             Event::Access { allowed, .. } => facts.failure = (!allowed).then_some("access_refused"),
-            Event::BackendTested { passed, .. } => facts.failure = (!passed).then_some("test_failed"),
-            Event::Unauthenticated { .. } => (facts.failure, facts.security) = (Some("unauthenticated"), true),
-            Event::BundleRejected { .. } => (facts.failure, facts.security) = (Some("bundle_rejected"), true),
+            Event::BackendTested { passed, .. } => {
+                facts.failure = (!passed).then_some("test_failed")
+            }
+            Event::Unauthenticated { .. } => {
+                (facts.failure, facts.security) = (Some("unauthenticated"), true)
+            }
+            Event::BundleRejected { .. } => {
+                (facts.failure, facts.security) = (Some("bundle_rejected"), true)
+            }
             Event::SideCalls { .. } | Event::Label(_) | Event::Heartbeat { .. } => {}
             _ => facts.security = true,
         }

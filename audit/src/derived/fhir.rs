@@ -30,9 +30,9 @@ pub(super) fn audit_event(facts: &Facts<'_>, deployment: &str) -> Value {
             "location": {"display": locality},
         })
     });
-    let digests = ["subject", "ref", "input"]
-        .into_iter()
-        .filter_map(|field| Some(json!({"what": reference(&format!("digest:{field}"), facts.text(field)?)})));
+    let digests = ["subject", "ref", "input"].into_iter().filter_map(|field| {
+        Some(json!({"what": reference(&format!("digest:{field}"), facts.text(field)?)}))
+    });
     json!({
         "resourceType": "AuditEvent",
         // A record's own id can be too long for FHIR, and can hold `_`.

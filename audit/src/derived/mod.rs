@@ -45,7 +45,10 @@ impl<W: Write> Writer<W> {
             Format::Fhir => Out::Lines(io::BufWriter::new(out), fhir::audit_event),
             Format::Ocsf => Out::Lines(io::BufWriter::new(out), ocsf::api_activity),
         };
-        Ok(Self { deployment: deployment.into(), out })
+        Ok(Self {
+            deployment: deployment.into(),
+            out,
+        })
     }
 
     pub fn add(&mut self, record: &Record) -> io::Result<()> {

@@ -23,7 +23,11 @@ pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
         _ if facts.failure.is_some() => (2, "Low"),
         _ => (1, "Informational"),
     };
-    let (status_id, status) = if facts.failure.is_some() { (2, "Failure") } else { (1, "Success") };
+    let (status_id, status) = if facts.failure.is_some() {
+        (2, "Failure")
+    } else {
+        (1, "Success")
+    };
     let resource = |field: &str| Some(json!({"type": field, "uid": facts.text(field)?}));
     json!({
         "category_uid": 6,

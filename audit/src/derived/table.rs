@@ -8,8 +8,17 @@ use crate::record::{Event, QuestionResult};
 type Column = (&'static str, fn(&Facts<'_>) -> String);
 
 /// Fields that are copied into columns of the same name.
-const COPIED: &[&str] =
-    &["surface", "spec", "data_class", "claimed_class", "purpose", "bundle", "input", "ref", "subject"];
+const COPIED: &[&str] = &[
+    "surface",
+    "spec",
+    "data_class",
+    "claimed_class",
+    "purpose",
+    "bundle",
+    "input",
+    "ref",
+    "subject",
+];
 
 const WORKED_OUT: &[Column] = &[
     ("id", |facts| facts.record.id.clone()),
@@ -18,12 +27,27 @@ const WORKED_OUT: &[Column] = &[
     ("at", |facts| facts.time()),
     ("kind", |facts| facts.kind().into()),
     ("actor", |facts| facts.actor().unwrap_or_default().into()),
-    ("outcome", |facts| list(facts.outcome.iter().map(|outcome| outcome.as_str()))),
+    ("outcome", |facts| {
+        list(facts.outcome.iter().map(|outcome| outcome.as_str()))
+    }),
     ("failure", |facts| facts.failure.unwrap_or_default().into()),
-    ("answers", |facts| list(results(facts).iter().filter_map(answer))),
-    ("reasons", |facts| list(results(facts).iter().flat_map(|result| &result.reasons).map(|reason| reason.as_str()))),
-    ("backend", |facts| list(facts.backends.iter().map(|(name, _)| *name))),
-    ("locality", |facts| list(facts.backends.iter().map(|(_, locality)| locality.as_str()))),
+    ("answers", |facts| {
+        list(results(facts).iter().filter_map(answer))
+    }),
+    ("reasons", |facts| {
+        list(
+            results(facts)
+                .iter()
+                .flat_map(|result| &result.reasons)
+                .map(|reason| reason.as_str()),
+        )
+    }),
+    ("backend", |facts| {
+        list(facts.backends.iter().map(|(name, _)| *name))
+    }),
+    ("locality", |facts| {
+        list(facts.backends.iter().map(|(_, locality)| locality.as_str()))
+    }),
 ];
 
 /// Writes CSV that is safe to open in a spreadsheet.
@@ -36,10 +60,12 @@ impl<W: Write> Table<W> {
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) -> io::Result<()> {
         // Through `?` a closed pipe would lose its kind.
-        self.0.write_record(cells.into_iter().map(inert)).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            _ => io::Error::other("a row has more or fewer cells than the first"),
-        })
+        self.0
+            .write_record(cells.into_iter().map(inert))
+            .map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                _ => io::Error::other("a row has more or fewer cells than the first"),
+            })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -48,23 +74,39 @@ impl<W: Write> Table<W> {
 }
 
 pub(super) fn header() -> impl Iterator<Item = String> {
-    WORKED_OUT.iter().map(|(name, _)| name).chain(COPIED).chain(&["hash", "fields"]).map(|name| name.to_string())
+    WORKED_OUT
+        .iter()
+        .map(|(name, _)| name)
+        .chain(COPIED)
+        .chain(&["hash", "fields"])
+        .map(|name| name.to_string())
 }
 
 pub(super) fn cells(facts: &Facts<'_>) -> serde_json::Result<impl Iterator<Item = String>> {
-    let copied = COPIED.iter().map(|field| facts.text(field).unwrap_or_default().to_owned());
-    let last = [facts.record.hash.clone(), serde_json::to_string(&facts.fields)?];
-    Ok(WORKED_OUT.iter().map(|(_, cell)| cell(facts)).chain(copied).chain(last))
+    let copied = COPIED
+        .iter()
+        .map(|field| facts.text(field).unwrap_or_default().to_owned());
+    let last = [
+        facts.record.hash.clone(),
+        serde_json::to_string(&facts.fields)?,
+    ];
+    Ok(WORKED_OUT
+        .iter()
+        .map(|(_, cell)| cell(facts))
+        .chain(copied)
+        .chain(last))
 }
 
 /// Puts an apostrophe before whatever could start a formula. Some locales split cells at `;` or a tab.
 fn inert(cell: String) -> String {
     let starts_formula = |part: &str| {
         let rest = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        rest.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']).then_some(part.len() - rest.len())
+        rest.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+            .then_some(part.len() - rest.len())
     };
     let splits = |byte| matches!(byte, b';' | b'\t' | b'\r' | b'\n');
-    if starts_formula(&cell).is_none() && !cell.bytes().fold(false, |any, byte| any | splits(byte)) {
+    if starts_formula(&cell).is_none() && !cell.bytes().fold(false, |any, byte| any | splits(byte))
+    {
         return cell;
     }
     let mut safe = String::with_capacity(cell.len() + 1);
@@ -85,7 +127,11 @@ fn results<'a>(facts: &Facts<'a>) -> &'a [QuestionResult] {
 }
 
 fn answer(result: &QuestionResult) -> Option<String> {
-    Some(format!("{}: {}", result.question.as_ref()?, result.answer.as_ref()?))
+    Some(format!(
+        "{}: {}",
+        result.question.as_ref()?,
+        result.answer.as_ref()?
+    ))
 }
 
 fn list(items: impl Iterator<Item = impl Into<String>>) -> String {

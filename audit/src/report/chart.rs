@@ -25,7 +25,13 @@ pub(super) fn bar(parts: &[(&str, u64)], whole: u64) -> Markup {
 
 pub(super) fn columns(timeline: &Timeline) -> Markup {
     let buckets = timeline.buckets();
-    let step = grid_step(buckets.iter().map(|bucket| bucket.tally.total()).max().unwrap_or(0));
+    let step = grid_step(
+        buckets
+            .iter()
+            .map(|bucket| bucket.tally.total())
+            .max()
+            .unwrap_or(0),
+    );
     let height = |count: u64| (BASE - TOP) * count as f64 / (4 * step) as f64;
     let pitch = (WIDTH - LEFT) / buckets.len().max(TIME_LABELS) as f64;
     let number = |value: f64| format!("{value:.1}");
@@ -60,7 +66,11 @@ fn stacked<'a>(parts: &[(&'a str, u64)]) -> Vec<(&'a str, u64, u64)> {
         *sum += count;
         Some((name, *sum - count, count))
     };
-    parts.iter().filter(|(_, count)| *count > 0).scan(0, place).collect()
+    parts
+        .iter()
+        .filter(|(_, count)| *count > 0)
+        .scan(0, place)
+        .collect()
 }
 
 /// A round distance between grid lines, such that four of them reach `most`.

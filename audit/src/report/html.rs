@@ -49,13 +49,25 @@ impl Report {
     }
 
     fn figures(&self) -> Markup {
-        let calls = |counted: fn(&&Flow) -> bool| self.flows.iter().filter(counted).map(|flow| flow.calls).sum();
+        let calls = |counted: fn(&&Flow) -> bool| {
+            self.flows
+                .iter()
+                .filter(counted)
+                .map(|flow| flow.calls)
+                .sum()
+        };
         let figures = [
             ("Decisions", self.decisions.total()),
             ("Cleared to act", self.decisions.act),
             ("Escalated", self.decisions.escalate),
-            ("Calls off the device", calls(|flow| flow.locality != Locality::Device)),
-            ("Calls to third parties", calls(|flow| flow.locality == Locality::Hosted)),
+            (
+                "Calls off the device",
+                calls(|flow| flow.locality != Locality::Device),
+            ),
+            (
+                "Calls to third parties",
+                calls(|flow| flow.locality == Locality::Hosted),
+            ),
         ];
         html! { dl.figures { @for (name, count) in figures { div { dt { (name) } dd { (grouped(count)) } } } } }
     }

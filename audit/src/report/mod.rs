@@ -108,26 +108,49 @@ impl Report {
     /// Each chain's records must come oldest first, or a disclosure's result is missed.
     pub fn add(&mut self, record: &Record) {
         self.records += 1;
-        self.period.get_or_insert(Period::at(record.at)).include(record.at);
+        self.period
+            .get_or_insert(Period::at(record.at))
+            .include(record.at);
         *slot(&mut self.chains, record.chain()) += 1;
         match &record.event {
             Event::Decision(decision) => self.decision(record, decision),
             Event::Disclosure(disclosure) => {
-                let (context, backend, locality) = (&disclosure.context, &disclosure.backend, disclosure.locality);
+                let context = &disclosure.context;
+                let backend = &disclosure.backend;
+                let locality = disclosure.locality;
                 self.bundle(&context.bundle, record.at);
                 self.flow(context, backend, locality, true);
-                let (backend, purpose) = (backend.clone(), disclosure.purpose.clone());
-                let open = OpenDisclosure { at: record.at, data_class: context.data_class, backend, locality, purpose };
+                let backend = backend.clone();
+                let purpose = disclosure.purpose.clone();
+                let open = OpenDisclosure {
+                    at: record.at,
+                    data_class: context.data_class,
+                    backend,
+                    locality,
+                    purpose,
+                };
                 self.open_disclosures.insert(record.id.clone(), open);
             }
             Event::SideCalls { attempts, .. } => self.close_disclosures(attempts),
-            Event::Unauthenticated { count, .. } => *slot(&mut self.refusals, "unauthenticated") += count,
-            Event::Access { allowed: false, .. } => *slot(&mut self.refusals, "access_refused") += 1,
-            Event::BundleActivated { bundle, version, signers, .. } => {
-                let bundle = self.bundle(bundle, record.at);
-                (bundle.version, bundle.signers) = (Some(*version), signers.clone());
+            Event::Unauthenticated { count, .. } => {
+                *slot(&mut self.refusals, "unauthenticated") += count
             }
-            Event::Restored { actor, backup_made } => self.restores.add(record, actor, *backup_made),
+            Event::Access { allowed: false, .. } => {
+                *slot(&mut self.refusals, "access_refused") += 1
+            }
+            Event::BundleActivated {
+                bundle,
+                version,
+                signers,
+                ..
+            } => {
+                let bundle = self.bundle(bundle, record.at);
+                bundle.version = Some(*version);
+                bundle.signers = signers.clone();
+            }
+            Event::Restored { actor, backup_made } => {
+                self.restores.add(record, actor, *backup_made)
+            }
             _ => {}
         }
     }
@@ -140,10 +163,12 @@ impl Report {
     }
 
     fn decision(&mut self, record: &Record, decision: &Decision) {
-        let (context, tally) = (&decision.context, Tally::of(decision));
+        let context = &decision.context;
+        let tally = Tally::of(decision);
         self.decisions += tally;
         *slot(&mut self.specs, context.spec.as_deref().unwrap_or(NO_SPEC)) += tally;
-        self.timeline.add(decision.delivered_unaudited.unwrap_or(record.at), tally);
+        self.timeline
+            .add(decision.delivered_unaudited.unwrap_or(record.at), tally);
         self.bundle(&context.bundle, record.at).decisions += 1;
         if let Some(cause) = &decision.refusal {
             *slot(&mut self.refusals, cause) += 1;
@@ -154,38 +179,76 @@ impl Report {
             }
         }
         // Calls that left the process are counted at their disclosures, which outlive a crash.
-        for attempt in decision.attempts.iter().filter(|a| a.disclosure.is_none() && a.failure.is_none()) {
+        for attempt in decision
+            .attempts
+            .iter()
+            .filter(|a| a.disclosure.is_none() && a.failure.is_none())
+        {
             self.flow(context, &attempt.backend, attempt.locality, false);
         }
         self.close_disclosures(&decision.attempts);
         if let Some(delivered) = decision.delivered_unaudited {
-            self.late_escalations.add(record, &context.caller, delivered);
+            self.late_escalations
+                .add(record, &context.caller, delivered);
         }
     }
 
     fn close_disclosures(&mut self, attempts: &[Attempt]) {
-        for id in attempts.iter().filter_map(|attempt| attempt.disclosure.as_ref()) {
+        for id in attempts
+            .iter()
+            .filter_map(|attempt| attempt.disclosure.as_ref())
+        {
             self.open_disclosures.remove(id);
         }
     }
 
     fn flow(&mut self, context: &Context, backend: &str, locality: Locality, left_process: bool) {
-        let Context { data_class, claimed_class, .. } = *context;
+        let Context {
+            data_class,
+            claimed_class,
+            ..
+        } = *context;
         let key = (data_class, claimed_class, locality, left_process, backend);
         let found = self.flows.binary_search_by(|flow| {
-            (flow.data_class, flow.claimed_class, flow.locality, flow.left_process, flow.backend.as_str()).cmp(&key)
+            (
+                flow.data_class,
+                flow.claimed_class,
+                flow.locality,
+                flow.left_process,
+                flow.backend.as_str(),
+            )
+                .cmp(&key)
         });
         match found {
-            Ok(index) => self.flows.get_mut(index).into_iter().for_each(|flow| flow.calls += 1),
+            Ok(index) => self
+                .flows
+                .get_mut(index)
+                .into_iter()
+                .for_each(|flow| flow.calls += 1),
             Err(index) => {
                 let backend = backend.into();
-                self.flows.insert(index, Flow { data_class, claimed_class, locality, backend, left_process, calls: 1 });
+                self.flows.insert(
+                    index,
+                    Flow {
+                        data_class,
+                        claimed_class,
+                        locality,
+                        backend,
+                        left_process,
+                        calls: 1,
+                    },
+                );
             }
         }
     }
 
     fn bundle(&mut self, digest: &str, at: Timestamp) -> &mut Bundle {
-        let unseen = || Bundle { version: None, signers: Vec::new(), seen: Period::at(at), decisions: 0 };
+        let unseen = || Bundle {
+            version: None,
+            signers: Vec::new(),
+            seen: Period::at(at),
+            decisions: 0,
+        };
         let bundle = self.bundles.entry(digest.into()).or_insert_with(unseen);
         bundle.seen.include(at);
         bundle
@@ -194,11 +257,15 @@ impl Report {
 
 impl Period {
     fn at(time: Timestamp) -> Self {
-        Self { first: time, last: time }
+        Self {
+            first: time,
+            last: time,
+        }
     }
 
     fn include(&mut self, time: Timestamp) {
-        (self.first, self.last) = (self.first.min(time), self.last.max(time));
+        self.first = self.first.min(time);
+        self.last = self.last.max(time);
     }
 }
 
@@ -210,7 +277,10 @@ impl Tally {
     fn of(decision: &Decision) -> Self {
         let none = Self::default();
         match (decision.outcome, &decision.refusal) {
-            (Some(Outcome::Escalate), _) => Self { escalate: 1, ..none },
+            (Some(Outcome::Escalate), _) => Self {
+                escalate: 1,
+                ..none
+            },
             (Some(Outcome::Act), None) => Self { act: 1, ..none },
             (Some(Outcome::Review), None) => Self { review: 1, ..none },
             _ => Self { refused: 1, ..none },
@@ -218,7 +288,12 @@ impl Tally {
     }
 
     fn parts(&self) -> [(&'static str, u64); 4] {
-        [("act", self.act), ("review", self.review), ("escalate", self.escalate), ("refused", self.refused)]
+        [
+            ("act", self.act),
+            ("review", self.review),
+            ("escalate", self.escalate),
+            ("refused", self.refused),
+        ]
     }
 }
 
@@ -237,7 +312,15 @@ impl Incidents {
     fn add(&mut self, record: &Record, actor: &str, since: Timestamp) {
         self.count += 1;
         let place = self.latest.partition_point(|newer| newer.at > record.at);
-        self.latest.insert(place, Incident { id: record.id.clone(), at: record.at, actor: actor.into(), since });
+        self.latest.insert(
+            place,
+            Incident {
+                id: record.id.clone(),
+                at: record.at,
+                actor: actor.into(),
+                since,
+            },
+        );
         self.latest.truncate(Self::KEPT);
     }
 }

@@ -34,7 +34,13 @@ impl Report {
         open.sort_by_key(|(_, open)| Reverse(open.at));
         let rows = open.iter().take(MAX_LISTED).map(|(id, open)| {
             let destination = text(format!("{} ({})", open.backend, open.locality));
-            vec![code(id), text(time(open.at)), text(open.data_class), destination, text(&open.purpose)]
+            vec![
+                code(id),
+                text(time(open.at)),
+                text(open.data_class),
+                destination,
+                text(&open.purpose),
+            ]
         });
         [
             Section {
@@ -59,16 +65,35 @@ impl Report {
     }
 
     pub(super) fn sections(&self) -> [Section; 5] {
-        [self.flow_section(), self.spec_section(), self.refusal_section(), self.denial_section(), self.bundle_section()]
+        [
+            self.flow_section(),
+            self.spec_section(),
+            self.refusal_section(),
+            self.denial_section(),
+            self.bundle_section(),
+        ]
     }
 
     fn flow_section(&self) -> Section {
         let most = self.flows.iter().map(|flow| flow.calls).max().unwrap_or(0);
         let row = |flow: &Flow| {
-            let claim = flow.claimed_class.map(|claimed| format!(", claimed {claimed}")).unwrap_or_default();
-            let place = if flow.left_process { flow.locality.as_str() } else { "in-process" };
+            let claim = flow
+                .claimed_class
+                .map(|claimed| format!(", claimed {claimed}"))
+                .unwrap_or_default();
+            let place = if flow.left_process {
+                flow.locality.as_str()
+            } else {
+                "in-process"
+            };
             let class = text(format!("{}{claim}", flow.data_class));
-            vec![class, text(place), code(&flow.backend), Cell::Count(flow.calls), bar(place, flow.calls, most)]
+            vec![
+                class,
+                text(place),
+                code(&flow.backend),
+                Cell::Count(flow.calls),
+                bar(place, flow.calls, most),
+            ]
         };
         Section::new(
             "Where each data class went",
@@ -82,7 +107,11 @@ impl Report {
     fn spec_section(&self) -> Section {
         let row = |(spec, tally): (&String, &Tally)| {
             let counts = tally.parts().map(|(_, count)| Cell::Count(count));
-            [code(spec)].into_iter().chain(counts).chain([Cell::Bar(tally.parts().into(), tally.total())]).collect()
+            [code(spec)]
+                .into_iter()
+                .chain(counts)
+                .chain([Cell::Bar(tally.parts().into(), tally.total())])
+                .collect()
         };
         Section::new(
             "Outcomes by spec",
@@ -97,13 +126,20 @@ impl Report {
             "Refusals by cause",
             "Requests that got an error and no answer, whether decisions, reads of the audit trail or bad keys.",
             &["Cause", "Requests", ""],
-            ranked(self.refusals.iter().map(|(cause, count)| (vec![code(cause)], *count)).collect()),
+            ranked(
+                self.refusals
+                    .iter()
+                    .map(|(cause, count)| (vec![code(cause)], *count))
+                    .collect(),
+            ),
         )
     }
 
     fn denial_section(&self) -> Section {
         let counts = self.denials.iter().flat_map(|(cause, backends)| {
-            backends.iter().map(move |(backend, count)| (vec![code(cause), code(backend)], *count))
+            backends
+                .iter()
+                .map(move |(backend, count)| (vec![code(cause), code(backend)], *count))
         });
         Section::new(
             "Destinations ruled out",
@@ -120,7 +156,11 @@ impl Report {
             let signers = Some(bundle.signers.join(", ")).filter(|names| !names.is_empty());
             vec![
                 code(digest.chars().take(16).collect::<String>()),
-                text(bundle.version.map_or_else(|| "-".into(), |version| version.to_string())),
+                text(
+                    bundle
+                        .version
+                        .map_or_else(|| "-".into(), |version| version.to_string()),
+                ),
                 text(signers.as_deref().unwrap_or("-")),
                 text(time(bundle.seen.first)),
                 text(time(bundle.seen.last)),
@@ -130,17 +170,36 @@ impl Report {
         Section::new(
             "Bundles in force",
             "The signed rules that these records name. Signers are stated in the deployment's own chain.",
-            &["Digest", "Version", "Signed by", "First seen", "Last seen", "Decisions"],
+            &[
+                "Digest",
+                "Version",
+                "Signed by",
+                "First seen",
+                "Last seen",
+                "Decisions",
+            ],
             rows,
         )
     }
 
     /// What the report covers, in a sentence.
     pub(super) fn coverage(&self) -> String {
-        let Some(period) = self.period else { return "No records.".into() };
-        let chains = self.chains.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        let (count, plural) = (grouped(self.records), if self.records == 1 { "" } else { "s" });
-        format!("{count} record{plural} of {chains}, from {} to {} UTC.", time(period.first), time(period.last))
+        let Some(period) = self.period else {
+            return "No records.".into();
+        };
+        let chains = self
+            .chains
+            .keys()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(", ");
+        let count = grouped(self.records);
+        let plural = if self.records == 1 { "" } else { "s" };
+        format!(
+            "{count} record{plural} of {chains}, from {} to {} UTC.",
+            time(period.first),
+            time(period.last)
+        )
     }
 }
 
@@ -151,7 +210,13 @@ impl Section {
         headings: &'static [&'static str],
         rows: impl Iterator<Item = Vec<Cell>>,
     ) -> Self {
-        Self { title, about, headings, rows: rows.collect(), more: 0 }
+        Self {
+            title,
+            about,
+            headings,
+            rows: rows.collect(),
+            more: 0,
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -159,14 +224,32 @@ impl Section {
     }
 
     pub fn is_numeric(&self, column: usize) -> bool {
-        matches!(self.rows.first().and_then(|row| row.get(column)), Some(Cell::Count(_)))
+        matches!(
+            self.rows.first().and_then(|row| row.get(column)),
+            Some(Cell::Count(_))
+        )
     }
 }
 
 impl Incidents {
-    fn section(&self, title: &'static str, about: &'static str, headings: &'static [&'static str]) -> Section {
-        let rows = self.latest.iter().map(|i| vec![code(&i.id), text(time(i.since)), text(time(i.at)), text(&i.actor)]);
-        Section { more: self.count - self.latest.len() as u64, ..Section::new(title, about, headings, rows) }
+    fn section(
+        &self,
+        title: &'static str,
+        about: &'static str,
+        headings: &'static [&'static str],
+    ) -> Section {
+        let rows = self.latest.iter().map(|i| {
+            vec![
+                code(&i.id),
+                text(time(i.since)),
+                text(time(i.at)),
+                text(&i.actor),
+            ]
+        });
+        Section {
+            more: self.count - self.latest.len() as u64,
+            ..Section::new(title, about, headings, rows)
+        }
     }
 }
 
@@ -198,5 +281,9 @@ fn time(at: Timestamp) -> String {
 
 /// With commas between thousands.
 pub(super) fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+    if count < 1000 {
+        count.to_string()
+    } else {
+        format!("{},{:03}", grouped(count / 1000), count % 1000)
+    }
 }

@@ -11,14 +11,20 @@ pub(crate) fn record(seq: u64, second: i64, mut fields: Value) -> Record {
         "bundle": "b".repeat(64), "spec": "support.queue.v1", "data_class": "public",
     });
     for (name, value) in common.as_object().unwrap() {
-        fields.as_object_mut().unwrap().entry(name).or_insert(value.clone());
+        fields
+            .as_object_mut()
+            .unwrap()
+            .entry(name)
+            .or_insert(value.clone());
     }
     serde_json::from_value(fields).unwrap()
 }
 
 fn report(events: impl IntoIterator<Item = Value>) -> Report {
     let mut report = Report::default();
-    (1..).zip(events).for_each(|(seq, fields)| report.add(&record(seq, seq as i64, fields)));
+    (1..)
+        .zip(events)
+        .for_each(|(seq, fields)| report.add(&record(seq, seq as i64, fields)));
     report
 }
 
@@ -50,8 +56,16 @@ fn a_flow_counts_each_call_that_got_the_data_once() {
         {"backend": "never-dialled", "locality": "server", "failure": "backend_unavailable"},
         {"backend": "minilm", "locality": "device"},
     ]);
-    let report = report([disclosure(), json!({"kind": "decision", "outcome": "act", "attempts": attempts})]);
-    let flows = Vec::from_iter(report.flows.iter().map(|flow| (flow.backend.as_str(), flow.left_process, flow.calls)));
+    let report = report([
+        disclosure(),
+        json!({"kind": "decision", "outcome": "act", "attempts": attempts}),
+    ]);
+    let flows = Vec::from_iter(
+        report
+            .flows
+            .iter()
+            .map(|flow| (flow.backend.as_str(), flow.left_process, flow.calls)),
+    );
     assert_eq!(flows, [("minilm", false, 1), ("jev", true, 1)]);
 }
 
@@ -63,22 +77,55 @@ fn a_refused_escalation_is_still_an_escalation() {
         json!({"kind": "decision", "refusal": "policy_refusal", "verdicts": denied}),
         json!({"kind": "unauthenticated", "count": 1200, "since": "2027-01-01T00:00:00Z"}),
     ]);
-    assert_eq!(report.decisions, Tally { escalate: 1, refused: 1, ..Tally::default() });
-    assert_eq!(json!(report.refusals), json!({"policy_refusal": 1, "tripwire_escalation": 1, "unauthenticated": 1200}));
+    assert_eq!(
+        report.decisions,
+        Tally {
+            escalate: 1,
+            refused: 1,
+            ..Tally::default()
+        }
+    );
+    assert_eq!(
+        json!(report.refusals),
+        json!({"policy_refusal": 1, "tripwire_escalation": 1, "unauthenticated": 1200})
+    );
     assert_eq!(report.denials["not_granted"]["jev"], 1);
     assert!(report.to_string().contains("1,200"));
 }
 
 #[test]
 fn size_is_bounded_and_no_decision_is_lost_however_long_the_period() {
-    let (mut report, mut random) = (Report::default(), fastrand::Rng::with_seed(6));
+    let mut report = Report::default();
+    let mut random = fastrand::Rng::with_seed(6);
     let late = json!({"kind": "decision", "outcome": "escalate", "delivered_unaudited": "2027-01-01T00:00:00Z"});
     for seq in 1..=3000 {
-        let fields = if seq % 2 == 0 { late.clone() } else { json!({"kind": "decision", "outcome": "act"}) };
-        report.add(&record(seq, random.i64(0..=(seq as i64).pow(2) * 100), fields));
+        let fields = if seq % 2 == 0 {
+            late.clone()
+        } else {
+            json!({"kind": "decision", "outcome": "act"})
+        };
+        report.add(&record(
+            seq,
+            random.i64(0..=(seq as i64).pow(2) * 100),
+            fields,
+        ));
     }
-    assert_eq!(report.timeline.buckets().iter().map(|bucket| bucket.tally.total()).sum::<u64>(), 3000);
-    assert_eq!((report.late_escalations.count, report.late_escalations.latest.len()), (1500, Incidents::KEPT));
+    assert_eq!(
+        report
+            .timeline
+            .buckets()
+            .iter()
+            .map(|bucket| bucket.tally.total())
+            .sum::<u64>(),
+        3000
+    );
+    assert_eq!(
+        (
+            report.late_escalations.count,
+            report.late_escalations.latest.len()
+        ),
+        (1500, Incidents::KEPT)
+    );
     assert!(json!(report).to_string().len() < 16_000);
 }
 
@@ -91,7 +138,11 @@ fn names_stay_text_on_the_page_and_in_the_terminal() {
     ]);
     let page = report.html(name);
     assert_eq!(page.matches("&lt;script&gt;").count(), 4);
-    assert!(["<script", "src=", "href=", "url(", "@import"].iter().all(|outside| !page.contains(outside)));
+    assert!(
+        ["<script", "src=", "href=", "url(", "@import"]
+            .iter()
+            .all(|outside| !page.contains(outside))
+    );
     assert!(!report.to_string().contains('\u{1b}'));
 }
 

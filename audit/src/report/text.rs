@@ -11,9 +11,20 @@ impl fmt::Display for Report {
         if self.records == 0 {
             return Ok(());
         }
-        let parts = self.decisions.parts().map(|(name, count)| format!("{} {name}", grouped(count)));
-        write!(f, "\nDecisions: {} ({})", grouped(self.decisions.total()), parts.join(", "))?;
-        self.sections().iter().chain(&self.exceptions()).try_for_each(|section| write!(f, "\n\n{section}"))
+        let parts = self
+            .decisions
+            .parts()
+            .map(|(name, count)| format!("{} {name}", grouped(count)));
+        write!(
+            f,
+            "\nDecisions: {} ({})",
+            grouped(self.decisions.total()),
+            parts.join(", ")
+        )?;
+        self.sections()
+            .iter()
+            .chain(&self.exceptions())
+            .try_for_each(|section| write!(f, "\n\n{section}"))
     }
 }
 
@@ -27,15 +38,33 @@ impl fmt::Display for Section {
             Cell::Count(count) => grouped(*count),
             Cell::Bar(..) => String::new(),
         };
-        let mut rows = vec![self.headings.iter().map(ToString::to_string).collect::<Vec<_>>()];
+        let mut rows = vec![
+            self.headings
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>(),
+        ];
         rows.extend(self.rows.iter().map(|row| row.iter().map(cell).collect()));
-        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|c: &String| c.chars().count()).max();
+        let width = |column| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(|c: &String| c.chars().count())
+                .max()
+        };
         let widths: Vec<_> = (0..self.headings.len()).filter_map(width).collect();
         write!(f, "{}", self.title)?;
         for row in &rows {
-            let padded = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-                if self.is_numeric(column) { format!("  {cell:>width$}") } else { format!("  {cell:width$}") }
-            });
+            let padded = row
+                .iter()
+                .zip(&widths)
+                .enumerate()
+                .map(|(column, (cell, width))| {
+                    if self.is_numeric(column) {
+                        format!("  {cell:>width$}")
+                    } else {
+                        format!("  {cell:width$}")
+                    }
+                });
             write!(f, "\n{}", padded.collect::<String>().trim_end())?;
         }
         if self.more > 0 {

@@ -28,21 +28,36 @@ pub(super) struct Bucket {
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { width: 60, buckets: BTreeMap::new() }
+        Self {
+            width: 60,
+            buckets: BTreeMap::new(),
+        }
     }
 }
 
 impl Timeline {
     pub(super) fn add(&mut self, at: Timestamp, tally: Tally) {
         self.put(at.as_second(), tally);
-        while self.ends().is_some_and(|(first, last)| (last - first) / self.width >= MAX_BUCKETS) {
-            self.width = WIDTHS.iter().copied().find(|&wider| wider > self.width).unwrap_or(self.width * 2);
-            std::mem::take(&mut self.buckets).into_iter().for_each(|(start, tally)| self.put(start, tally));
+        while self
+            .ends()
+            .is_some_and(|(first, last)| (last - first) / self.width >= MAX_BUCKETS)
+        {
+            self.width = WIDTHS
+                .iter()
+                .copied()
+                .find(|&wider| wider > self.width)
+                .unwrap_or(self.width * 2);
+            std::mem::take(&mut self.buckets)
+                .into_iter()
+                .for_each(|(start, tally)| self.put(start, tally));
         }
     }
 
     pub(super) fn buckets(&self) -> Vec<Bucket> {
-        let starts = self.ends().into_iter().flat_map(|(first, last)| (first..=last).step_by(self.width as usize));
+        let starts = self
+            .ends()
+            .into_iter()
+            .flat_map(|(first, last)| (first..=last).step_by(self.width as usize));
         let bucket = |start| Bucket {
             start: Timestamp::from_second(start).unwrap_or(Timestamp::MIN),
             tally: self.buckets.get(&start).copied().unwrap_or_default(),
@@ -53,21 +68,36 @@ impl Timeline {
     /// A bucket's width in words.
     pub(super) fn step(&self) -> String {
         let units = [(86_400, "day"), (3600, "hour")];
-        let (seconds, unit) = units.into_iter().find(|(seconds, _)| self.width >= *seconds).unwrap_or((60, "minute"));
-        if self.width == seconds { unit.into() } else { format!("{} {unit}s", self.width / seconds) }
+        let (seconds, unit) = units
+            .into_iter()
+            .find(|(seconds, _)| self.width >= *seconds)
+            .unwrap_or((60, "minute"));
+        if self.width == seconds {
+            unit.into()
+        } else {
+            format!("{} {unit}s", self.width / seconds)
+        }
     }
 
     fn put(&mut self, second: i64, tally: Tally) {
-        *self.buckets.entry(second - second.rem_euclid(self.width)).or_default() += tally;
+        *self
+            .buckets
+            .entry(second - second.rem_euclid(self.width))
+            .or_default() += tally;
     }
 
     fn ends(&self) -> Option<(i64, i64)> {
-        self.buckets.keys().next().copied().zip(self.buckets.keys().next_back().copied())
+        self.buckets
+            .keys()
+            .next()
+            .copied()
+            .zip(self.buckets.keys().next_back().copied())
     }
 }
 
 impl Serialize for Timeline {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::json!({"bucket_seconds": self.width, "buckets": self.buckets()}).serialize(serializer)
+        serde_json::json!({"bucket_seconds": self.width, "buckets": self.buckets()})
+            .serialize(serializer)
     }
 }

@@ -18,11 +18,19 @@ pub enum Location {
 impl Location {
     pub fn postgres(url: &str) -> Result<Self, Error> {
         // The parser's own message could quote the password.
-        let invalid = || Error::Store("its URL must look like postgres://USER@HOST:PORT/DATABASE".into());
-        let options: PgConnectOptions = url.parse().ok().filter(|_| url.starts_with("postgres")).ok_or_else(invalid)?;
-        let mut options = options.options([("synchronous_commit", "on")]).disable_statement_logging();
+        let invalid =
+            || Error::Store("its URL must look like postgres://USER@HOST:PORT/DATABASE".into());
+        let options: PgConnectOptions = url
+            .parse()
+            .ok()
+            .filter(|_| url.starts_with("postgres"))
+            .ok_or_else(invalid)?;
+        let mut options = options
+            .options([("synchronous_commit", "on")])
+            .disable_statement_logging();
         // The driver's default would send records over a network in the clear, or to anyone.
-        if remote_address(&options).is_some() && matches!(options.get_ssl_mode(), PgSslMode::Prefer | PgSslMode::Allow)
+        if remote_address(&options).is_some()
+            && matches!(options.get_ssl_mode(), PgSslMode::Prefer | PgSslMode::Allow)
         {
             options = options.ssl_mode(PgSslMode::VerifyFull);
         }
@@ -41,8 +49,12 @@ impl Location {
     pub(super) fn files(&self) -> [Option<u64>; 2] {
         match self {
             #[cfg(unix)]
-            Self::Sqlite(path) => [path, &beside(path, "-wal")]
-                .map(|path| path.metadata().ok().as_ref().map(std::os::unix::fs::MetadataExt::ino)),
+            Self::Sqlite(path) => [path, &beside(path, "-wal")].map(|path| {
+                path.metadata()
+                    .ok()
+                    .as_ref()
+                    .map(std::os::unix::fs::MetadataExt::ino)
+            }),
             _ => [None; 2],
         }
     }
@@ -60,8 +72,12 @@ pub(super) fn has_content(path: &Path) -> bool {
 
 fn remote_address(options: &PgConnectOptions) -> Option<String> {
     let host = options.get_host();
-    let loopback = host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-    let local = loopback || host == "localhost" || host.starts_with('/') || options.get_socket().is_some();
+    let loopback = host
+        .trim_matches(['[', ']'])
+        .parse()
+        .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    let local =
+        loopback || host == "localhost" || host.starts_with('/') || options.get_socket().is_some();
     (!local).then(|| format!("{host}:{}", options.get_port()))
 }
 
@@ -69,7 +85,12 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sqlite(path) => path.display().fmt(f),
-            Self::Postgres(options) => write!(f, "Postgres at {}:{}", options.get_host(), options.get_port()),
+            Self::Postgres(options) => write!(
+                f,
+                "Postgres at {}:{}",
+                options.get_host(),
+                options.get_port()
+            ),
         }
     }
 }

@@ -46,8 +46,12 @@ enum Connection {
 macro_rules! run {
     ($store:expr, $method:ident, $query:expr) => {
         match &mut $store.connection {
-            Connection::Sqlite(connection) => $query.$method(&mut *connection).await.map(Fetched::plain),
-            Connection::Postgres(connection) => $query.$method(&mut *connection).await.map(Fetched::plain),
+            Connection::Sqlite(connection) => {
+                $query.$method(&mut *connection).await.map(Fetched::plain)
+            }
+            Connection::Postgres(connection) => {
+                $query.$method(&mut *connection).await.map(Fetched::plain)
+            }
         }
         .map_err(Error::from)
     };
@@ -130,11 +134,19 @@ impl Store {
             Location::Postgres(options) => {
                 let connecting = tokio::time::timeout(Duration::from_secs(5), options.connect());
                 Connection::Postgres(
-                    connecting.await.map_err(|_| Error::Store(format!("{location} does not answer")))??,
+                    connecting
+                        .await
+                        .map_err(|_| Error::Store(format!("{location} does not answer")))??,
                 )
             }
         };
-        let mut store = Self { location: location.clone(), connection, files: [None; 2], turn: None, slot: None };
+        let mut store = Self {
+            location: location.clone(),
+            connection,
+            files: [None; 2],
+            turn: None,
+            slot: None,
+        };
         if matches!(location, Location::Sqlite(_)) {
             // The first read opens the write-ahead log.
             store.execute("PRAGMA schema_version").await?;
@@ -146,7 +158,11 @@ impl Store {
     /// Lets SQLite fold its log into the database, so that the one file is the whole store.
     pub async fn close(self) {
         if let Connection::Sqlite(mut connection) = self.connection {
-            drop(sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut connection).await);
+            drop(
+                sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                    .execute(&mut connection)
+                    .await,
+            );
             drop(sqlx::Connection::close(connection).await);
         }
     }
@@ -167,13 +183,30 @@ impl Store {
     /// Call it within a transaction.
     pub(crate) async fn migrate(&mut self, deployment: &str) -> Result<(), Error> {
         let latest = MIGRATIONS.len() as i64;
-        let (serial, bytes) = self.dialect(("INTEGER", "BLOB"), ("BIGINT GENERATED ALWAYS AS IDENTITY", "BYTEA"));
+        let (serial, bytes) = self.dialect(
+            ("INTEGER", "BLOB"),
+            ("BIGINT GENERATED ALWAYS AS IDENTITY", "BYTEA"),
+        );
         // Read again under the lock: another gateway may have started at the same moment.
-        for migration in MIGRATIONS.iter().skip(self.format(deployment).await? as usize) {
-            self.execute(migration.replace("{serial}", serial).replace("{bytes}", bytes)).await?;
+        for migration in MIGRATIONS
+            .iter()
+            .skip(self.format(deployment).await? as usize)
+        {
+            self.execute(
+                migration
+                    .replace("{serial}", serial)
+                    .replace("{bytes}", bytes),
+            )
+            .await?;
         }
         self.execute("DELETE FROM store").await?;
-        run!(self, execute, sqlx::query("INSERT INTO store VALUES ($1, $2)").bind(latest).bind(deployment))
+        run!(
+            self,
+            execute,
+            sqlx::query("INSERT INTO store VALUES ($1, $2)")
+                .bind(latest)
+                .bind(deployment)
+        )
     }
 
     async fn format(&mut self, deployment: &str) -> Result<i64, Error> {
@@ -181,13 +214,25 @@ impl Store {
             "SELECT name FROM sqlite_schema WHERE name = 'store'",
             "SELECT tablename::text FROM pg_tables WHERE tablename = 'store' AND schemaname = ANY(current_schemas(false))",
         );
-        if run!(self, fetch_optional, sqlx::query_scalar::<_, String>(exists))?.is_none() {
+        if run!(
+            self,
+            fetch_optional,
+            sqlx::query_scalar::<_, String>(exists)
+        )?
+        .is_none()
+        {
             return Ok(0);
         }
-        match run!(self, fetch_optional, sqlx::query_as::<_, (i64, String)>("SELECT format, deployment FROM store"))? {
+        match run!(
+            self,
+            fetch_optional,
+            sqlx::query_as::<_, (i64, String)>("SELECT format, deployment FROM store")
+        )? {
             None => Err(Error::Damaged("it does not say whose it is".into())),
             Some((_, owner)) if owner != deployment => Err(Error::Foreign(owner)),
-            Some((format, _)) if format > MIGRATIONS.len() as i64 => Err(Error::NewerFormat(format)),
+            Some((format, _)) if format > MIGRATIONS.len() as i64 => {
+                Err(Error::NewerFormat(format))
+            }
             Some((format, _)) => Ok(format),
         }
     }
@@ -199,7 +244,10 @@ impl Store {
 
     /// As [`Self::begin`], for one commit. Postgres ends that of a gateway that freezes or is cut off.
     pub(crate) async fn begin_briefly(&mut self) -> Result<(), Error> {
-        self.begin_with("SET LOCAL idle_in_transaction_session_timeout = '1s'; SET LOCAL lock_timeout = '3s';").await
+        self.begin_with(
+            "SET LOCAL idle_in_transaction_session_timeout = '1s'; SET LOCAL lock_timeout = '3s';",
+        )
+        .await
     }
 
     pub(crate) async fn commit(&mut self) -> Result<(), Error> {
@@ -224,9 +272,12 @@ impl Store {
 
     async fn begin_with(&mut self, settings: &str) -> Result<(), Error> {
         // A stricter level would keep reading the rows from before the lock was granted.
-        let postgres = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings} SELECT pg_advisory_xact_lock({LOCK})");
+        let postgres = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {settings} SELECT pg_advisory_xact_lock({LOCK})"
+        );
         let turn = self.wait_for_turn().await?;
-        self.execute(self.dialect("BEGIN IMMEDIATE", &postgres)).await?;
+        self.execute(self.dialect("BEGIN IMMEDIATE", &postgres))
+            .await?;
         self.turn = turn;
         Ok(())
     }
@@ -237,14 +288,21 @@ impl Store {
     }
 
     fn dialect<T>(&self, sqlite: T, postgres: T) -> T {
-        if matches!(self.connection, Connection::Sqlite(_)) { sqlite } else { postgres }
+        if matches!(self.connection, Connection::Sqlite(_)) {
+            sqlite
+        } else {
+            postgres
+        }
     }
 
     fn check_file(&self) -> Result<(), Error> {
         if self.location.files() == self.files {
             return Ok(());
         }
-        Err(Error::Store(format!("{} or its -wal file was moved or replaced; put it back, or restart", self.location)))
+        Err(Error::Store(format!(
+            "{} or its -wal file was moved or replaced; put it back, or restart",
+            self.location
+        )))
     }
 }
 
@@ -252,7 +310,9 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::error::ErrorKind::{NotNullViolation, UniqueViolation};
         match error.as_database_error() {
-            Some(database) if matches!(database.kind(), UniqueViolation | NotNullViolation) => Self::Conflict,
+            Some(database) if matches!(database.kind(), UniqueViolation | NotNullViolation) => {
+                Self::Conflict
+            }
             Some(database) => Self::Store(database.message().to_owned()),
             None => Self::Store(error.to_string()),
         }

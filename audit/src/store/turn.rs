@@ -18,7 +18,9 @@ impl Turn {
     pub async fn take(database: &Path) -> Result<Self, Error> {
         let deadline = Instant::now() + BUSY_TIMEOUT;
         let _place = lock(&beside(database, "-next"), deadline).await?;
-        Ok(Self { _lock: lock(&beside(database, "-turn"), deadline).await? })
+        Ok(Self {
+            _lock: lock(&beside(database, "-turn"), deadline).await?,
+        })
     }
 }
 
@@ -29,7 +31,9 @@ async fn lock(path: &Path, deadline: Instant) -> Result<File, Error> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error.into()),
-            Err(TryLockError::WouldBlock) if Instant::now() > deadline => return Err(Error::Timeout),
+            Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
+                return Err(Error::Timeout);
+            }
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(1)).await,
         }
     }

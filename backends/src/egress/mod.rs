@@ -46,7 +46,12 @@ pub(crate) struct BackendLine {
 }
 
 impl BackendLine {
-    pub fn new(backend: &Backend, url: Url, proxy: Option<&Url>, credentials: Credentials<'_>) -> Result<Self, Error> {
+    pub fn new(
+        backend: &Backend,
+        url: Url,
+        proxy: Option<&Url>,
+        credentials: Credentials<'_>,
+    ) -> Result<Self, Error> {
         Self::with_lookup(backend, url, proxy, credentials, resolver::system())
     }
 
@@ -60,10 +65,22 @@ impl BackendLine {
         // Through a proxy the address dialled is unknown, which only `hosted` allows.
         let proxy = proxy.filter(|_| backend.locality() == Locality::Hosted);
         let tls = tls::config(&url, &credentials, tls::Check::Pins(backend.pins.clone()))?;
-        let client = builder(tls, proxy)?.dns_resolver(Arc::new(Vetted { backend: backend.clone(), lookup }));
+        let client = builder(tls, proxy)?.dns_resolver(Arc::new(Vetted {
+            backend: backend.clone(),
+            lookup,
+        }));
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
-        headers.extend(credentials.authorization.map(|secret| (AUTHORIZATION, secret)));
-        Ok(Self { name: backend.name.clone(), client: client.build().map_err(failed)?, url, headers })
+        headers.extend(
+            credentials
+                .authorization
+                .map(|secret| (AUTHORIZATION, secret)),
+        );
+        Ok(Self {
+            name: backend.name.clone(),
+            client: client.build().map_err(failed)?,
+            url,
+            headers,
+        })
     }
 
     /// The only function that sends a decision's content. It spends the permit.
@@ -83,19 +100,29 @@ impl BackendLine {
     async fn post(&self, body: Bytes, timeout: Duration) -> Result<Bytes, Fault> {
         let outage = |error: reqwest::Error| {
             tracing::warn!(backend = self.name, cause = %failed(error), "the backend could not be reached");
-            Fault::Outage { retry_after: Duration::ZERO }
+            Fault::Outage {
+                retry_after: Duration::ZERO,
+            }
         };
         let mut request = reqwest::Request::new(reqwest::Method::POST, self.url.clone());
-        (*request.headers_mut(), *request.body_mut(), *request.timeout_mut()) =
-            (self.headers.clone(), Some(body.into()), Some(timeout));
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = Some(body.into());
+        *request.timeout_mut() = Some(timeout);
         let response = self.client.execute(request).await.map_err(outage)?;
         // An error's body may repeat the request, so it is never read.
         match response.status().as_u16() {
-            200..=299 => bounded(response).await.map_err(outage)?.ok_or(Fault::Final(Reason::BackendInvalid)),
+            200..=299 => bounded(response)
+                .await
+                .map_err(outage)?
+                .ok_or(Fault::Final(Reason::BackendInvalid)),
             408 | 429 | 500.. => {
-                let seconds =
-                    response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
-                Err(Fault::Outage { retry_after: Duration::from_secs(seconds.unwrap_or(0).into()) })
+                let seconds = response
+                    .headers()
+                    .get(RETRY_AFTER)
+                    .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+                Err(Fault::Outage {
+                    retry_after: Duration::from_secs(seconds.unwrap_or(0).into()),
+                })
             }
             401 | 403 => Err(Fault::Final(Reason::BackendCredentials)),
             400..=499 => Err(Fault::Final(Reason::BackendRefused)),
@@ -110,18 +137,33 @@ pub struct Downloads(Client);
 impl Downloads {
     pub fn new(proxy: Option<&Url>, source: &Url) -> Result<Self, Error> {
         // Model hubs redirect to their storage, and the digest vouches for the result.
-        let builder = builder(tls::ordinary(source)?, proxy)?.redirect(redirect::Policy::limited(5));
-        Ok(Self(builder.read_timeout(Duration::from_secs(300)).build().map_err(failed)?))
+        let builder =
+            builder(tls::ordinary(source)?, proxy)?.redirect(redirect::Policy::limited(5));
+        Ok(Self(
+            builder
+                .read_timeout(Duration::from_secs(300))
+                .build()
+                .map_err(failed)?,
+        ))
     }
 
     /// The response, and the offset that it starts at: `from`, or zero if the server cannot resume.
     pub(crate) async fn get(&self, url: Url, from: u64) -> Result<(Response, u64), Error> {
-        let mut response =
-            self.0.get(url.clone()).header(RANGE, format!("bytes={from}-")).send().await.map_err(failed)?;
+        let mut response = self
+            .0
+            .get(url.clone())
+            .header(RANGE, format!("bytes={from}-"))
+            .send()
+            .await
+            .map_err(failed)?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
             response = self.0.get(url).send().await.map_err(failed)?;
         }
-        let offset = if response.status() == StatusCode::PARTIAL_CONTENT { from } else { 0 };
+        let offset = if response.status() == StatusCode::PARTIAL_CONTENT {
+            from
+        } else {
+            0
+        };
         Ok((response.error_for_status().map_err(failed)?, offset))
     }
 }
@@ -136,10 +178,15 @@ pub struct ServiceLine {
 impl ServiceLine {
     pub fn new(url: Url) -> Result<Self, Error> {
         if url.scheme() != "https" && !is_loopback(&url) {
-            return Err(Error(format!("{url} is not on loopback, so it must use https")));
+            return Err(Error(format!(
+                "{url} is not on loopback, so it must use https"
+            )));
         }
         let client = builder(tls::ordinary(&url)?, None)?.timeout(Duration::from_secs(600));
-        Ok(Self { client: client.build().map_err(failed)?, url })
+        Ok(Self {
+            client: client.build().map_err(failed)?,
+            url,
+        })
     }
 
     /// For a protocol library that drives the client itself. Give it [`Self::url`] and no other.
@@ -153,7 +200,12 @@ impl ServiceLine {
 
     /// Returns the status.
     pub async fn post(&self, headers: HeaderMap, body: Bytes) -> Result<StatusCode, Error> {
-        let request = self.client.post(self.url.clone()).headers(headers).body(body).timeout(Duration::from_secs(5));
+        let request = self
+            .client
+            .post(self.url.clone())
+            .headers(headers)
+            .body(body)
+            .timeout(Duration::from_secs(5));
         Ok(request.send().await.map_err(failed)?.status())
     }
 }
@@ -172,8 +224,20 @@ pub async fn pins(url: &Url, ca: Option<&[u8]>, proxy: Option<&Url>) -> Result<V
         return Err(Error("only an https URL has pins".into()));
     }
     let seen = Arc::default();
-    let tls = tls::config(url, &Credentials { ca, ..Credentials::default() }, tls::Check::Report(Arc::clone(&seen)))?;
-    let outcome = builder(tls, proxy)?.build().map_err(failed)?.head(url.clone()).send().await;
+    let tls = tls::config(
+        url,
+        &Credentials {
+            ca,
+            ..Credentials::default()
+        },
+        tls::Check::Report(Arc::clone(&seen)),
+    )?;
+    let outcome = builder(tls, proxy)?
+        .build()
+        .map_err(failed)?
+        .head(url.clone())
+        .send()
+        .await;
     match (std::mem::take(&mut *seen.lock()), outcome) {
         (pins, Err(error)) if Vec::is_empty(&pins) => Err(failed(error)),
         (pins, _) => Ok(pins),
@@ -185,8 +249,14 @@ pub fn check_certificates(pem: &[u8]) -> Result<(), Error> {
     tls::certificates(pem).map(drop)
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the one place where a client is built")]
-fn builder(tls: rustls::ClientConfig, proxy: Option<&Url>) -> Result<reqwest::ClientBuilder, Error> {
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this is the one place where a client is built"
+)]
+fn builder(
+    tls: rustls::ClientConfig,
+    proxy: Option<&Url>,
+) -> Result<reqwest::ClientBuilder, Error> {
     let builder = Client::builder()
         .tls_backend_preconfigured(tls)
         .no_proxy()
@@ -217,7 +287,9 @@ async fn bounded(mut response: Response) -> reqwest::Result<Option<Bytes>> {
 /// The innermost cause, which is the useful one and has no URL in it.
 pub(crate) fn failed(error: reqwest::Error) -> Error {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
     Error(causes.last().map(ToString::to_string).unwrap_or_default())
 }
 

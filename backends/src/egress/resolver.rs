@@ -8,10 +8,13 @@ use decigate_policies::Backend;
 use futures::future::BoxFuture;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-pub(super) type Lookup = Arc<dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> + Send + Sync>;
+pub(super) type Lookup =
+    Arc<dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> + Send + Sync>;
 
 pub(super) fn system() -> Lookup {
-    Arc::new(|host| Box::pin(async move { Ok(tokio::net::lookup_host((host, 0)).await?.collect()) }))
+    Arc::new(|host| {
+        Box::pin(async move { Ok(tokio::net::lookup_host((host, 0)).await?.collect()) })
+    })
 }
 
 pub(super) struct Vetted {
@@ -21,7 +24,8 @@ pub(super) struct Vetted {
 
 impl Resolve for Vetted {
     fn resolve(&self, name: Name) -> Resolving {
-        let (backend, found) = (self.backend.clone(), (self.lookup)(name.as_str().to_owned()));
+        let backend = self.backend.clone();
+        let found = (self.lookup)(name.as_str().to_owned());
         Box::pin(async move {
             let mut addresses = found.await?;
             addresses.retain(|address| backend.admits(address.ip()));

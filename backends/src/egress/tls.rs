@@ -39,7 +39,11 @@ pub(super) fn ordinary(url: &Url) -> Result<ClientConfig, Error> {
 }
 
 /// A private CA replaces the system's roots.
-pub(super) fn config(url: &Url, credentials: &Credentials<'_>, check: Check) -> Result<ClientConfig, Error> {
+pub(super) fn config(
+    url: &Url,
+    credentials: &Credentials<'_>,
+    check: Check,
+) -> Result<ClientConfig, Error> {
     static SYSTEM: LazyLock<Vec<CertificateDer<'static>>> =
         LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
     let provider = Arc::new(aws_lc_rs::default_provider());
@@ -50,25 +54,45 @@ pub(super) fn config(url: &Url, credentials: &Credentials<'_>, check: Check) -> 
     if url.scheme() != "https" {
         return Ok(builder.with_root_certificates(roots).with_no_client_auth());
     }
-    roots.add_parsable_certificates(credentials.ca.map(certificates).transpose()?.unwrap_or_else(|| SYSTEM.clone()));
+    roots.add_parsable_certificates(
+        credentials
+            .ca
+            .map(certificates)
+            .transpose()?
+            .unwrap_or_else(|| SYSTEM.clone()),
+    );
     let roots = Arc::new(roots);
-    let standard =
-        WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone()).build().map_err(unusable)?;
-    let builder =
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned { standard, roots, provider, check }));
+    let standard = WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone())
+        .build()
+        .map_err(unusable)?;
+    let builder = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Pinned {
+            standard,
+            roots,
+            provider,
+            check,
+        }));
     match credentials.identity {
         None => Ok(builder.with_no_client_auth()),
         Some((chain, key)) => {
-            let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| unusable("client_key_file holds no PEM key"))?;
-            builder.with_client_auth_cert(certificates(chain)?, key).map_err(unusable)
+            let key = PrivateKeyDer::from_pem_slice(key)
+                .map_err(|_| unusable("client_key_file holds no PEM key"))?;
+            builder
+                .with_client_auth_cert(certificates(chain)?, key)
+                .map_err(unusable)
         }
     }
 }
 
 pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)).collect();
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| unusable("a certificate file holds no PEM certificate"))
+        CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
+            .collect();
+    found
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| unusable("a certificate file holds no PEM certificate"))
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
@@ -92,13 +116,17 @@ impl ServerCertVerifier for Pinned {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let verified = self.standard.verify_server_cert(leaf, intermediates, name, ocsp, now)?;
+        let verified = self
+            .standard
+            .verify_server_cert(leaf, intermediates, name, ocsp, now)?;
         if matches!(&self.check, Check::Pins(pins) if pins.is_empty()) {
             return Ok(verified);
         }
         // A server can present any certificate it likes, so a pin counts only on a path that validates.
         let accept = |path: &VerifiedPath<'_>| match &self.check {
-            Check::Pins(pins) if pins_of(path).iter().any(|found| pins.contains(&found.pin)) => Ok(()),
+            Check::Pins(pins) if pins_of(path).iter().any(|found| pins.contains(&found.pin)) => {
+                Ok(())
+            }
             Check::Pins(_) => Err(webpki::Error::UnknownIssuer),
             Check::Report(seen) => {
                 *seen.lock() = pins_of(path);
@@ -118,8 +146,11 @@ impl ServerCertVerifier for Pinned {
             )
             .is_ok()
         });
-        let mismatch =
-            || rustls::Error::General("no pin matches the server's keys; see `decigate backends pin URL`".into());
+        let mismatch = || {
+            rustls::Error::General(
+                "no pin matches the server's keys; see `decigate backends pin URL`".into(),
+            )
+        };
         pinned.then_some(verified).ok_or_else(mismatch)
     }
 
@@ -129,7 +160,8 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls12_signature(message, certificate, signature)
+        self.standard
+            .verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -138,7 +170,8 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls13_signature(message, certificate, signature)
+        self.standard
+            .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -147,12 +180,19 @@ impl ServerCertVerifier for Pinned {
 }
 
 fn pins_of(path: &VerifiedPath<'_>) -> Vec<Pin> {
-    let pin = |of, key: &[u8]| Pin { of, pin: format!("sha256/{}", STANDARD.encode(Sha256::digest(key))) };
+    let pin = |of, key: &[u8]| Pin {
+        of,
+        pin: format!("sha256/{}", STANDARD.encode(Sha256::digest(key))),
+    };
     let mut pins = vec![pin("leaf", &path.end_entity().subject_public_key_info())];
     pins.extend(
-        path.intermediate_certificates().map(|certificate| pin("intermediate", &certificate.subject_public_key_info())),
+        path.intermediate_certificates()
+            .map(|certificate| pin("intermediate", &certificate.subject_public_key_info())),
     );
-    pins.push(pin("root", &der_sequence(&path.anchor().subject_public_key_info)));
+    pins.push(pin(
+        "root",
+        &der_sequence(&path.anchor().subject_public_key_info),
+    ));
     pins
 }
 

@@ -25,7 +25,8 @@ impl Failure {
 
 impl Encoder {
     pub(super) fn logits(&self, session: &mut Session, row: &Row) -> Result<Vec<f64>, Failure> {
-        let (tokens, options) = (row.tokens(), row.markers.len());
+        let tokens = row.tokens();
+        let options = row.markers.len();
         let length = match self.profile {
             // Julia's own code pads like this, and its graph is not known to work otherwise.
             Profile::Julia => tokens.next_multiple_of(8),
@@ -45,9 +46,15 @@ impl Encoder {
             "marker_mask" => padded(vec![true; options], slots, false)?,
             "qtype" => Tensor::from_array(([1], vec![kind]))?,
         ])?;
-        let output = outputs.get("logits").and_then(|logits| logits.try_extract_tensor::<f32>().ok());
-        let logits = output.filter(|(_, logits)| logits.len() == slots).and_then(|(_, logits)| logits.get(..options));
-        let logits = logits.filter(|logits| logits.iter().all(|logit| logit.is_finite())).ok_or(Failure::Logits)?;
+        let output = outputs
+            .get("logits")
+            .and_then(|logits| logits.try_extract_tensor::<f32>().ok());
+        let logits = output
+            .filter(|(_, logits)| logits.len() == slots)
+            .and_then(|(_, logits)| logits.get(..options));
+        let logits = logits
+            .filter(|logits| logits.iter().all(|logit| logit.is_finite()))
+            .ok_or(Failure::Logits)?;
         Ok(logits.iter().map(|&logit| logit.into()).collect())
     }
 }

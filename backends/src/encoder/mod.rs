@@ -49,7 +49,11 @@ type Files<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 impl Encoder {
     /// Reads `tokenizer.json`, `tokenizer_config.json` and `rl_agent_config.json`, which Julia may go without.
     pub fn new(profile: Profile, read: &dyn Fn(&str) -> Option<Vec<u8>>) -> Result<Self, String> {
-        Ok(Self { profile, settings: Settings::load(profile, read)?, vocabulary: Vocabulary::load(read)? })
+        Ok(Self {
+            profile,
+            settings: Settings::load(profile, read)?,
+            vocabulary: Vocabulary::load(read)?,
+        })
     }
 
     /// The most tokens in a row: the question and the state together.
@@ -59,23 +63,33 @@ impl Encoder {
 
     /// Fails with `InputTooLong` when the state does not fit, and with `Unsupported` when the question does not.
     pub fn encode(&self, state: &Value, question: &Question) -> Result<Row, Reason> {
-        self.row(state, &Prompt::new(self.profile, question, self.settings.most_bytes())?)
+        self.row(
+            state,
+            &Prompt::new(self.profile, question, self.settings.most_bytes())?,
+        )
     }
 
     /// Probabilities in class order. A row runs alone, so its answer never depends on other traffic.
     pub fn run(&self, session: &mut Session, row: &Row) -> Result<Vec<f64>, Reason> {
         // The runtime's message may quote a token id, so it goes no further.
-        let logits = self.logits(session, row).map_err(|failure| failure.reason())?;
+        let logits = self
+            .logits(session, row)
+            .map_err(|failure| failure.reason())?;
         let temperature = self.settings.temperature(row.kind, logits.len());
         let peak = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let weights: Vec<_> = logits.iter().map(|logit| ((logit - peak) / temperature).exp()).collect();
+        let weights: Vec<_> = logits
+            .iter()
+            .map(|logit| ((logit - peak) / temperature).exp())
+            .collect();
         let total: f64 = weights.iter().sum();
         Ok(weights.iter().map(|weight| weight / total).collect())
     }
 }
 
 fn required(read: Files<'_>, name: &str) -> Result<Vec<u8>, String> {
-    read(name).ok_or_else(|| format!("the model has no {name}; put the checkpoint's copy beside model.onnx"))
+    read(name).ok_or_else(|| {
+        format!("the model has no {name}; put the checkpoint's copy beside model.onnx")
+    })
 }
 
 fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, String> {

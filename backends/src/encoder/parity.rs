@@ -39,7 +39,9 @@ impl Encoder {
         let cases: Vec<Case> = parse(FILE, parity_cases_json)?;
         let total = cases.len();
         if total == 0 {
-            return Err(format!("{FILE} holds no cases; use the file that came with the model"));
+            return Err(format!(
+                "{FILE} holds no cases; use the file that came with the model"
+            ));
         }
         for (number, case) in (1..).zip(cases) {
             self.check_case(session, case).map_err(|problem| {
@@ -51,16 +53,39 @@ impl Encoder {
     }
 
     fn check_case(&self, session: &mut Session, case: Case) -> Result<(), String> {
-        let Case { request: Request { state, question, options, kind }, pytorch_logits } = case;
+        let Case {
+            request:
+                Request {
+                    state,
+                    question,
+                    options,
+                    kind,
+                },
+            pytorch_logits,
+        } = case;
         if pytorch_logits.len() != options.len() {
             return Err("it needs one logit for each option".into());
         }
-        let prompt = Prompt { kind: kind.unwrap_or(QuestionType::Choice), instructions: question, options };
-        let row = self.row(&state, &prompt).map_err(|reason| format!("it was refused as {reason}"))?;
-        let logits = self.logits(session, &row).map_err(|failure| failure.to_string())?;
-        let error = logits.iter().zip(pytorch_logits).map(|(ours, theirs)| (ours - theirs).abs()).fold(0.0, f64::max);
+        let prompt = Prompt {
+            kind: kind.unwrap_or(QuestionType::Choice),
+            instructions: question,
+            options,
+        };
+        let row = self
+            .row(&state, &prompt)
+            .map_err(|reason| format!("it was refused as {reason}"))?;
+        let logits = self
+            .logits(session, &row)
+            .map_err(|failure| failure.to_string())?;
+        let error = logits
+            .iter()
+            .zip(pytorch_logits)
+            .map(|(ours, theirs)| (ours - theirs).abs())
+            .fold(0.0, f64::max);
         if error > TOLERANCE {
-            return Err(format!("a logit is off by {error:.4}, and {TOLERANCE} is allowed"));
+            return Err(format!(
+                "a logit is off by {error:.4}, and {TOLERANCE} is allowed"
+            ));
         }
         Ok(())
     }

@@ -32,7 +32,11 @@ impl Prompt {
         let options = (question.classes().zip(question.descriptions()))
             .map(|(class, description)| {
                 let option = word(question.form(), class, &text(description)?);
-                if option.len() > most_bytes { Err(Reason::Unsupported) } else { Ok(option) }
+                if option.len() > most_bytes {
+                    Err(Reason::Unsupported)
+                } else {
+                    Ok(option)
+                }
             })
             .collect::<Result<Vec<_>, _>>()?;
         let instructions = text(question.instructions())?.into_owned();
@@ -41,11 +45,19 @@ impl Prompt {
             Profile::Julia => {
                 let mut seen = HashSet::new();
                 JULIA_OPTIONS.contains(&options.len())
-                    && options.iter().all(|option| !option.is_empty() && seen.insert(option))
+                    && options
+                        .iter()
+                        .all(|option| !option.is_empty() && seen.insert(option))
             }
             Profile::Laya => !is_blank(question.instructions()),
         };
-        is_supported.then_some(Self { kind: question.kind(), instructions, options }).ok_or(Reason::Unsupported)
+        is_supported
+            .then_some(Self {
+                kind: question.kind(),
+                instructions,
+                options,
+            })
+            .ok_or(Reason::Unsupported)
     }
 }
 

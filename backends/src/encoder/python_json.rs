@@ -14,7 +14,9 @@ pub(super) fn text(value: &Value, most_bytes: usize) -> Option<Cow<'_, str>> {
         return (text.len() <= most_bytes).then_some(text.into());
     }
     let mut out = Cursor::new(vec![0; most_bytes].into_boxed_slice());
-    value.serialize(&mut Serializer::with_formatter(&mut out, Python)).ok()?;
+    value
+        .serialize(&mut Serializer::with_formatter(&mut out, Python))
+        .ok()?;
     let written = out.get_ref().get(..usize::try_from(out.position()).ok()?)?;
     Some(str::from_utf8(written).ok()?.to_owned().into())
 }
@@ -43,7 +45,10 @@ impl Formatter for Python {
             return write!(out, "{sign}{digits}e{exponent:+03}");
         }
         // Python turns to an exponent one decade sooner.
-        match shortest.strip_prefix("0.0000").and_then(|digits| digits.split_at_checked(1)) {
+        match shortest
+            .strip_prefix("0.0000")
+            .and_then(|digits| digits.split_at_checked(1))
+        {
             Some((first, "")) => write!(out, "{sign}{first}e-05"),
             Some((first, rest)) => write!(out, "{sign}{first}.{rest}e-05"),
             None => write!(out, "{sign}{shortest}"),

@@ -35,15 +35,23 @@ impl Row {
 /// The ids are the caller's text, so they are never printed.
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Row").field("kind", &self.kind).field("tokens", &self.tokens()).finish_non_exhaustive()
+        f.debug_struct("Row")
+            .field("kind", &self.kind)
+            .field("tokens", &self.tokens())
+            .finish_non_exhaustive()
     }
 }
 
 impl Encoder {
     pub(super) fn row(&self, state: &Value, prompt: &Prompt) -> Result<Row, Reason> {
         let mut row = self.question_half(prompt)?;
-        let room = self.settings.max_len.checked_sub(row.tokens() + 1).ok_or(Reason::Unsupported)?;
-        let text = python_json::text(state, self.settings.most_bytes()).ok_or(Reason::InputTooLong)?;
+        let room = self
+            .settings
+            .max_len
+            .checked_sub(row.tokens() + 1)
+            .ok_or(Reason::Unsupported)?;
+        let text =
+            python_json::text(state, self.settings.most_bytes()).ok_or(Reason::InputTooLong)?;
         let state = self.vocabulary.ids(&text)?;
         if state.len() > room {
             return Err(Reason::InputTooLong);
@@ -54,10 +62,21 @@ impl Encoder {
     }
 
     fn question_half(&self, prompt: &Prompt) -> Result<Row, Reason> {
-        let (vocabulary, budget) = (&self.vocabulary, self.settings.head_max_len);
-        let instructions = vocabulary.ids(&format!("{} question: {}", prompt.kind, prompt.instructions))?;
-        let mut ids = [&[vocabulary.cls], instructions.as_slice(), &[vocabulary.sep]].concat();
-        let (mut markers, mut used, mut longest) = (Vec::new(), 0, 0);
+        let vocabulary = &self.vocabulary;
+        let budget = self.settings.head_max_len;
+        let instructions = vocabulary.ids(&format!(
+            "{} question: {}",
+            prompt.kind, prompt.instructions
+        ))?;
+        let mut ids = [
+            &[vocabulary.cls],
+            instructions.as_slice(),
+            &[vocabulary.sep],
+        ]
+        .concat();
+        let mut markers = Vec::new();
+        let mut used = 0;
+        let mut longest = 0;
         for option in &prompt.options {
             let option = vocabulary.ids(&format!(" {option}"))?;
             if option.len() > OPTION_TOKENS {
@@ -71,12 +90,21 @@ impl Encoder {
         }
         ids.push(vocabulary.sep);
 
-        let share = budget.saturating_sub(INSTRUCTION_RESERVE).checked_div(markers.len()).ok_or(Reason::Unsupported)?;
-        let cuts_an_option = used + INSTRUCTION_RESERVE > budget && longest > share.max(LEAST_SHARE);
-        let cuts_instructions = instructions.len() > budget.saturating_sub(used).max(LEAST_INSTRUCTION);
+        let share = budget
+            .saturating_sub(INSTRUCTION_RESERVE)
+            .checked_div(markers.len())
+            .ok_or(Reason::Unsupported)?;
+        let cuts_an_option =
+            used + INSTRUCTION_RESERVE > budget && longest > share.max(LEAST_SHARE);
+        let cuts_instructions =
+            instructions.len() > budget.saturating_sub(used).max(LEAST_INSTRUCTION);
         if cuts_an_option || cuts_instructions {
             return Err(Reason::Unsupported);
         }
-        Ok(Row { kind: prompt.kind, ids, markers })
+        Ok(Row {
+            kind: prompt.kind,
+            ids,
+            markers,
+        })
     }
 }

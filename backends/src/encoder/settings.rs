@@ -47,15 +47,33 @@ impl Settings {
             Profile::Julia => (read(FILE), JULIA_WINDOW, 512),
             Profile::Laya => (Some(required(read, FILE)?), 512, 192),
         };
-        let config: Config = file.map(|bytes| parse(FILE, &bytes)).transpose()?.unwrap_or_default();
-        if config.option_layout.is_some_and(|layout| layout != "sequential") {
-            return Err(format!("{FILE}: only the sequential option_layout runs as ONNX; use such a checkpoint"));
+        let config: Config = file
+            .map(|bytes| parse(FILE, &bytes))
+            .transpose()?
+            .unwrap_or_default();
+        if config
+            .option_layout
+            .is_some_and(|layout| layout != "sequential")
+        {
+            return Err(format!(
+                "{FILE}: only the sequential option_layout runs as ONNX; use such a checkpoint"
+            ));
         }
-        let (max_len, head_max_len) = (config.max_len.unwrap_or(max_len), config.head_max_len.unwrap_or(head_max_len));
-        if ![max_len, head_max_len].iter().all(|budget| (1..=LONGEST_WINDOW).contains(budget)) {
-            return Err(format!("{FILE}: set max_len and head_max_len between 1 and {LONGEST_WINDOW}"));
+        let max_len = config.max_len.unwrap_or(max_len);
+        let head_max_len = config.head_max_len.unwrap_or(head_max_len);
+        if ![max_len, head_max_len]
+            .iter()
+            .all(|budget| (1..=LONGEST_WINDOW).contains(budget))
+        {
+            return Err(format!(
+                "{FILE}: set max_len and head_max_len between 1 and {LONGEST_WINDOW}"
+            ));
         }
-        Ok(Self { max_len, head_max_len, temperatures: (profile == Profile::Laya).then_some(config.temperatures) })
+        Ok(Self {
+            max_len,
+            head_max_len,
+            temperatures: (profile == Profile::Laya).then_some(config.temperatures),
+        })
     }
 
     /// The longest text that is worth tokenizing.
@@ -65,7 +83,10 @@ impl Settings {
 
     /// As Laya has it: the entry for this many options, else the type's; clamped, and 1 unless it is a number.
     pub fn temperature(&self, kind: QuestionType, options: usize) -> f64 {
-        let Some(Temperatures { temperature: [choice, score, noul], temperature_by_options }) = &self.temperatures
+        let Some(Temperatures {
+            temperature: [choice, score, noul],
+            temperature_by_options,
+        }) = &self.temperatures
         else {
             return 1.0;
         };
@@ -75,12 +96,18 @@ impl Settings {
             6..=10 => "6-10",
             _ => "11+",
         };
-        let entry = temperature_by_options.get(&format!("{kind}:{bucket}")).unwrap_or(match kind {
-            QuestionType::Choice => choice,
-            QuestionType::Score => score,
-            QuestionType::Noul => noul,
-        });
-        let number = entry.as_f64().or_else(|| entry.as_str()?.trim().parse().ok());
-        number.filter(|number| number.is_finite()).map_or(1.0, |number| number.clamp(0.5, 5.0))
+        let entry = temperature_by_options
+            .get(&format!("{kind}:{bucket}"))
+            .unwrap_or(match kind {
+                QuestionType::Choice => choice,
+                QuestionType::Score => score,
+                QuestionType::Noul => noul,
+            });
+        let number = entry
+            .as_f64()
+            .or_else(|| entry.as_str()?.trim().parse().ok());
+        number
+            .filter(|number| number.is_finite())
+            .map_or(1.0, |number| number.clamp(0.5, 5.0))
     }
 }

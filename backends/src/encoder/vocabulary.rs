@@ -22,24 +22,45 @@ impl Vocabulary {
         let config: Value = parse(CONFIG, &required(read, CONFIG)?)?;
         let mut tokenizer: Tokenizer = parse(TOKENIZER, &required(read, TOKENIZER)?)?;
         // The file may ask for silent truncation.
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| format!("{TOKENIZER}: {error}"))?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(|error| format!("{TOKENIZER}: {error}"))?;
         // A caller's `[SEP]` is spelled out like any other text, so it cannot forge the row's structure.
         tokenizer.set_encode_special_tokens(true);
         let id = |role: &str| {
-            let spelling = config.get(role).and_then(|token| token.get("content").unwrap_or(token).as_str());
+            let spelling = config
+                .get(role)
+                .and_then(|token| token.get("content").unwrap_or(token).as_str());
             spelling
                 .and_then(|spelling| tokenizer.token_to_id(spelling))
                 .ok_or_else(|| format!("{CONFIG} must give a {role} that is in {TOKENIZER}; take both from one model"))
         };
-        let (cls, sep, mask, pad) = (id("cls_token")?, id("sep_token")?, id("mask_token")?, id("pad_token")?);
-        Ok(Self { tokenizer, cls, sep, mask, pad })
+        let cls = id("cls_token")?;
+        let sep = id("sep_token")?;
+        let mask = id("mask_token")?;
+        let pad = id("pad_token")?;
+        Ok(Self {
+            tokenizer,
+            cls,
+            sep,
+            mask,
+            pad,
+        })
     }
 
     /// All of `text`, with no control token in it.
     pub fn ids(&self, text: &str) -> Result<Vec<u32>, Reason> {
-        let encoding = self.tokenizer.encode_fast(text, false).map_err(|_| Reason::Unsupported)?;
+        let encoding = self
+            .tokenizer
+            .encode_fast(text, false)
+            .map_err(|_| Reason::Unsupported)?;
         // A tokenizer that does not mark these as special can still produce them.
-        if encoding.get_ids().iter().any(|id| [self.cls, self.sep, self.mask, self.pad].contains(id)) {
+        if encoding
+            .get_ids()
+            .iter()
+            .any(|id| [self.cls, self.sep, self.mask, self.pad].contains(id))
+        {
             return Err(Reason::Unsupported);
         }
         Ok(encoding.get_ids().to_vec())

@@ -22,14 +22,22 @@ impl Assets {
     /// `DECIGATE_ASSETS`; else an `assets` folder that came with the program; else the user's cache.
     pub fn locate() -> Result<Self, Error> {
         let shipped = || {
-            Some(std::env::current_exe().ok()?.parent()?.parent()?.join("assets"))
-                .filter(|path| path.join("runtime").is_dir())
+            Some(
+                std::env::current_exe()
+                    .ok()?
+                    .parent()?
+                    .parent()?
+                    .join("assets"),
+            )
+            .filter(|path| path.join("runtime").is_dir())
         };
         let folder = std::env::var_os("DECIGATE_ASSETS")
             .map(PathBuf::from)
             .or_else(shipped)
             .or_else(|| Some(dirs::cache_dir()?.join("decigate")));
-        folder.map(Self).ok_or_else(|| Error("there is no cache folder; set DECIGATE_ASSETS".into()))
+        folder
+            .map(Self)
+            .ok_or_else(|| Error("there is no cache folder; set DECIGATE_ASSETS".into()))
     }
 
     pub fn path(&self) -> &Path {
@@ -48,43 +56,72 @@ impl Assets {
     /// Whether every file is there. It reads none of them.
     pub fn holds(&self, listing: &Listing) -> bool {
         let folder = self.folder(listing);
-        listing.files.iter().all(|file| folder.join(&file.name).is_file())
+        listing
+            .files
+            .iter()
+            .all(|file| folder.join(&file.name).is_file())
     }
 
     /// The model's folder, once every file in it has its pinned digest.
     pub fn verified(&self, listing: &Listing) -> Result<PathBuf, Error> {
         let folder = self.folder(listing);
-        listing
-            .files
-            .iter()
-            .try_for_each(|file| check(&folder.join(&file.name), &file.sha256, &listing.pull_command()))?;
+        listing.files.iter().try_for_each(|file| {
+            check(
+                &folder.join(&file.name),
+                &file.sha256,
+                &listing.pull_command(),
+            )
+        })?;
         Ok(folder)
     }
 
     pub fn verified_runtime(&self) -> Result<PathBuf, Error> {
         let wheel = Wheel::for_this_machine()?;
         let library = self.0.join("runtime").join(wheel.library);
-        check(&library, wheel.library_sha256, "decigate models pull minilm").map(|()| library)
+        check(
+            &library,
+            wheel.library_sha256,
+            "decigate models pull minilm",
+        )
+        .map(|()| library)
     }
 
     /// Installs a model's missing or corrupt files, from the folder `from` or else from its publisher.
-    pub async fn pull(&self, listing: &Listing, from: Option<&Path>, proxy: Option<&Url>) -> Result<(), Error> {
+    pub async fn pull(
+        &self,
+        listing: &Listing,
+        from: Option<&Path>,
+        proxy: Option<&Url>,
+    ) -> Result<(), Error> {
         // Assets that came with the program may be read-only, and the lock is a write.
-        let Err(_) = self.verified(listing) else { return Ok(()) };
+        let Err(_) = self.verified(listing) else {
+            return Ok(());
+        };
         let folder = self.folder(listing);
         let _lock = lock(&folder)?;
-        for file in listing.files.iter().filter(|file| !has_digest(&folder.join(&file.name), &file.sha256)) {
-            let (partial, target) = (folder.join(format!("{}.partial", file.name)), folder.join(&file.name));
+        for file in listing
+            .files
+            .iter()
+            .filter(|file| !has_digest(&folder.join(&file.name), &file.sha256))
+        {
+            let partial = folder.join(format!("{}.partial", file.name));
+            let target = folder.join(&file.name);
             match (from, &file.published) {
                 (Some(from), _) => drop(fs::copy(find(from, file)?, &partial)?),
-                (None, Some(path)) => download(path, &partial, &file.name, proxy).await.map_err(|error| {
-                    Error(format!(
-                        "could not download {} of {}: {error}; try again, or use --from FOLDER",
-                        file.name, listing.name
-                    ))
-                })?,
+                (None, Some(path)) => download(path, &partial, &file.name, proxy).await.map_err(
+                    |error| {
+                        Error(format!(
+                            "could not download {} of {}: {error}; try again, or use --from FOLDER",
+                            file.name, listing.name
+                        ))
+                    },
+                )?,
                 (None, None) => {
-                    return Err(Error(format!("{} is your own model; run `{}`", listing.name, listing.pull_command())));
+                    return Err(Error(format!(
+                        "{} is your own model; run `{}`",
+                        listing.name,
+                        listing.pull_command()
+                    )));
                 }
             }
             install(&partial, &target, &file.sha256)?;
@@ -94,26 +131,39 @@ impl Assets {
 
     /// Installs the runtime library, from the folder `from` or else from Microsoft's wheel, fetched by pip.
     pub fn pull_runtime(&self, from: Option<&Path>) -> Result<(), Error> {
-        let Err(_) = self.verified_runtime() else { return Ok(()) };
-        let (wheel, folder) = (Wheel::for_this_machine()?, self.0.join("runtime"));
+        let Err(_) = self.verified_runtime() else {
+            return Ok(());
+        };
+        let wheel = Wheel::for_this_machine()?;
+        let folder = self.0.join("runtime");
         let _lock = lock(&folder)?;
         // Another pull may have finished while this one waited.
         if self.verified_runtime().is_ok() {
             return Ok(());
         }
-        let (partial, scratch) = (folder.join("library.partial"), tempfile::tempdir_in(&folder)?);
-        let pinned =
-            |name: &str, sha256: &str| PinnedFile { name: name.into(), sha256: sha256.into(), published: None };
-        if let Some(library) = from.and_then(|from| find(from, &pinned(wheel.library, wheel.library_sha256)).ok()) {
+        let partial = folder.join("library.partial");
+        let scratch = tempfile::tempdir_in(&folder)?;
+        let pinned = |name: &str, sha256: &str| PinnedFile {
+            name: name.into(),
+            sha256: sha256.into(),
+            published: None,
+        };
+        if let Some(library) =
+            from.and_then(|from| find(from, &pinned(wheel.library, wheel.library_sha256)).ok())
+        {
             fs::copy(library, &partial)?;
         } else {
             if from.is_none() {
                 pip_download(wheel, scratch.path())?;
             }
-            let archive = File::open(find(from.unwrap_or(scratch.path()), &pinned(&wheel.file_name(), wheel.sha256))?)?;
+            let archive = File::open(find(
+                from.unwrap_or(scratch.path()),
+                &pinned(&wheel.file_name(), wheel.sha256),
+            )?)?;
             let mut archive = zip::ZipArchive::new(archive).map_err(io::Error::from)?;
-            let mut library =
-                archive.by_name(&format!("onnxruntime/capi/{}", wheel.library)).map_err(io::Error::from)?;
+            let mut library = archive
+                .by_name(&format!("onnxruntime/capi/{}", wheel.library))
+                .map_err(io::Error::from)?;
             io::copy(&mut library, &mut File::create(&partial)?)?;
         }
         install(&partial, &folder.join(wheel.library), wheel.library_sha256)
@@ -121,7 +171,8 @@ impl Assets {
 }
 
 pub fn sha256_of(path: &Path) -> io::Result<String> {
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 18, File::open(path)?), Sha256::new());
+    let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut hasher = Sha256::new();
     while let chunk = reader.fill_buf()?
         && let length @ 1.. = chunk.len()
     {
@@ -157,41 +208,73 @@ fn install(partial: &Path, target: &Path, sha256: &str) -> Result<(), Error> {
 
 /// Keeps two pulls from writing one file.
 fn lock(folder: &Path) -> Result<File, Error> {
-    let cannot = |error| Error(format!("cannot write to {}: {error}; set DECIGATE_ASSETS", folder.display()));
-    let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(".lock"))).map_err(cannot)?;
+    let cannot = |error| {
+        Error(format!(
+            "cannot write to {}: {error}; set DECIGATE_ASSETS",
+            folder.display()
+        ))
+    };
+    let file = fs::create_dir_all(folder)
+        .and_then(|()| File::create(folder.join(".lock")))
+        .map_err(cannot)?;
     file.lock()?;
     Ok(file)
 }
 
 /// Looks under `root` for the file, by its own or its published name.
 fn find(root: &Path, file: &PinnedFile) -> Result<PathBuf, Error> {
-    let names = [Some(file.name.as_str()), file.published.as_deref().and_then(|path| path.rsplit('/').next())];
+    let names = [
+        Some(file.name.as_str()),
+        file.published
+            .as_deref()
+            .and_then(|path| path.rsplit('/').next()),
+    ];
     let mut folders = vec![(root.to_owned(), 0)];
     while let Some((folder, depth)) = folders.pop() {
-        for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+        {
             if path.is_dir() && depth < 4 {
                 folders.push((path, depth + 1));
-            } else if names.iter().flatten().any(|name| path.ends_with(name)) && has_digest(&path, &file.sha256) {
+            } else if names.iter().flatten().any(|name| path.ends_with(name))
+                && has_digest(&path, &file.sha256)
+            {
                 return Ok(path);
             }
         }
     }
     let name = names.into_iter().flatten().last().unwrap_or_default();
-    Err(Error(format!("{} holds no {name} with SHA-256 {}", root.display(), file.sha256)))
+    Err(Error(format!(
+        "{} holds no {name} with SHA-256 {}",
+        root.display(),
+        file.sha256
+    )))
 }
 
-async fn download(path: &str, partial: &Path, name: &str, proxy: Option<&Url>) -> Result<(), Error> {
+async fn download(
+    path: &str,
+    partial: &Path,
+    name: &str,
+    proxy: Option<&Url>,
+) -> Result<(), Error> {
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| HUB.into());
     let url: Url = format!("{}/{path}", hub.trim_end_matches('/'))
         .parse()
         .map_err(|_| Error("HF_ENDPOINT is not a URL".into()))?;
     let mut file = File::options().create(true).append(true).open(partial)?;
-    let (mut response, offset) = Downloads::new(proxy, &url)?.get(url, file.seek(io::SeekFrom::End(0))?).await?;
+    let (mut response, offset) = Downloads::new(proxy, &url)?
+        .get(url, file.seek(io::SeekFrom::End(0))?)
+        .await?;
     file.set_len(offset)?;
     eprintln!("Downloading {name}");
     let style = ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes} {eta}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(offset + response.content_length().unwrap_or(0)).with_style(style).with_position(offset);
+    let bar = ProgressBar::new(offset + response.content_length().unwrap_or(0))
+        .with_style(style)
+        .with_position(offset);
     while let Some(chunk) = response.chunk().await.map_err(egress::failed)? {
         file.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);
@@ -214,7 +297,11 @@ fn pip_download(wheel: &Wheel, into: &Path) -> Result<(), Error> {
             "--python-version=3.12",
             "--abi=cp312",
         ])
-        .args(["--platform", wheel.platform.rsplit('.').next().unwrap_or_default(), "--dest"])
+        .args([
+            "--platform",
+            wheel.platform.rsplit('.').next().unwrap_or_default(),
+            "--dest",
+        ])
         .arg(into)
         .arg(format!("onnxruntime=={RUNTIME_VERSION}"))
         .stdout(io::stderr())

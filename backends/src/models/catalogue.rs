@@ -11,21 +11,45 @@ pub const RUNTIME_VERSION: &str = "1.28.0";
 
 const MINILM: &str = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
 const MINILM_FILES: &[[&str; 3]] = &[
-    ["model.onnx", "onnx/model_quantized.onnx", "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"],
-    ["tokenizer.json", "tokenizer.json", "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"],
+    [
+        "model.onnx",
+        "onnx/model_quantized.onnx",
+        "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    ],
+    [
+        "tokenizer.json",
+        "tokenizer.json",
+        "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    ],
 ];
 
 const JULIA: &str = "SupersonicLabs/Julia-1-ONNX/resolve/82a2fadf8fccfccdc5fd4e1009ba8f1a265eb7a8";
 const JULIA_FILES: &[[&str; 3]] = &[
-    ["model.onnx", "model.onnx", "97141d0cfb1da6204e9f8f24d581af72eaeb82cda21149d83eaa6df7160fbcd9"],
-    ["model.onnx.data", "model.onnx.data", "fd915be810d7ebfb80fb05a48dd33c9484d17ae1b6bcb9e1f544cbaaa913ded1"],
-    ["tokenizer.json", "tokenizer.json", "609d8f4c067cd3950f88594c5a802616cea245823836ef5848ee4fc40aab5b6f"],
+    [
+        "model.onnx",
+        "model.onnx",
+        "97141d0cfb1da6204e9f8f24d581af72eaeb82cda21149d83eaa6df7160fbcd9",
+    ],
+    [
+        "model.onnx.data",
+        "model.onnx.data",
+        "fd915be810d7ebfb80fb05a48dd33c9484d17ae1b6bcb9e1f544cbaaa913ded1",
+    ],
+    [
+        "tokenizer.json",
+        "tokenizer.json",
+        "609d8f4c067cd3950f88594c5a802616cea245823836ef5848ee4fc40aab5b6f",
+    ],
     [
         "tokenizer_config.json",
         "tokenizer_config.json",
         "6b069e57db0ce0794c22547725275f22618809c4ef4249307337e651a0dfef8c",
     ],
-    ["parity-cases.json", "parity-cases.json", "534670f25823f3f9abf9e812500918fabc606682dfd4e2456d827889d9bdca20"],
+    [
+        "parity-cases.json",
+        "parity-cases.json",
+        "534670f25823f3f9abf9e812500918fabc606682dfd4e2456d827889d9bdca20",
+    ],
 ];
 
 const WHEELS: &[Wheel] = &[
@@ -95,14 +119,20 @@ impl Listing {
             ("minilm", _) => (ModelProfile::Embedding, MINILM, MINILM_FILES),
             ("julia-1", _) => (ModelProfile::Julia, JULIA, JULIA_FILES),
             (_, Some(entry)) => return Ok(Self::own(name, entry)),
-            _ => return Err(Error(format!("there is no model `{name}`; {}", nearest(name, Self::names(own))))),
+            _ => {
+                return Err(Error(format!(
+                    "there is no model `{name}`; {}",
+                    nearest(name, Self::names(own))
+                )));
+            }
         };
         let pinned = |[name, path, sha256]: &[&str; 3]| PinnedFile {
             name: (*name).into(),
             sha256: (*sha256).into(),
             published: Some(format!("{source}/{path}")),
         };
-        let (files, must_prove_itself) = (files.iter().map(pinned).collect(), profile == ModelProfile::Julia);
+        let files = files.iter().map(pinned).collect();
+        let must_prove_itself = profile == ModelProfile::Julia;
         Ok(Self {
             name: name.into(),
             profile,
@@ -119,17 +149,32 @@ impl Listing {
             sha256: sha256.clone(),
             published: None,
         };
-        let (files, licence) = (entry.files.iter().map(pinned).collect(), entry.licence.clone());
-        Self { name: name.into(), profile: entry.profile, licence, role: entry.role, files, must_prove_itself: false }
+        let files = entry.files.iter().map(pinned).collect();
+        let licence = entry.licence.clone();
+        Self {
+            name: name.into(),
+            profile: entry.profile,
+            licence,
+            role: entry.role,
+            files,
+            must_prove_itself: false,
+        }
     }
 
     pub fn names(own: &IndexMap<String, ModelEntry>) -> impl Iterator<Item = &str> {
-        EMBEDDED_MODELS.into_iter().rev().chain(own.keys().map(String::as_str))
+        EMBEDDED_MODELS
+            .into_iter()
+            .rev()
+            .chain(own.keys().map(String::as_str))
     }
 
     /// One digest for the profile and all the files.
     pub fn digest(&self) -> String {
-        let files: String = self.files.iter().map(|file| format!(" {}={}", file.name, file.sha256)).collect();
+        let files: String = self
+            .files
+            .iter()
+            .map(|file| format!(" {}={}", file.name, file.sha256))
+            .collect();
         blake3::hash(format!("{}{files}", self.profile).as_bytes()).to_string()
     }
 
@@ -139,7 +184,11 @@ impl Listing {
 
     pub(crate) fn pull_command(&self) -> String {
         let published = self.files.iter().all(|file| file.published.is_some());
-        format!("decigate models pull {}{}", self.name, if published { "" } else { " --from FOLDER" })
+        format!(
+            "decigate models pull {}{}",
+            self.name,
+            if published { "" } else { " --from FOLDER" }
+        )
     }
 }
 
@@ -151,10 +200,16 @@ impl Wheel {
                 "ONNX Runtime {RUNTIME_VERSION} has no build for {system} on {processor}; use a remote backend"
             ))
         };
-        WHEELS.iter().find(|wheel| wheel.machine == machine).ok_or_else(unsupported)
+        WHEELS
+            .iter()
+            .find(|wheel| wheel.machine == machine)
+            .ok_or_else(unsupported)
     }
 
     pub fn file_name(&self) -> String {
-        format!("onnxruntime-{RUNTIME_VERSION}-cp312-cp312-{}.whl", self.platform)
+        format!(
+            "onnxruntime-{RUNTIME_VERSION}-cp312-cp312-{}.whl",
+            self.platform
+        )
     }
 }

@@ -46,11 +46,18 @@ pub(crate) enum Loaded {
 
 impl Models {
     pub fn new(assets: Assets) -> Self {
-        Self { assets, known: Mutex::default(), on_trial: false }
+        Self {
+            assets,
+            known: Mutex::default(),
+            on_trial: false,
+        }
     }
 
     pub fn on_trial(assets: Assets) -> Self {
-        Self { on_trial: true, ..Self::new(assets) }
+        Self {
+            on_trial: true,
+            ..Self::new(assets)
+        }
     }
 
     pub fn get(&self, name: &str, own: &IndexMap<String, ModelEntry>) -> Result<Arc<Model>, Error> {
@@ -58,9 +65,15 @@ impl Models {
         let mut known = self.known.lock();
         let slot = known.entry(self.assets.folder(&listing)).or_default();
         Ok(slot.upgrade().unwrap_or_else(|| {
-            let (assets, on_trial) = (self.assets.clone(), self.on_trial);
-            let model =
-                Arc::new(Model { listing, assets, on_trial, loaded: OnceLock::new(), last_failure: None.into() });
+            let assets = self.assets.clone();
+            let on_trial = self.on_trial;
+            let model = Arc::new(Model {
+                listing,
+                assets,
+                on_trial,
+                loaded: OnceLock::new(),
+                last_failure: None.into(),
+            });
             *slot = Arc::downgrade(&model);
             model
         }))
@@ -70,14 +83,20 @@ impl Models {
 impl Model {
     /// Whether it would be tried, judged without reading it.
     pub fn installed(&self) -> Result<(), Error> {
-        let (folder, name) = (self.assets.folder(&self.listing), &self.listing.name);
+        let folder = self.assets.folder(&self.listing);
+        let name = &self.listing.name;
         if !self.assets.holds(&self.listing) {
-            return Err(Error(format!("{name} is not installed; run `{}`", self.listing.pull_command())));
+            return Err(Error(format!(
+                "{name} is not installed; run `{}`",
+                self.listing.pull_command()
+            )));
         }
-        let unproven =
-            folder.join(FAILED).exists() || (self.listing.must_prove_itself && !folder.join(PASSED).exists());
+        let unproven = folder.join(FAILED).exists()
+            || (self.listing.must_prove_itself && !folder.join(PASSED).exists());
         if unproven && !self.on_trial {
-            return Err(Error(format!("{name} has not passed its checks; run `decigate models verify {name}`")));
+            return Err(Error(format!(
+                "{name} has not passed its checks; run `decigate models verify {name}`"
+            )));
         }
         Ok(())
     }
@@ -91,7 +110,11 @@ impl Model {
     /// Remembers the result of `models verify`.
     pub fn record_checks(&self, passed: bool) -> Result<(), Error> {
         let folder = self.assets.folder(&self.listing);
-        let (write, remove) = if passed { (PASSED, FAILED) } else { (FAILED, PASSED) };
+        let (write, remove) = if passed {
+            (PASSED, FAILED)
+        } else {
+            (FAILED, PASSED)
+        };
         drop(std::fs::remove_file(folder.join(remove)));
         Ok(std::fs::write(folder.join(write), "")?)
     }
@@ -102,12 +125,21 @@ impl Model {
         mut progress: impl FnMut(usize, usize) + Send + 'static,
     ) -> Result<usize, Error> {
         const CASES: &str = "parity-cases.json";
-        let (Loaded::Encoder(encoder, workers), true) = (self.loaded().await?, self.listing.has(CASES)) else {
+        let (Loaded::Encoder(encoder, workers), true) =
+            (self.loaded().await?, self.listing.has(CASES))
+        else {
             return Ok(0);
         };
-        let (encoder, cases) = (encoder.clone(), std::fs::read(self.assets.folder(&self.listing).join(CASES))?);
-        let checked = workers.run("", move |session| Ok(encoder.check_parity(session, &cases, &mut progress))).await;
-        checked.map_err(|reason| Error(reason.help().into()))?.map_err(Error)
+        let encoder = encoder.clone();
+        let cases = std::fs::read(self.assets.folder(&self.listing).join(CASES))?;
+        let checked = workers
+            .run("", move |session| {
+                Ok(encoder.check_parity(session, &cases, &mut progress))
+            })
+            .await;
+        checked
+            .map_err(|reason| Error(reason.help().into()))?
+            .map_err(Error)
     }
 
     /// Lends a sentence model to long work on token vectors.
@@ -118,16 +150,24 @@ impl Model {
         let Loaded::Embedder(embedder) = self.loaded().await? else {
             return Err(Error("this is not a sentence model".into()));
         };
-        embedder.lend(work).await.map_err(|reason| Error(reason.help().into()))
+        embedder
+            .lend(work)
+            .await
+            .map_err(|reason| Error(reason.help().into()))
     }
 
     pub(crate) fn pipeline(&self, long_documents: bool) -> String {
         let recipe = match self.listing.profile {
-            _ if self.listing.name == MINILM => format!("{} {}", minilm::VERSION, Embedder::recipe(long_documents)),
+            _ if self.listing.name == MINILM => {
+                format!("{} {}", minilm::VERSION, Embedder::recipe(long_documents))
+            }
             ModelProfile::Embedding => Embedder::recipe(long_documents),
             profile => format!("{profile} {}", encoder::VERSION),
         };
-        format!("{} onnxruntime/{RUNTIME_VERSION} {recipe}", self.listing.digest())
+        format!(
+            "{} onnxruntime/{RUNTIME_VERSION} {recipe}",
+            self.listing.digest()
+        )
     }
 
     pub(crate) async fn answer(self: &Arc<Self>, _permit: Permit, ask: &Ask<'_>) -> Readings {
@@ -160,9 +200,13 @@ impl Model {
         if self.loaded.get().is_none() {
             // In a task of its own, so that a request's deadline cannot abandon a load half way.
             let model = self.clone();
-            tokio::spawn(async move { model.load_once().await }).await.map_err(|error| Error(error.to_string()))??;
+            tokio::spawn(async move { model.load_once().await })
+                .await
+                .map_err(|error| Error(error.to_string()))??;
         }
-        self.loaded.get().ok_or_else(|| Error("the model did not load".into()))
+        self.loaded
+            .get()
+            .ok_or_else(|| Error("the model did not load".into()))
     }
 
     async fn load_once(self: Arc<Self>) -> Result<(), Error> {
@@ -173,8 +217,9 @@ impl Model {
             _ => {}
         }
         let model = self.clone();
-        let loaded =
-            tokio::task::spawn_blocking(move || model.load()).await.map_err(|error| Error(error.to_string()))?;
+        let loaded = tokio::task::spawn_blocking(move || model.load())
+            .await
+            .map_err(|error| Error(error.to_string()))?;
         loaded.map(|loaded| drop(self.loaded.set(loaded))).inspect_err(|error| {
             if self.assets.holds(&self.listing) && last_failure.as_ref().is_none_or(|(_, last)| last != error) {
                 tracing::warn!(model = self.listing.name, %error, "a model could not be loaded");
@@ -186,29 +231,50 @@ impl Model {
     fn load(&self) -> Result<Loaded, Error> {
         let folder = self.intact()?;
         runtime::start(&self.assets)?;
-        let (graph, cores) = (folder.join("model.onnx"), std::thread::available_parallelism().map_or(1, usize::from));
+        let graph = folder.join("model.onnx");
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Each of these sessions holds its own copy of weights that may be large.
-        let sessions = || (0..cores.min(2)).map(|_| runtime::session(&graph)).collect::<Result<Vec<_>, _>>();
-        let read = |name: &str| self.listing.has(name).then(|| std::fs::read(folder.join(name)).ok()).flatten();
+        let sessions = || {
+            (0..cores.min(2))
+                .map(|_| runtime::session(&graph))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let read = |name: &str| {
+            self.listing
+                .has(name)
+                .then(|| std::fs::read(folder.join(name)).ok())
+                .flatten()
+        };
         let profile = match self.listing.profile {
             ModelProfile::Embedding => {
                 let copies = match self.listing.name.as_str() {
                     MINILM => minilm::copies(&std::fs::read(&graph)?, cores.min(16))?,
                     _ => sessions()?.into_iter().map(|whole| vec![whole]).collect(),
                 };
-                return Embedder::new(&read("tokenizer.json").unwrap_or_default(), copies).map(Loaded::Embedder);
+                return Embedder::new(&read("tokenizer.json").unwrap_or_default(), copies)
+                    .map(Loaded::Embedder);
             }
             ModelProfile::Julia => Profile::Julia,
             ModelProfile::Laya => Profile::Laya,
         };
-        Ok(Loaded::Encoder(Arc::new(Encoder::new(profile, &read).map_err(Error)?), Workers::start(sessions()?)?))
+        Ok(Loaded::Encoder(
+            Arc::new(Encoder::new(profile, &read).map_err(Error)?),
+            Workers::start(sessions()?)?,
+        ))
     }
 }
 
-async fn encode_each(encoder: &Arc<Encoder>, workers: &Workers<Session>, ask: &Ask<'_>) -> Readings {
-    let (mut readings, state) = (Readings::default(), Arc::new(ask.state.clone()));
+async fn encode_each(
+    encoder: &Arc<Encoder>,
+    workers: &Workers<Session>,
+    ask: &Ask<'_>,
+) -> Readings {
+    let mut readings = Readings::default();
+    let state = Arc::new(ask.state.clone());
     for asked in ask.questions {
-        let (encoder, state, question) = (encoder.clone(), state.clone(), asked.question.clone());
+        let encoder = encoder.clone();
+        let state = state.clone();
+        let question = asked.question.clone();
         let run = workers.run(ask.tenant, move |session| {
             let row = encoder.encode(&state, &question)?;
             Ok((encoder.run(session, &row)?, row.tokens()))

@@ -107,18 +107,29 @@ pub struct TensorType {
 
 impl Attribute {
     pub fn int(name: &str, value: i64) -> Self {
-        Self { name: name.into(), f: None, i: Some(value), kind: INT }
+        Self {
+            name: name.into(),
+            f: None,
+            i: Some(value),
+            kind: INT,
+        }
     }
 }
 
 impl Tensor {
     pub fn to_value(&self) -> Option<(String, ort::value::DynValue)> {
-        let (shape, bytes) = (self.dims.clone(), self.raw_data.clone());
+        let shape = self.dims.clone();
+        let bytes = self.raw_data.clone();
         let value = match self.data_type {
-            UINT8 => ort::value::Tensor::from_array((shape, bytes)).ok()?.into_dyn(),
-            INT8 => ort::value::Tensor::from_array((shape, Vec::from_iter(bytes.into_iter().map(u8::cast_signed))))
+            UINT8 => ort::value::Tensor::from_array((shape, bytes))
                 .ok()?
                 .into_dyn(),
+            INT8 => ort::value::Tensor::from_array((
+                shape,
+                Vec::from_iter(bytes.into_iter().map(u8::cast_signed)),
+            ))
+            .ok()?
+            .into_dyn(),
             _ => return None,
         };
         Some((self.name.clone(), value))

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use decigate_specs::Reason;
-use wasmtime::{Config, Engine, OperatorCost, PoolConcurrencyLimitError, PoolingAllocationConfig, Store, Trap};
+use wasmtime::{
+    Config, Engine, OperatorCost, PoolConcurrencyLimitError, PoolingAllocationConfig, Store, Trap,
+};
 
 pub const MAX_COMPONENT_BYTES: usize = 8 << 20;
 pub const MAX_MEMORY_BYTES: usize = 32 << 20;
@@ -41,8 +43,9 @@ pub enum Stop {
 
 /// The engine, which is made on first use.
 pub fn engine() -> Result<&'static Engine, String> {
-    static ENGINE: LazyLock<Result<Engine, String>> =
-        LazyLock::new(|| start(SLOTS).map_err(|error| format!("the adapter sandbox cannot start here: {error:#}")));
+    static ENGINE: LazyLock<Result<Engine, String>> = LazyLock::new(|| {
+        start(SLOTS).map_err(|error| format!("the adapter sandbox cannot start here: {error:#}"))
+    });
     ENGINE.as_ref().map_err(String::clone)
 }
 
@@ -62,7 +65,11 @@ pub fn start(slots: u32) -> wasmtime::Result<Engine> {
         .linear_memory_keep_resident(1 << 20)
         .table_keep_resident(1 << 16);
     // These call into the host, at the price of hundreds of instructions.
-    let cost = OperatorCost { MemoryGrow: u8::MAX, TableGrow: u8::MAX, ..OperatorCost::new() };
+    let cost = OperatorCost {
+        MemoryGrow: u8::MAX,
+        TableGrow: u8::MAX,
+        ..OperatorCost::new()
+    };
     let mut config = Config::new();
     config
         .allocation_strategy(pool)
@@ -75,23 +82,35 @@ pub fn start(slots: u32) -> wasmtime::Result<Engine> {
         .wasm_backtrace_max_frames(None);
     let engine = Engine::new(&config)?;
     let weak = engine.weak();
-    std::thread::Builder::new().name("adapter-clock".into()).spawn(move || {
-        while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-            std::thread::sleep(TICK);
-        }
-    })?;
+    std::thread::Builder::new()
+        .name("adapter-clock".into())
+        .spawn(move || {
+            while weak
+                .upgrade()
+                .map(|engine| engine.increment_epoch())
+                .is_some()
+            {
+                std::thread::sleep(TICK);
+            }
+        })?;
     Ok(engine)
 }
 
 impl Budget {
     /// Grows with the input, so that a long text is not taken for a loop.
     pub fn full(input_bytes: usize) -> Self {
-        Self { fuel: FULL_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64, ticks: FULL_TICKS }
+        Self {
+            fuel: FULL_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
+            ticks: FULL_TICKS,
+        }
     }
 
     /// Copying the input in is work too. Two ticks, because the first may be about to fall.
     pub fn brief(input_bytes: usize) -> Self {
-        Self { fuel: BRIEF_FUEL.saturating_sub(4 * input_bytes as u64), ticks: 2 }
+        Self {
+            fuel: BRIEF_FUEL.saturating_sub(4 * input_bytes as u64),
+            ticks: 2,
+        }
     }
 
     pub fn store(self, engine: &Engine) -> wasmtime::Result<Store<()>> {

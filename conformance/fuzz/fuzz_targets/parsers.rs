@@ -20,10 +20,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "answer" => answer(bytes),
         "rulepack" => drop(Pack::parse(&text).map(|pack| (pack.test(), pack.locate(&text).len()))),
         "spec" => drop(Spec::parse(&text).map(|spec| spec.calibration_digest())),
-        "settings" => {
-            drop(Rulebook::load(&Sources { tenants: &text, backends: &text, site: &text, ..Sources::default() }))
-        }
-        "bundle" => drop((Trust::parse(bytes), SignedBundle::parse(bytes).and_then(|bundle| bundle.verify(&TRUST)))),
+        "settings" => drop(Rulebook::load(&Sources {
+            tenants: &text,
+            backends: &text,
+            site: &text,
+            ..Sources::default()
+        })),
+        "bundle" => drop((
+            Trust::parse(bytes),
+            SignedBundle::parse(bytes).and_then(|bundle| bundle.verify(&TRUST)),
+        )),
         "export" => export(bytes),
         other => panic!("there is no parser {other}"),
     }
@@ -32,11 +38,17 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 /// A body, as far as the tripwires and the gate's rules.
 fn request(bytes: &[u8]) {
     static CRISIS: LazyLock<Pack> = LazyLock::new(|| Pack::parse(SHIPPED[0].1).unwrap());
-    let (body, mut pieces) = (json::parse(bytes).unwrap_or_else(|_| json::salvage(bytes).into()), Vec::new());
+    let body = json::parse(bytes).unwrap_or_else(|_| json::salvage(bytes).into());
+    let mut pieces = Vec::new();
     json::pieces(&body, &mut pieces);
     let text = Text::new(pieces);
     let _ = (CRISIS.scan(&text), gate::rules(&text));
-    for question in body.get("questions").and_then(Value::as_object).into_iter().flat_map(|all| all.values()) {
+    for question in body
+        .get("questions")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(|all| all.values())
+    {
         // What is forwarded must mean what was scanned.
         if let Ok(question) = Question::from_value(question.clone()) {
             assert_eq!(Question::from_value(json!(question)), Ok(question));
@@ -47,20 +59,36 @@ fn request(bytes: &[u8]) {
 /// Whatever is accepted from a backend can be shown, with finite numbers.
 fn answer(bytes: &[u8]) {
     let questions = [
-        ("c", json!({"type": "choice", "criteria": {"a": null, "b": null}})),
+        (
+            "c",
+            json!({"type": "choice", "criteria": {"a": null, "b": null}}),
+        ),
         ("s", json!({"type": "score", "criteria": ["low", "high"]})),
         ("n", json!({"type": "noul", "instructions": "?"})),
     ]
     .map(|(name, question)| (name, Question::from_value(question).unwrap()));
-    let asked: Vec<_> = questions.iter().map(|(name, question)| (*name, question)).collect();
-    let Ok(reply) = jev::read_reply(bytes, &asked) else { return };
+    let asked: Vec<_> = questions
+        .iter()
+        .map(|(name, question)| (*name, question))
+        .collect();
+    let Ok(reply) = jev::read_reply(bytes, &asked) else {
+        return;
+    };
     for ((_, question), probabilities) in asked.iter().zip(&reply.probabilities) {
-        assert!(!json!(Answer::new(question, probabilities, None)).to_string().contains("null"));
+        assert!(
+            !json!(Answer::new(question, probabilities, None))
+                .to_string()
+                .contains("null")
+        );
     }
 }
 
 /// Nothing but the export that was signed may verify.
 fn export(bytes: &[u8]) {
-    let verified = decigate_audit::verify::verify(bytes, &TRUST.audit_keys(), Vec::new(), &mut |_| {});
-    assert_eq!(verified.is_ok(), bytes == include_bytes!("../../fixtures/format-1/export.jsonl"));
+    let verified =
+        decigate_audit::verify::verify(bytes, &TRUST.audit_keys(), Vec::new(), &mut |_| {});
+    assert_eq!(
+        verified.is_ok(),
+        bytes == include_bytes!("../../fixtures/format-1/export.jsonl")
+    );
 }

@@ -23,35 +23,58 @@ struct Trail {
 
 impl Trail {
     fn new() -> Self {
-        let (site, mock) = (Site::init(), Mock::plain());
+        let site = Site::init();
+        let mock = Mock::plain();
         mock.declare(&site, "ward", "clinic", "");
         site.grant(&["ward"]);
-        site.append("bundle/tenants.toml", "[tenant.globex]\ndestinations = [\"ward\"]");
+        site.append(
+            "bundle/tenants.toml",
+            "[tenant.globex]\ndestinations = [\"ward\"]",
+        );
         let questions = json!({"owed": {"type": "noul", "instructions": "Is money owed?"}});
         site.spec(&json!({"id": SPEC, "localities": ["clinic"], "backends": ["ward"], "questions": questions}));
         let [host, other_host] = [("default", "helpdesk"), ("globex", "globex-app")]
             .map(|(tenant, name)| site.caller(tenant, name, &["--data-class", "internal"]));
         site.sign();
-        Self { site, mock, host, other_host }
+        Self {
+            site,
+            mock,
+            host,
+            other_host,
+        }
     }
 
     /// Each adds a disclosure and a decision to `default`. The last one's response is saved as `receipt`.
     fn decide(&self, count: usize, receipt: &str) {
         let server = self.site.serve();
         for number in 0..count {
-            self.site.write(receipt, decide(&server, &self.host, json!({"state": format!("Refund {number}")})).text);
+            self.site.write(
+                receipt,
+                decide(
+                    &server,
+                    &self.host,
+                    json!({"state": format!("Refund {number}")}),
+                )
+                .text,
+            );
         }
     }
 
     fn decide_for_globex(&self) {
-        self.site.ok(&["decide", SPEC, "Refund", "--key", &self.other_host]);
+        self.site
+            .ok(&["decide", SPEC, "Refund", "--key", &self.other_host]);
     }
 
     /// Exports `default`, unless `flags` give another scope.
     fn export(&self, file: &str, flags: &[&str]) {
         let scoped = flags.contains(&"--all") || flags.contains(&"--tenant");
-        let tenant: &[&str] = if scoped { &[] } else { &["--tenant", "default"] };
-        self.site.ok(&[&["audit", "export", "--out", file], tenant, flags].concat());
+        let tenant: &[&str] = if scoped {
+            &[]
+        } else {
+            &["--tenant", "default"]
+        };
+        self.site
+            .ok(&[&["audit", "export", "--out", file], tenant, flags].concat());
     }
 
     /// Returns the binary's verdict, once the Python verifier has given the same one.
@@ -59,7 +82,9 @@ impl Trail {
     fn verify(&self, file: &str, receipts: &[&str]) -> (Output, Output) {
         let mut args = vec![file, "--key", KEY];
         args.extend(receipts.iter().flat_map(|receipt| ["--receipt", receipt]));
-        let binary = self.site.run(&[&["audit", "verify", "--json"], &args[..]].concat());
+        let binary = self
+            .site
+            .run(&[&["audit", "verify", "--json"], &args[..]].concat());
         let python = Output::of(self.python("verify_export.py").args(&args));
         assert_eq!(binary.code, python.code, "{binary:?}\n{python:?}");
         (binary, python)
@@ -70,7 +95,12 @@ impl Trail {
     fn passes(&self, file: &str, receipts: &[&str]) -> Value {
         let (binary, python) = self.verify(file, receipts);
         let summary = binary.success().parse::<Value>().unwrap()["export"].take();
-        assert!(python.stdout.starts_with(&format!("verified {} records", summary["records"])), "{python:?}");
+        assert!(
+            python
+                .stdout
+                .starts_with(&format!("verified {} records", summary["records"])),
+            "{python:?}"
+        );
         summary
     }
 
@@ -79,28 +109,43 @@ impl Trail {
     fn rejects(&self, file: &str, receipts: &[&str], cause: &str) {
         let (binary, python) = self.verify(file, receipts);
         binary.fails(1, cause);
-        binary.fails(1, &format!(",{}:", python.stderr.split(':').nth(1).unwrap()));
+        binary.fails(
+            1,
+            &format!(",{}:", python.stderr.split(':').nth(1).unwrap()),
+        );
     }
 
     fn verify_against(&self, file: &str, earlier: &str) -> Output {
-        self.site.run(&["audit", "verify", file, "--key", KEY, "--earlier", earlier])
+        self.site
+            .run(&["audit", "verify", file, "--key", KEY, "--earlier", earlier])
     }
 
     fn python(&self, script: &str) -> Command {
         let mut python = tools::python();
-        python.arg(tools::repository().join("conformance/python").join(script)).current_dir(self.site.dir());
+        python
+            .arg(tools::repository().join("conformance/python").join(script))
+            .current_dir(self.site.dir());
         python
     }
 
     /// Changes the store behind the gateway's back, as someone without the audit key could.
     fn sql(&self, statement: &str) {
-        const RUN: &str = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
-        tools::succeed(tools::python().args(["-c", RUN]).arg(self.site.path("audit.db")).arg(statement));
+        const RUN: &str =
+            "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
+        tools::succeed(
+            tools::python()
+                .args(["-c", RUN])
+                .arg(self.site.path("audit.db"))
+                .arg(statement),
+        );
     }
 
     /// The records in an export.
     fn records(&self, file: &str) -> Vec<Value> {
-        parse_lines(&self.site.read(file)).into_iter().filter(|line| line["seq"].is_u64()).collect()
+        parse_lines(&self.site.read(file))
+            .into_iter()
+            .filter(|line| line["seq"].is_u64())
+            .collect()
     }
 }
 

@@ -4,7 +4,9 @@ use decigate_conformance::{BILLING, CRISIS, Mock, OFF_TOPIC, QUEUE, Server, Site
 use serde_json::{Value, json};
 
 fn lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[test]
@@ -14,12 +16,26 @@ fn the_demo_shows_each_outcome_a_veto_and_a_verified_chain() {
     for _ in 0..2 {
         let shown = lines(&site.ok(&["demo", "--once", "--json"]));
         assert_eq!(
-            shown[..3].iter().map(|line| &line["reply"]["outcome"]).collect::<Vec<_>>(),
+            shown[..3]
+                .iter()
+                .map(|line| &line["reply"]["outcome"])
+                .collect::<Vec<_>>(),
             ["act", "review", "escalate"]
         );
-        assert_eq!(shown[0]["reply"]["results"]["queue"]["evidence"], "synthetic");
-        assert_eq!([&shown[3]["received_by_mock"], &shown[4]["received_by_mock"]], [1, 1]);
-        assert!(shown[4]["reply"]["detail"]["message"].as_str().unwrap().contains("card"));
+        assert_eq!(
+            shown[0]["reply"]["results"]["queue"]["evidence"],
+            "synthetic"
+        );
+        assert_eq!(
+            [&shown[3]["received_by_mock"], &shown[4]["received_by_mock"]],
+            [1, 1]
+        );
+        assert!(
+            shown[4]["reply"]["detail"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("card")
+        );
         assert!(shown[5]["records"].as_u64().unwrap() >= 6);
     }
 }
@@ -28,8 +44,26 @@ fn the_demo_shows_each_outcome_a_veto_and_a_verified_chain() {
 fn the_demos_curl_line_reaches_act() {
     let site = Site::empty();
     let mut server = Server::start(site.command(&["demo", "--listen", "127.0.0.1:0"]));
-    let key = server.greeting.split("Bearer ").nth(1).unwrap().split('\'').next().unwrap().to_owned();
-    let body = serde_json::from_str(server.greeting.split("-d '").nth(1).unwrap().split('\'').next().unwrap()).unwrap();
+    let key = server
+        .greeting
+        .split("Bearer ")
+        .nth(1)
+        .unwrap()
+        .split('\'')
+        .next()
+        .unwrap()
+        .to_owned();
+    let body = serde_json::from_str(
+        server
+            .greeting
+            .split("-d '")
+            .nth(1)
+            .unwrap()
+            .split('\'')
+            .next()
+            .unwrap(),
+    )
+    .unwrap();
     assert_eq!(server.post("/v1/decide", &key, &body).outcome(), "act");
     assert_eq!(server.stop(), Some(0));
 }
@@ -42,7 +76,8 @@ fn a_demo_root_cannot_sign_a_phi_spec_and_a_real_root_cannot_sign_its_evidence()
         &json!({"id": "notes", "tags": ["phi"], "questions": {"q": {"type": "noul", "instructions": "Is it urgent?"}}}),
     );
     demo.run(&["bundle", "sign"]).fails(1, "demo's trust root");
-    let (real, calibration) = (Site::calibrated(), format!("bundle/calibration/{QUEUE}.json"));
+    let real = Site::calibrated();
+    let calibration = format!("bundle/calibration/{QUEUE}.json");
     real.sign();
     real.write(&calibration, demo.read(&calibration));
     real.run(&["bundle", "sign"]).fails(1, "synthetic");
@@ -51,21 +86,34 @@ fn a_demo_root_cannot_sign_a_phi_spec_and_a_real_root_cannot_sign_its_evidence()
 
 #[test]
 fn a_calibrated_deployment_decides_and_records_each_outcome() {
-    let (site, mock) = (Site::calibrated(), Mock::tls());
+    let site = Site::calibrated();
+    let mock = Mock::tls();
     mock.declare(&site, "vendor", "hosted", "");
     site.grant(&["vendor"]);
     let key = site.caller("default", "app", &["--data-class", "public"]);
     site.sign();
     let server = site.serve();
     let replies = [BILLING, OFF_TOPIC, CRISIS].map(|text| server.decide(&key, QUEUE, text));
-    assert_eq!(replies.each_ref().map(|reply| reply.outcome()), ["act", "review", "escalate"]);
+    assert_eq!(
+        replies.each_ref().map(|reply| reply.outcome()),
+        ["act", "review", "escalate"]
+    );
     let recorded = site.records_of("default", "decision");
     assert_eq!(
-        recorded.iter().map(|record| &record["id"]).collect::<Vec<_>>(),
-        replies.iter().map(|reply| &reply.json["audit"]["id"]).collect::<Vec<_>>()
+        recorded
+            .iter()
+            .map(|record| &record["id"])
+            .collect::<Vec<_>>(),
+        replies
+            .iter()
+            .map(|reply| &reply.json["audit"]["id"])
+            .collect::<Vec<_>>()
     );
     let advice = json!({"model": "vendor", "state": "My parcel is late", "questions": {"q": {"type": "noul", "instructions": "Is money owed?"}}});
-    assert_eq!(server.post("/v1/systemone", &key, &advice).json["answers"]["q"]["noul"], 0.1);
+    assert_eq!(
+        server.post("/v1/systemone", &key, &advice).json["answers"]["q"]["noul"],
+        0.1
+    );
     assert_eq!(mock.received().len(), 1);
 }
 
@@ -74,12 +122,27 @@ fn the_tutorial_goes_from_labels_to_act() {
     let site = Site::empty();
     let row = |line| {
         let row: Value = serde_json::from_str(line).unwrap();
-        format!("\"{}\",{}\n", row["state"].as_str().unwrap().replace('"', "\"\""), row["label"].as_str().unwrap())
+        format!(
+            "\"{}\",{}\n",
+            row["state"].as_str().unwrap().replace('"', "\"\""),
+            row["label"].as_str().unwrap()
+        )
     };
-    site.write("labels.csv", format!("state,label\n{}", Site::labels().lines().map(row).collect::<String>()));
-    let steps = include_str!("../../../docs/tutorial.md").split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    site.write(
+        "labels.csv",
+        format!(
+            "state,label\n{}",
+            Site::labels().lines().map(row).collect::<String>()
+        ),
+    );
+    let steps = include_str!("../../../docs/tutorial.md")
+        .split("```")
+        .filter_map(|block| block.strip_prefix("sh\n"));
     let shown = site.shell(&steps.collect::<String>(), &[]).success();
-    let outcomes: Vec<_> = shown.lines().filter(|line| ["act", "review"].contains(line)).collect();
+    let outcomes: Vec<_> = shown
+        .lines()
+        .filter(|line| ["act", "review"].contains(line))
+        .collect();
     assert_eq!(outcomes, ["review", "act"]);
     assert!(shown.contains("Verified"));
 }

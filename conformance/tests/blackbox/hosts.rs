@@ -15,8 +15,14 @@ fn handles_every_outcome(example: impl Fn() -> Command) {
     let key = site.caller("default", "app", &[]);
     site.sign();
     let server = site.serve();
-    let said =
-        |text: &str| tools::succeed(example().arg(text).env("DECIGATE_URL", &server.url).env("DECIGATE_KEY", &key));
+    let said = |text: &str| {
+        tools::succeed(
+            example()
+                .arg(text)
+                .env("DECIGATE_URL", &server.url)
+                .env("DECIGATE_KEY", &key),
+        )
+    };
     assert_eq!(said(BILLING), "act: send to billing\n");
     assert!(said(&format!("\"$({OFF_TOPIC})\"")).starts_with("review"));
     assert!(said(CRISIS).starts_with("escalate"));
@@ -46,7 +52,11 @@ fn the_curl_example_handles_every_outcome() {
 #[ignore = "needs Node"]
 fn the_typescript_example_handles_every_outcome() {
     let install = |folder: &std::path::Path| {
-        drop(tools::succeed(Command::new("npm").args(["install", "--silent", "tsx@4", "--prefix"]).arg(folder)))
+        drop(tools::succeed(
+            Command::new("npm")
+                .args(["install", "--silent", "tsx@4", "--prefix"])
+                .arg(folder),
+        ))
     };
     let tsx = tools::once("tsx", "4", install).join("node_modules/.bin/tsx");
     handles_every_outcome(|| example(&tsx, "decide.ts"));
@@ -60,10 +70,10 @@ fn schemathesis_finds_no_reply_that_breaks_the_openapi_document() {
     let server = site.serve();
     // Random text would never name a spec, and so would never get as far as a result.
     let mut document = server.get("/openapi.json", &key).json;
-    document["components"]["schemas"]["DecideRequest"]["properties"]["spec"]["enum"] = json!([QUEUE]);
+    document["components"]["schemas"]["DecideRequest"]["properties"]["spec"]["enum"] =
+        json!([QUEUE]);
     site.write("openapi.json", document.to_string());
-    let checks =
-        "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth";
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth";
     let mut fuzzer = tools::python();
     fuzzer.current_dir(site.dir()).args([
         "-m",
@@ -86,7 +96,11 @@ fn schemathesis_finds_no_reply_that_breaks_the_openapi_document() {
         "1",
     ]);
     tools::succeed(fuzzer.args(["--suppress-health-check", "all", "--request-timeout", "120"]));
-    assert!(site.records_of("default", "decision").iter().any(|record| record["results"].is_array()));
+    assert!(
+        site.records_of("default", "decision")
+            .iter()
+            .any(|record| record["results"].is_array())
+    );
 }
 
 #[test]
@@ -94,37 +108,61 @@ fn a_sidecar_takes_its_launch_token_and_exits_with_its_parent() {
     const TOKEN: &str = "a-fresh-token-for-this-launch";
     let site = Site::calibrated();
     site.sign();
-    site.run(&["serve", "--sidecar"]).fails(2, "DECIGATE_SIDECAR_TOKEN");
+    site.run(&["serve", "--sidecar"])
+        .fails(2, "DECIGATE_SIDECAR_TOKEN");
     let mut command = site.command(&["serve", "--sidecar"]);
-    command.env("DECIGATE_SIDECAR_TOKEN", TOKEN).stdin(Stdio::piped());
+    command
+        .env("DECIGATE_SIDECAR_TOKEN", TOKEN)
+        .stdin(Stdio::piped());
     let mut sidecar = Server::start(command);
     assert_eq!(sidecar.decide(TOKEN, QUEUE, BILLING).outcome(), "act");
-    assert_eq!(sidecar.decide("another-token-altogether", QUEUE, BILLING).status, 401);
+    assert_eq!(
+        sidecar
+            .decide("another-token-altogether", QUEUE, BILLING)
+            .status,
+        401
+    );
     drop(sidecar.child.stdin.take());
     assert!(sidecar.child.wait().unwrap().success());
 }
 
 #[test]
 fn a_token_counts_only_from_the_signed_issuer_for_this_audience_and_in_date() {
-    let (site, [provider, stranger]) =
-        (Site::calibrated(), [(); 2].map(|()| rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()));
-    let [x, y] = [1..33, 33..65].map(|bytes| URL_SAFE_NO_PAD.encode(&provider.public_key_raw()[bytes]));
-    site.write("bundle/sso/staff.json", json!({"keys": [{"kty": "EC", "crv": "P-256", "x": x, "y": y}]}).to_string());
+    let site = Site::calibrated();
+    let [provider, stranger] =
+        [(); 2].map(|()| rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
+    let [x, y] =
+        [1..33, 33..65].map(|bytes| URL_SAFE_NO_PAD.encode(&provider.public_key_raw()[bytes]));
+    site.write(
+        "bundle/sso/staff.json",
+        json!({"keys": [{"kty": "EC", "crv": "P-256", "x": x, "y": y}]}).to_string(),
+    );
     let manual = include_str!("../../../docs/bundle.md");
-    let issuer =
-        manual.split("```toml\n").find(|block| block.starts_with("[issuer")).unwrap().split("```").next().unwrap();
-    site.append("bundle/site.toml", &issuer.replace("\"acme\"", "\"default\"").replace("\"reviewer\"", "\"host\""));
+    let issuer = manual
+        .split("```toml\n")
+        .find(|block| block.starts_with("[issuer"))
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    site.append(
+        "bundle/site.toml",
+        &issuer
+            .replace("\"acme\"", "\"default\"")
+            .replace("\"reviewer\"", "\"host\""),
+    );
     site.sign();
     let server = site.serve();
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let claims = |changed: Value| {
-        let mut claims =
-            json!({"iss": "https://login.example.org", "aud": "https://decigate.example.org", "exp": now + 3600});
-        let own = json!({"sub": "zebra@example.org", "org": "acme-ltd", "groups": ["triage", "other"]});
-        claims
-            .as_object_mut()
-            .unwrap()
-            .extend([own, changed].into_iter().flat_map(|more| more.as_object().unwrap().clone()));
+        let mut claims = json!({"iss": "https://login.example.org", "aud": "https://decigate.example.org", "exp": now + 3600});
+        let own =
+            json!({"sub": "zebra@example.org", "org": "acme-ltd", "groups": ["triage", "other"]});
+        claims.as_object_mut().unwrap().extend(
+            [own, changed]
+                .into_iter()
+                .flat_map(|more| more.as_object().unwrap().clone()),
+        );
         claims
     };
     let token = |key: &rcgen::KeyPair, changed| {
@@ -138,7 +176,15 @@ fn a_token_counts_only_from_the_signed_issuer_for_this_audience_and_in_date() {
     let valid = token(&provider, json!({}));
     assert_eq!(server.decide(&valid, QUEUE, BILLING).outcome(), "act");
     assert_eq!(server.get("/v1/audit", &valid).status, 403);
-    assert_eq!(server.get("/v1/audit", &token(&provider, json!({"groups": "compliance"}))).status, 200);
+    assert_eq!(
+        server
+            .get(
+                "/v1/audit",
+                &token(&provider, json!({"groups": "compliance"}))
+            )
+            .status,
+        200
+    );
 
     let changes = [
         json!({"iss": "https://other.example.org"}),
@@ -153,17 +199,51 @@ fn a_token_counts_only_from_the_signed_issuer_for_this_audience_and_in_date() {
         &claims(json!({})),
         &EncodingKey::from_secret(provider.public_key_raw()).unwrap(),
     );
-    let unsigned = format!("{}.{}.", URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), valid.split('.').nth(1).unwrap());
-    let forged = [token(&stranger, json!({})), keyed_by_the_public_key.unwrap(), unsigned];
-    for (index, bad) in changes.map(|changed| token(&provider, changed)).iter().chain(&forged).enumerate() {
-        assert_eq!(server.decide(bad, QUEUE, BILLING).status, 401, "token {index}");
+    let unsigned = format!(
+        "{}.{}.",
+        URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#),
+        valid.split('.').nth(1).unwrap()
+    );
+    let forged = [
+        token(&stranger, json!({})),
+        keyed_by_the_public_key.unwrap(),
+        unsigned,
+    ];
+    for (index, bad) in changes
+        .map(|changed| token(&provider, changed))
+        .iter()
+        .chain(&forged)
+        .enumerate()
+    {
+        assert_eq!(
+            server.decide(bad, QUEUE, BILLING).status,
+            401,
+            "token {index}"
+        );
     }
 
-    let challenge = Response::of(server.request(Method::POST, "/v1/decide", "")).headers["www-authenticate"].clone();
-    let metadata = challenge.to_str().unwrap().split('"').nth(1).unwrap().strip_prefix(&server.url).unwrap();
-    assert_eq!(server.get(metadata, "").json["authorization_servers"], json!(["https://login.example.org"]));
+    let challenge =
+        Response::of(server.request(Method::POST, "/v1/decide", "")).headers["www-authenticate"]
+            .clone();
+    let metadata = challenge
+        .to_str()
+        .unwrap()
+        .split('"')
+        .nth(1)
+        .unwrap()
+        .strip_prefix(&server.url)
+        .unwrap();
+    assert_eq!(
+        server.get(metadata, "").json["authorization_servers"],
+        json!(["https://login.example.org"])
+    );
     let records = site.records("default");
     assert!(!json!(records).to_string().contains("zebra"));
-    site.ok(&["caller", "suspend", "default", records[0]["caller"].as_str().unwrap()]);
+    site.ok(&[
+        "caller",
+        "suspend",
+        "default",
+        records[0]["caller"].as_str().unwrap(),
+    ]);
     assert_eq!(server.decide(&valid, QUEUE, BILLING).status, 401);
 }

@@ -32,48 +32,108 @@ const OFFLINE: &str = r#"
 fn the_archive_makes_audited_decisions_with_no_network_python_or_configuration() {
     let work = Site::empty();
     let mut package = Command::new(tools::repository().join("ops/package.sh"));
-    package.arg("--binary").arg(tools::binary()).args(["--out", "out"]).current_dir(work.dir());
+    package
+        .arg("--binary")
+        .arg(tools::binary())
+        .args(["--out", "out"])
+        .current_dir(work.dir());
     let archive = tools::succeed(&mut package);
     let unpack = r#"(cd out && sha256sum -c ./*.sha256) && mkdir unpacked && cd unpacked &&
         tar -xzf "$1" --strip-components=1 && sha256sum -c SHA256SUMS && bash -n completions/decigate.bash &&
         test "$(find . -type f ! -name SHA256SUMS | wc -l)" = "$(wc -l <SHA256SUMS)""#;
-    tools::succeed(Command::new("sh").args(["-c", unpack, "sh", archive.trim()]).current_dir(work.dir()));
+    tools::succeed(
+        Command::new("sh")
+            .args(["-c", unpack, "sh", archive.trim()])
+            .current_dir(work.dir()),
+    );
 
     let isolated = ["--map-root-user", "--net", "--mount", "sh", "-ec", OFFLINE];
-    tools::succeed(Command::new("unshare").args(isolated).current_dir(work.dir()));
+    tools::succeed(
+        Command::new("unshare")
+            .args(isolated)
+            .current_dir(work.dir()),
+    );
     let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    assert_eq!(json(work.read("demo.jsonl").lines().next().unwrap())["reply"]["outcome"], "act");
-    assert_eq!(json(&work.read("reply.json"))["results"]["queue"]["answer"]["choice"], "billing");
+    assert_eq!(
+        json(work.read("demo.jsonl").lines().next().unwrap())["reply"]["outcome"],
+        "act"
+    );
+    assert_eq!(
+        json(&work.read("reply.json"))["results"]["queue"]["answer"]["choice"],
+        "billing"
+    );
     assert!(work.read("control.txt").contains("pip could not fetch"));
 
-    let [sbom, crates] = ["unpacked/sbom.cdx.json", "unpacked/licences/crates.txt"].map(|file| work.read(file));
+    let [sbom, crates] =
+        ["unpacked/sbom.cdx.json", "unpacked/licences/crates.txt"].map(|file| work.read(file));
     let parts = json(&sbom)["components"].as_array().unwrap().clone();
     let has = |name: &str| parts.iter().any(|part| part["name"] == name);
-    assert_eq!(["cedar-policy", "onnxruntime", "minilm", "decigate-conformance"].map(has), [true, true, true, false]);
-    for part in parts.iter().filter(|part| part["purl"].as_str().is_some_and(|purl| purl.starts_with("pkg:cargo"))) {
+    assert_eq!(
+        [
+            "cedar-policy",
+            "onnxruntime",
+            "minilm",
+            "decigate-conformance"
+        ]
+        .map(has),
+        [true, true, true, false]
+    );
+    for part in parts.iter().filter(|part| {
+        part["purl"]
+            .as_str()
+            .is_some_and(|purl| purl.starts_with("pkg:cargo"))
+    }) {
         let name = part["name"].as_str().unwrap();
-        assert!(name.starts_with("decigate") || crates.contains(&format!("\n{name} ")), "{name} has no notice");
+        assert!(
+            name.starts_with("decigate") || crates.contains(&format!("\n{name} ")),
+            "{name} has no notice"
+        );
     }
     assert!(!sbom.contains("://") && !sbom.contains(tools::repository().to_str().unwrap()));
-    assert!(work.read("unpacked/licences/onnxruntime.txt").contains("Microsoft"));
-    assert!(work.read("unpacked/licences/models.txt").contains("minilm: Apache-2.0"));
+    assert!(
+        work.read("unpacked/licences/onnxruntime.txt")
+            .contains("Microsoft")
+    );
+    assert!(
+        work.read("unpacked/licences/models.txt")
+            .contains("minilm: Apache-2.0")
+    );
 }
 
 #[test]
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_the_unit_and_rates_it_as_confined() {
-    let (work, binary) = (Site::empty(), tools::binary().to_str().unwrap());
-    let unit = include_str!("../../../ops/systemd/decigate.service").replace("/opt/decigate/bin/decigate", binary);
+    let work = Site::empty();
+    let binary = tools::binary().to_str().unwrap();
+    let unit = include_str!("../../../ops/systemd/decigate.service")
+        .replace("/opt/decigate/bin/decigate", binary);
     let analyse = |unit: &str, args: &[&str]| {
         work.write("decigate.service", unit);
-        Output::of(Command::new("systemd-analyze").args(args).arg(work.path("decigate.service")))
+        Output::of(
+            Command::new("systemd-analyze")
+                .args(args)
+                .arg(work.path("decigate.service")),
+        )
     };
     // An unknown setting is only a warning, and is then ignored.
     let complains = |unit: &str| {
         let verified = analyse(unit, &["verify"]);
         verified.code != 0 || verified.stderr.contains("decigate.service")
     };
-    assert_eq!([complains(&unit), complains(&unit.replace("ProtectHome", "ProtectHouse"))], [false, true]);
-    let confined = |unit: &str| analyse(unit, &["security", "--offline=true", "--threshold=15"]).code == 0;
-    assert_eq!([confined(&unit), confined(&unit.replace("SystemCallFilter", "#"))], [true, false]);
+    assert_eq!(
+        [
+            complains(&unit),
+            complains(&unit.replace("ProtectHome", "ProtectHouse"))
+        ],
+        [false, true]
+    );
+    let confined =
+        |unit: &str| analyse(unit, &["security", "--offline=true", "--threshold=15"]).code == 0;
+    assert_eq!(
+        [
+            confined(&unit),
+            confined(&unit.replace("SystemCallFilter", "#"))
+        ],
+        [true, false]
+    );
 }

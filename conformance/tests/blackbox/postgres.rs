@@ -15,18 +15,24 @@ fn point(site: &Site, url: &str) {
 
 /// A deployment that serves with the rights that the operator's guide grants, and no more.
 fn deploy(cluster: &Postgres) -> Site {
-    let (site, guide) = (Site::empty(), guide::blocks("docs/operators.md", "Postgres", "sql"));
+    let site = Site::empty();
+    let guide = guide::blocks("docs/operators.md", "Postgres", "sql");
     cluster.sql("postgres", "postgres", &guide[0]).success();
     point(&site, &cluster.url("decigate_owner", "decigate"));
     site.ok(&["init"]);
-    cluster.sql("decigate_owner", "decigate", &guide[1]).success();
+    cluster
+        .sql("decigate_owner", "decigate", &guide[1])
+        .success();
     point(&site, &cluster.url("decigate", "decigate"));
     site
 }
 
 fn behind(site: &Site, proxy: &Proxy) -> Site {
     let copy = site.copy();
-    point(&copy, &format!("postgres://decigate@127.0.0.1:{}/decigate", proxy.port));
+    point(
+        &copy,
+        &format!("postgres://decigate@127.0.0.1:{}/decigate", proxy.port),
+    );
     copy
 }
 
@@ -36,7 +42,11 @@ fn invariant_8_two_gateways_survive_kill_9_of_either_and_a_database_crash() {
     let cluster = Postgres::start();
     let desk = Desk::at(deploy(&cluster));
     let sites = [&desk.site, &desk.site.copy()];
-    let mut running = Vec::from(sites.map(|site| site.serve()).map(|server| (desk.load(&server), server)));
+    let mut running = Vec::from(
+        sites
+            .map(|site| site.serve())
+            .map(|server| (desk.load(&server), server)),
+    );
     let mut receipts = Vec::new();
     for site in sites {
         running.iter().for_each(|(load, _)| load.wait_for(40));
@@ -48,17 +58,24 @@ fn invariant_8_two_gateways_survive_kill_9_of_either_and_a_database_crash() {
         running.push((desk.load(&server), server));
     }
     cluster.crash();
-    eventually("both know", || running.iter().all(|(_, server)| server.get("/readyz", "").status == 503));
+    eventually("both know", || {
+        running
+            .iter()
+            .all(|(_, server)| server.get("/readyz", "").status == 503)
+    });
     assert_only_escalates(&desk, &running[0].1);
     cluster.resume();
     for (load, _server) in running.iter() {
         load.wait_for(40);
     }
     assert_eq!(recorded_late(&desk.site), 1);
-    running.into_iter().for_each(|(load, _server)| receipts.extend(load.stop().receipts));
+    running
+        .into_iter()
+        .for_each(|(load, _server)| receipts.extend(load.stop().receipts));
     assert_eq!(desk.site.missing(&receipts), 0);
     assert!(desk.site.records_of("default", "disclosure").len() >= desk.mock.received().len());
-    desk.site.ok(&["audit", "export", "--all", "--out", "all.jsonl"]);
+    desk.site
+        .ok(&["audit", "export", "--all", "--out", "all.jsonl"]);
     desk.site.ok(&["audit", "verify", "all.jsonl"]);
     assert!(!desk.site.path("audit.db").exists());
 }
@@ -73,10 +90,14 @@ fn a_busy_gateway_does_not_starve_another() {
     // Whatever head the far gateway reads, the near one has moved it before the far one's commit can arrive.
     let far = behind(&site, &Proxy::to(&cluster, Duration::from_millis(30)));
     let servers = [site.serve(), far.serve()];
-    let loads = [(0, 4), (1, 1)]
-        .map(|(index, clients)| Load::start(&servers[index], &key, "example.queue.v1", CRISIS, clients));
+    let loads = [(0, 4), (1, 1)].map(|(index, clients)| {
+        Load::start(&servers[index], &key, "example.queue.v1", CRISIS, clients)
+    });
     loads[1].wait_for(20);
-    assert_eq!(site.missing(&loads.map(|load| load.stop().all_answered()).concat()), 0);
+    assert_eq!(
+        site.missing(&loads.map(|load| load.stop().all_answered()).concat()),
+        0
+    );
 }
 
 #[test]
@@ -84,12 +105,20 @@ fn a_busy_gateway_does_not_starve_another() {
 fn gateways_share_the_bundle_stops_suspensions_and_demotions_with_no_right_to_change_a_record() {
     let cluster = Postgres::start();
     let desk = Desk::at(deploy(&cluster));
-    for change in ["UPDATE commits SET records = ''", "DELETE FROM commits", "TRUNCATE commits", "DELETE FROM bundles"]
-    {
-        cluster.sql("decigate", "decigate", change).fails(1, "permission denied");
+    for change in [
+        "UPDATE commits SET records = ''",
+        "DELETE FROM commits",
+        "TRUNCATE commits",
+        "DELETE FROM bundles",
+    ] {
+        cluster
+            .sql("decigate", "decigate", change)
+            .fails(1, "permission denied");
     }
-    let (here, there) = (&desk.site, desk.site.copy());
-    let (near, far) = (here.serve(), there.serve());
+    let here = &desk.site;
+    let there = desk.site.copy();
+    let near = here.serve();
+    let far = there.serve();
     far.wait_for_bundle(here.sign());
     will_not_serve(&there, "older than");
 
@@ -98,21 +127,44 @@ fn gateways_share_the_bundle_stops_suspensions_and_demotions_with_no_right_to_ch
     here.ok(&["egress", "resume"]);
     eventually("egress resumes", || desk.ask(&far).outcome() == "act");
     here.ok(&["caller", "suspend", "default", "app"]);
-    assert_eq!([&near, &far].map(|server| desk.ask(server).status), [401, 401]);
+    assert_eq!(
+        [&near, &far].map(|server| desk.ask(server).status),
+        [401, 401]
+    );
     here.ok(&["caller", "resume", "default", "app"]);
-    eventually("the caller is let in", || [&near, &far].iter().all(|server| desk.ask(server).outcome() == "act"));
+    eventually("the caller is let in", || {
+        [&near, &far]
+            .iter()
+            .all(|server| desk.ask(server).outcome() == "act")
+    });
 
     // A bundle that one gateway cannot verify leaves it with escalations only, until it gets the new trust root.
     here.ok(&["key", "rotate", "officer"]);
     let version = here.sign();
     eventually("it stands down", || far.get("/readyz", "").status == 503);
-    assert_eq!([desk.ask(&far).outcome(), far.decide(&desk.key, Desk::SPEC, CRISIS).outcome()], ["review", "escalate"]);
+    assert_eq!(
+        [
+            desk.ask(&far).outcome(),
+            far.decide(&desk.key, Desk::SPEC, CRISIS).outcome()
+        ],
+        ["review", "escalate"]
+    );
     there.write("trust.json", here.read("trust.json"));
     far.wait_for_bundle(version);
 
     assert!(desk.drift(&far) > 0);
-    eventually("the demotion is shared", || desk.ask(&near).reasons("queue") == ["drift"]);
-    let archive = ["audit", "archive", "--before", "2100-01-01", "--out", "segments", "--compact"];
+    eventually("the demotion is shared", || {
+        desk.ask(&near).reasons("queue") == ["drift"]
+    });
+    let archive = [
+        "audit",
+        "archive",
+        "--before",
+        "2100-01-01",
+        "--out",
+        "segments",
+        "--compact",
+    ];
     here.run(&archive).fails(2, "role that may update");
     point(here, &cluster.url("decigate_owner", "decigate"));
     here.ok(&archive);
@@ -125,9 +177,11 @@ fn a_commit_whose_fate_is_unknown_is_retried_without_a_duplicate() {
     const INSERT: &str = "\"kind\":\"decision\"";
     const COMMIT: &str = "COMMIT\0";
     let cluster = Postgres::start();
-    let (desk, proxy) = (Desk::at(deploy(&cluster)), Proxy::to(&cluster, Duration::ZERO));
+    let desk = Desk::at(deploy(&cluster));
+    let proxy = Proxy::to(&cluster, Duration::ZERO);
     let behind = behind(&desk.site, &proxy);
-    let (server, mut receipts) = (behind.serve(), Vec::<Value>::new());
+    let server = behind.serve();
+    let mut receipts = Vec::<Value>::new();
     for cuts in [
         &[(INSERT, Cut::Reply)][..],
         &[(INSERT, Cut::Request)],
@@ -140,47 +194,70 @@ fn a_commit_whose_fate_is_unknown_is_retried_without_a_duplicate() {
         proxy.deliver_late();
         receipts.push(reply.json["audit"].clone());
     }
-    assert_eq!((desk.site.records_of("default", "decision").len(), desk.site.missing(&receipts)), (receipts.len(), 0));
+    assert_eq!(
+        (
+            desk.site.records_of("default", "decision").len(),
+            desk.site.missing(&receipts)
+        ),
+        (receipts.len(), 0)
+    );
 
     // A gateway that is cut off while it holds the lock does not stop the others for good.
     proxy.plan(&[(INSERT, Cut::Request), (COMMIT, Cut::Request)]);
     desk.ask(&server);
     recovered(&desk, &desk.site.serve());
     proxy.deliver_late();
-    assert_eq!(desk.site.records_of("default", "decision").len(), receipts.len() + 2);
+    assert_eq!(
+        desk.site.records_of("default", "decision").len(),
+        receipts.len() + 2
+    );
 }
 
 #[test]
 #[ignore = "needs Postgres"]
 fn a_backup_made_while_serving_restores_into_the_other_store_and_declares_itself() {
-    let (cluster, desk) = (Postgres::start(), Desk::open());
-    let (site, mut kept) = (&desk.site, Vec::new());
-    cluster.sql("postgres", "postgres", "CREATE DATABASE moved").success();
-    let (mut server, url) = (site.serve(), cluster.url("postgres", "moved"));
+    let cluster = Postgres::start();
+    let desk = Desk::open();
+    let site = &desk.site;
+    let mut kept = Vec::new();
+    cluster
+        .sql("postgres", "postgres", "CREATE DATABASE moved")
+        .success();
+    let mut server = site.serve();
+    let url = cluster.url("postgres", "moved");
     for (moves, target) in [(1, Some(&url)), (2, None)] {
         kept.push(recovered(&desk, &server));
         let load = desk.load(&server);
         site.ok(&["backup", "--out", "backup.jsonl"]);
         load.stop().all_answered();
         let lost = [recovered(&desk, &server)];
-        site.run(&["restore", "backup.jsonl"]).fails(2, "already holds records");
+        site.run(&["restore", "backup.jsonl"])
+            .fails(2, "already holds records");
         match target {
             Some(url) => point(site, url),
-            None => {
-                ["decigate.toml", "audit.db"].iter().for_each(|file| std::fs::remove_file(site.path(file)).unwrap())
-            }
+            None => ["decigate.toml", "audit.db"]
+                .iter()
+                .for_each(|file| std::fs::remove_file(site.path(file)).unwrap()),
         }
         site.ok(&["restore", "backup.jsonl"]);
         server = site.serve();
         assert!(!desk.ask_and_watch(&server).1, "egress is stopped");
         assert_eq!(
-            (site.missing(&kept), site.missing(&lost), site.records_of("default", "restored").len()),
+            (
+                site.missing(&kept),
+                site.missing(&lost),
+                site.records_of("default", "restored").len()
+            ),
             (0, 1, moves)
         );
         site.write("receipt.json", lost[0].to_string());
         site.ok(&["audit", "export", "--all", "--out", "all.jsonl"]);
-        assert!(site.ok(&["audit", "verify", "all.jsonl"]).contains("restored from a backup"));
-        site.run(&["audit", "verify", "all.jsonl", "--receipt", "receipt.json"]).fails(1, "declares a restore");
+        assert!(
+            site.ok(&["audit", "verify", "all.jsonl"])
+                .contains("restored from a backup")
+        );
+        site.run(&["audit", "verify", "all.jsonl", "--receipt", "receipt.json"])
+            .fails(1, "declares a restore");
         site.ok(&["egress", "resume"]);
         eventually("egress resumes", || desk.ask(&server).outcome() == "act");
     }
@@ -202,7 +279,13 @@ fn a_running_gateway_does_not_build_on_a_database_that_has_lost_its_records() {
     recovered(&desk, &desk.site.serve());
 
     // Nor is an empty database, which would remember no stop, taken for a new store, whatever the role may do.
-    cluster.sql("postgres", "postgres", "CREATE DATABASE empty OWNER decigate_owner").success();
+    cluster
+        .sql(
+            "postgres",
+            "postgres",
+            "CREATE DATABASE empty OWNER decigate_owner",
+        )
+        .success();
     for role in ["decigate", "decigate_owner"] {
         point(&desk.site, &cluster.url(role, "empty"));
         will_not_serve(&desk.site, "there is no audit store");
@@ -214,7 +297,10 @@ fn a_running_gateway_does_not_build_on_a_database_that_has_lost_its_records() {
 #[test]
 fn invariant_12_a_store_on_another_host_needs_the_signed_bundle() {
     let site = Site::init();
-    site.append("bundle/site.toml", "audit_stores = [\"listed.invalid:5432\"]");
+    site.append(
+        "bundle/site.toml",
+        "audit_stores = [\"listed.invalid:5432\"]",
+    );
     let refused = |url: &str| {
         point(&site, url);
         will_not_serve(&site, "does not allow the audit store");
@@ -225,7 +311,8 @@ fn invariant_12_a_store_on_another_host_needs_the_signed_bundle() {
     refused("postgres://decigate@other.invalid/decigate");
     refused("postgres://decigate@listed.invalid:5433/decigate");
     refused("postgres:///decigate?host=other.invalid");
-    site.run(&["backup", "--out", "backup.jsonl"]).fails(2, "does not allow the audit store");
+    site.run(&["backup", "--out", "backup.jsonl"])
+        .fails(2, "does not allow the audit store");
     // The control: the listed one gets as far as the lookup of its name, which by definition fails.
     point(&site, "postgres://decigate:hunter2@listed.invalid/decigate");
     let tried = site.run(&["backup", "--out", "backup.jsonl"]);

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
-use decigate_conformance::{BILLING, Behaviour, CRISIS, Mock, QUEUE, Response, Server, Site, tools};
+use decigate_conformance::{
+    BILLING, Behaviour, CRISIS, Mock, QUEUE, Response, Server, Site, tools,
+};
 use reqwest::Method;
 use serde_json::json;
 
@@ -13,7 +15,10 @@ const SPEC_FILE: &str = "bundle/specs/support.queue.v1.json";
 #[test]
 fn invariant_1_unreadable_input_and_an_empty_list_of_packs_still_escalate() {
     let site = Site::init();
-    site.write("bundle/rulepacks/ward.toml", "[[rule]]\nid = \"purple\"\nliteral = [\"code purple\"]\n");
+    site.write(
+        "bundle/rulepacks/ward.toml",
+        "[[rule]]\nid = \"purple\"\nliteral = [\"code purple\"]\n",
+    );
     for (id, packs) in [("ward", json!(["ward"])), ("none", json!([]))] {
         site.spec(
             &json!({"id": id, "tripwires": packs, "questions": {"q": {"type": "noul", "instructions": "Is it?"}}}),
@@ -28,20 +33,28 @@ fn invariant_1_unreadable_input_and_an_empty_list_of_packs_still_escalate() {
         let request = json!({"spec": "ward", "state": text});
         let refused = [
             post("/v1/decide").body(format!(r#"{{"spec": "ward", "state": "{text} \ud83d"}}"#)),
-            post("/v1/decide").header("content-encoding", "UTF-8").json(&request),
+            post("/v1/decide")
+                .header("content-encoding", "UTF-8")
+                .json(&request),
             post("/v1/decide/batch").json(&json!({"items": vec![request.clone(); 257]})),
         ];
         for response in refused.map(Response::of) {
-            assert!(response.status >= 400 && response.outcome() == expected, "{response:?}");
+            assert!(
+                response.status >= 400 && response.outcome() == expected,
+                "{response:?}"
+            );
         }
     }
     site.write("note.txt", [b"it\x92s over, ", CRISIS.as_bytes()].concat());
-    site.run(&["decide", "ward", "--file", "note.txt"]).fails(1, "escalate");
+    site.run(&["decide", "ward", "--file", "note.txt"])
+        .fails(1, "escalate");
 }
 
 #[test]
 fn invariant_11_a_guard_escalates_a_request_that_policy_refuses() {
-    let (site, guard, ungranted) = (Site::init(), Mock::plain(), Mock::plain());
+    let site = Site::init();
+    let guard = Mock::plain();
+    let ungranted = Mock::plain();
     guard.declare(&site, "guard", "device", "");
     ungranted.declare(&site, "ungranted", "device", "");
     site.grant(&["guard"]);
@@ -52,9 +65,14 @@ fn invariant_11_a_guard_escalates_a_request_that_policy_refuses() {
     site.sign();
     let server = site.serve();
     for (favoured, expected) in [(0, ""), (1, "escalate")] {
-        guard.behave(Behaviour::With(std::sync::Arc::new(move |request| Mock::reply(request, favoured))));
-        let response =
-            server.post("/v1/decide", &key, &json!({"spec": "guarded", "state": "hello", "model": "ungranted"}));
+        guard.behave(Behaviour::With(std::sync::Arc::new(move |request| {
+            Mock::reply(request, favoured)
+        })));
+        let response = server.post(
+            "/v1/decide",
+            &key,
+            &json!({"spec": "guarded", "state": "hello", "model": "ungranted"}),
+        );
         assert_eq!((response.status, response.outcome()), (403, expected));
     }
     assert!(ungranted.received().is_empty());
@@ -62,7 +80,8 @@ fn invariant_11_a_guard_escalates_a_request_that_policy_refuses() {
 
 #[test]
 fn invariant_2_what_an_earlier_backend_left_unscored_is_another_population() {
-    let (site, first) = (Site::calibrated(), Mock::plain());
+    let site = Site::calibrated();
+    let first = Mock::plain();
     first.declare(&site, "first", "device", "retries = 0");
     site.grant(&["first"]);
     site.replace(SPEC_FILE, "\"minilm\"", "\"first\", \"minilm\"");
@@ -71,9 +90,11 @@ fn invariant_2_what_an_earlier_backend_left_unscored_is_another_population() {
     let server = site.serve();
     let unscored = Behaviour::Body(json!({"model": "mock-1", "answers": {}}).to_string());
     // An outage takes no notice of the input, so what follows it is the calibrated population.
-    for (behaviour, expected) in
-        [(Behaviour::Status(503), "act"), (unscored, "review"), (Behaviour::Body("?".into()), "review")]
-    {
+    for (behaviour, expected) in [
+        (Behaviour::Status(503), "act"),
+        (unscored, "review"),
+        (Behaviour::Body("?".into()), "review"),
+    ] {
         first.behave(behaviour);
         assert_eq!(server.decide(&key, QUEUE, BILLING).outcome(), expected);
     }
@@ -86,14 +107,22 @@ fn idle_connections_cannot_take_the_files_that_a_commit_needs() {
     site.sign();
     let mut limited = Command::new("sh");
     limited
-        .args(["-c", r#"ulimit -n 256 && exec "$0" serve --listen 127.0.0.1:0 --dir "$1""#])
+        .args([
+            "-c",
+            r#"ulimit -n 256 && exec "$0" serve --listen 127.0.0.1:0 --dir "$1""#,
+        ])
         .arg(tools::binary())
         .arg(site.dir());
     let server = Server::start(limited);
-    let recorded = || server.decide(&key, "example.queue.v1", CRISIS).json["audit"]["status"] == "committed";
+    let recorded =
+        || server.decide(&key, "example.queue.v1", CRISIS).json["audit"]["status"] == "committed";
     assert!(recorded());
     let address = ([127, 0, 0, 1], server.port).into();
-    let connect = |_| TcpStream::connect_timeout(&address, std::time::Duration::from_millis(200)).ok();
-    let idle: Vec<_> = (0..300).map_while(connect).inspect(|mut stream| drop(stream.write_all(b"GET"))).collect();
+    let connect =
+        |_| TcpStream::connect_timeout(&address, std::time::Duration::from_millis(200)).ok();
+    let idle: Vec<_> = (0..300)
+        .map_while(connect)
+        .inspect(|mut stream| drop(stream.write_all(b"GET")))
+        .collect();
     assert!(idle.len() > 100 && recorded());
 }

@@ -36,7 +36,12 @@ impl Rig {
 
     pub fn on(site: Site) -> Self {
         let key = site.caller("default", "app", &["--data-class", "public"]);
-        let mut rig = Self { site, mocks: BTreeMap::new(), granted: Vec::new(), key };
+        let mut rig = Self {
+            site,
+            mocks: BTreeMap::new(),
+            granted: Vec::new(),
+            key,
+        };
         // The longest timeout sets every decision's deadline, so this one leaves room for retries on a busy machine.
         let unused = Mock::plain();
         unused.declare(&rig.site, "ungranted", "device", "timeout_ms = 100000");
@@ -50,7 +55,11 @@ impl Rig {
     }
 
     pub fn mock_with(&mut self, name: &str, locality: &str, extra: &str) -> &Mock {
-        let mock = if locality == "hosted" { Mock::tls() } else { Mock::plain() };
+        let mock = if locality == "hosted" {
+            Mock::tls()
+        } else {
+            Mock::plain()
+        };
         mock.declare(&self.site, name, locality, extra);
         self.adopt(name, mock)
     }
@@ -67,53 +76,85 @@ impl Rig {
 
     /// Declares a backend behind one of `backends/adapters`.
     pub fn adapter(&self, name: &str, adapter: &str, extra: &str) {
-        self.site.write(&format!("bundle/adapters/{adapter}.wasm"), tools::adapter(adapter));
-        let table = format!("[backend.{name}]\nkind = \"wasm\"\nadapter = \"adapters/{adapter}.wasm\"\n{extra}");
+        self.site.write(
+            &format!("bundle/adapters/{adapter}.wasm"),
+            tools::adapter(adapter),
+        );
+        let table = format!(
+            "[backend.{name}]\nkind = \"wasm\"\nadapter = \"adapters/{adapter}.wasm\"\n{extra}"
+        );
         self.site.append("bundle/backends.toml", &table);
     }
 
     /// As [`Self::adapter`], in front of a new mock.
     pub fn adapted_mock(&mut self, name: &str, adapter: &str, config: &str) -> &Mock {
         let mock = Mock::plain();
-        self.adapter(name, adapter, &format!("{}\nconfig = {{ {config} }}", chat_server(&mock.url, "mock-1")));
+        self.adapter(
+            name,
+            adapter,
+            &format!(
+                "{}\nconfig = {{ {config} }}",
+                chat_server(&mock.url, "mock-1")
+            ),
+        );
         self.adopt(name, mock)
     }
 
     /// Registers the tiny encoder under a profile. Call [`Self::own_assets`] first.
     pub fn add_tiny_encoder(&self, name: &str, profile: &str) {
         let folder = tools::repository().join("backends/fixtures/tiny-encoder");
-        self.site.ok(&["models", "add", name, folder.to_str().unwrap(), "--profile", profile, "--licence", "MIT"]);
+        self.site.ok(&[
+            "models",
+            "add",
+            name,
+            folder.to_str().unwrap(),
+            "--profile",
+            profile,
+            "--licence",
+            "MIT",
+        ]);
     }
 
     /// Gives the deployment an empty model cache, and returns the usual one.
     pub fn empty_assets(&mut self) -> String {
-        let usual = self.site.json(&["models", "list"])["assets"].as_str().unwrap().to_owned();
-        self.site.env.push(("DECIGATE_ASSETS".into(), self.site.path("assets").to_str().unwrap().into()));
+        let usual = self.site.json(&["models", "list"])["assets"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        self.site.env.push((
+            "DECIGATE_ASSETS".into(),
+            self.site.path("assets").to_str().unwrap().into(),
+        ));
         usual
     }
 
     /// Gives the deployment a model cache of its own, with MiniLM in it.
     pub fn own_assets(&mut self) {
         let usual = self.empty_assets();
-        self.site.ok(&["models", "pull", "minilm", "--from", &usual]);
+        self.site
+            .ok(&["models", "pull", "minilm", "--from", &usual]);
     }
 
     pub fn alias(&self, name: &str, plan: &[&str]) {
-        self.site.replace("bundle/backends.toml", "[alias]\n", &format!("[alias]\n{name} = {}\n", json!(plan)));
+        self.site.replace(
+            "bundle/backends.toml",
+            "[alias]\n",
+            &format!("[alias]\n{name} = {}\n", json!(plan)),
+        );
     }
 
     /// A spec that may go anywhere, and acts on either answer to the noul `q`. `fields` are added or replaced.
     pub fn spec(&self, id: &str, plan: &[&str], fields: Value) {
         let question = merged(owed(), json!({"act": ["true", "false"]}));
         let anywhere = ["device", "clinic", "server", "hosted"];
-        let spec =
-            json!({"id": id, "backends": plan, "localities": anywhere, "stage": "act", "questions": {"q": question}});
+        let spec = json!({"id": id, "backends": plan, "localities": anywhere, "stage": "act", "questions": {"q": question}});
         self.site.spec(&merged(spec, fields));
     }
 
     pub fn sign(&mut self) -> u64 {
         if !self.granted.is_empty() {
-            self.site.grant(&self.granted.iter().map(String::as_str).collect::<Vec<_>>());
+            self.site
+                .grant(&self.granted.iter().map(String::as_str).collect::<Vec<_>>());
             self.granted.clear();
         }
         self.site.sign()
@@ -126,13 +167,25 @@ impl Rig {
     }
 
     pub fn serve(&self) -> Host {
-        Host { server: self.site.serve(), key: self.key.clone() }
+        Host {
+            server: self.site.serve(),
+            key: self.key.clone(),
+        }
     }
 
     /// Fits a spec on these rows as `default/app`, and signs.
     pub fn fit(&mut self, spec: &str, rows: &[Value], flags: &[&str]) -> u64 {
-        self.site.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
-        self.site.ok(&[&["calibrate", "fit", spec, "rows.jsonl", "--key", &self.key], flags].concat());
+        self.site.write(
+            "rows.jsonl",
+            rows.iter()
+                .map(|row| format!("{row}\n"))
+                .collect::<String>(),
+        );
+        self.site.ok(&[
+            &["calibrate", "fit", spec, "rows.jsonl", "--key", &self.key],
+            flags,
+        ]
+        .concat());
         self.sign()
     }
 
@@ -141,16 +194,30 @@ impl Rig {
     }
 
     pub fn record(&self, reply: &Response) -> Value {
-        let id = reply.headers["x-typesafe-request-id"].to_str().unwrap().trim_start_matches("req_");
-        self.site.records_of("default", "decision").into_iter().find(|record| record["id"] == id).unwrap()
+        let id = reply.headers["x-typesafe-request-id"]
+            .to_str()
+            .unwrap()
+            .trim_start_matches("req_");
+        self.site
+            .records_of("default", "decision")
+            .into_iter()
+            .find(|record| record["id"] == id)
+            .unwrap()
     }
 
     /// Invariant 8: no mock received more requests than were disclosed to it. Returns the disclosures.
     pub fn require_disclosed(&self) -> Vec<Value> {
         let disclosures = self.site.records_of("default", "disclosure");
         for name in self.mocks.keys() {
-            let recorded = disclosures.iter().filter(|record| record["backend"] == **name).count();
-            assert!(self.count(name) <= recorded, "{name} got {} requests, {recorded} disclosed", self.count(name));
+            let recorded = disclosures
+                .iter()
+                .filter(|record| record["backend"] == **name)
+                .count();
+            assert!(
+                self.count(name) <= recorded,
+                "{name} got {} requests, {recorded} disclosed",
+                self.count(name)
+            );
         }
         disclosures
     }
@@ -210,7 +277,9 @@ pub fn advice(model: &str, state: impl Into<Value>, question: Value) -> Value {
 }
 
 pub fn merged(mut base: Value, fields: Value) -> Value {
-    base.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     base
 }
 
@@ -226,12 +295,18 @@ pub fn message(reply: &Response) -> &str {
 /// Asserts that `q` went to review for this reason.
 #[track_caller]
 pub fn reviewed(reply: &Response, reason: &str) {
-    assert!(reply.outcome() == "review" && reply.reasons("q").contains(&reason), "expected {reason}: {}", reply.text);
+    assert!(
+        reply.outcome() == "review" && reply.reasons("q").contains(&reason),
+        "expected {reason}: {}",
+        reply.text
+    );
 }
 
 /// The keys of a backend's table for a chat server on this machine.
 pub fn chat_server(url: &str, model: &str) -> String {
-    format!("url = \"{url}/v1/chat/completions\"\nlocality = \"device\"\nmodel = \"{model}\"\n{PATIENT}")
+    format!(
+        "url = \"{url}/v1/chat/completions\"\nlocality = \"device\"\nmodel = \"{model}\"\n{PATIENT}"
+    )
 }
 
 /// A reply with this answer to `q`.
@@ -254,7 +329,10 @@ pub fn hold(mock: &Mock) -> mpsc::Sender<()> {
 pub fn oracle(model: &'static str, unsure_of: Option<&'static str>) -> Behaviour {
     Behaviour::With(Arc::new(move |request| {
         let state = request["state"].to_string();
-        let mut reply = merged(Mock::reply(request, state.contains("refund").into()), json!({"model": model}));
+        let mut reply = merged(
+            Mock::reply(request, state.contains("refund").into()),
+            json!({"model": model}),
+        );
         if unsure_of.is_some_and(|word| state.contains(word)) {
             reply["answers"]["q"]["noul"] = 0.5.into();
         }
@@ -264,11 +342,18 @@ pub fn oracle(model: &'static str, unsure_of: Option<&'static str>) -> Behaviour
 
 /// Distinct labelled rows on which [`oracle`] is right, 70 of each class, each ending in `tail`.
 pub fn rows(tail: &str) -> Vec<Value> {
-    let row =
-        |verb, count| json!({"state": format!("Please {verb} my {count} boxes{tail}"), "label": verb == "refund"});
-    (2..72).flat_map(|count| [row("refund", count), row("send", count)]).collect()
+    let row = |verb, count| json!({"state": format!("Please {verb} my {count} boxes{tail}"), "label": verb == "refund"});
+    (2..72)
+        .flat_map(|count| [row("refund", count), row("send", count)])
+        .collect()
 }
 
 fn row_of(listing: &Value, name: &str) -> Value {
-    listing["backends"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap().clone()
+    listing["backends"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == name)
+        .unwrap()
+        .clone()
 }

@@ -14,14 +14,26 @@ fn every_stored_deployment_export_and_backup_still_opens() {
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
         let site = Site::empty();
-        tools::succeed(Command::new("cp").arg("-R").arg(fixture.path().join(".")).arg(site.dir()));
-        let kept = site.json(&["audit", "verify", "export.jsonl", "--receipt", "receipt.json"])["export"]["records"]
+        tools::succeed(
+            Command::new("cp")
+                .arg("-R")
+                .arg(fixture.path().join("."))
+                .arg(site.dir()),
+        );
+        let kept = site.json(&[
+            "audit",
+            "verify",
+            "export.jsonl",
+            "--receipt",
+            "receipt.json",
+        ])["export"]["records"]
             .as_u64()
             .unwrap();
         let continues_the_export = || {
             site.ok(&["audit", "export", "--all", "--out", "now.jsonl"]);
             assert!(
-                site.json(&["audit", "verify", "now.jsonl", "--earlier", "export.jsonl"])["export"]["records"]
+                site.json(&["audit", "verify", "now.jsonl", "--earlier", "export.jsonl"])["export"]
+                    ["records"]
                     .as_u64()
                     .unwrap()
                     > kept
@@ -29,7 +41,10 @@ fn every_stored_deployment_export_and_backup_still_opens() {
         };
         continues_the_export();
         site.ok(&["audit", "report", "export.jsonl"]);
-        assert_eq!(site.json(&["audit", "match", BILLING, "--subject", "case-1"])["matches"], true);
+        assert_eq!(
+            site.json(&["audit", "match", BILLING, "--subject", "case-1"])["matches"],
+            true
+        );
         // The stored bundle and calibration may have expired by now, which is not a failure to open them.
         assert_eq!(site.json(&["calibrate", "report", QUEUE])["void"], false);
         for _ in ["as it was signed", "signed again"] {

@@ -20,7 +20,16 @@ enum Surface {
 
 const SURFACES: [Surface; 8] = {
     use Surface::*;
-    [Http, Sse, Jev, McpHttp, McpStdio, McpForwarded, CommandLine, Console]
+    [
+        Http,
+        Sse,
+        Jev,
+        McpHttp,
+        McpStdio,
+        McpForwarded,
+        CommandLine,
+        Console,
+    ]
 };
 
 #[derive(Debug)]
@@ -63,22 +72,34 @@ struct Seen {
 impl Rig {
     /// Sends a case, and checks what is the surface's own.
     fn send(&mut self, surface: Surface, case: &Case) -> Seen {
-        let (server, key) = (&self.server, &self.key);
+        let server = &self.server;
+        let key = &self.key;
         let mut body = json!({"spec": QUEUE, "state": case.state, "model": case.model});
         let with_status = |response: Response| {
-            assert_eq!(response.status, case.status[usize::from(surface == Surface::Jev)], "{}", response.text);
+            assert_eq!(
+                response.status,
+                case.status[usize::from(surface == Surface::Jev)],
+                "{}",
+                response.text
+            );
             response.json
         };
         let for_an_agent = |shown: Value| {
             let next_step = shown["next_step"].as_str().unwrap();
             assert!(next_step.starts_with(case.next_step), "{next_step}");
-            assert_eq!(next_step.contains("NOT RECORDED"), !case.audited, "{next_step}");
+            assert_eq!(
+                next_step.contains("NOT RECORDED"),
+                !case.audited,
+                "{next_step}"
+            );
             shown
         };
         let reply = match surface {
             Surface::Http => with_status(server.post("/v1/decide", key, &body)),
             Surface::Console => with_status(server.post("/console/api/try", key, &body)),
-            Surface::McpHttp => for_an_agent(Agent::shown(&server.call_tool(key, "decide_choice", body).json)),
+            Surface::McpHttp => for_an_agent(Agent::shown(
+                &server.call_tool(key, "decide_choice", body).json,
+            )),
             Surface::McpStdio => for_an_agent(self.agents[0].call("decide_choice", body)),
             Surface::McpForwarded => for_an_agent(self.agents[1].call("decide_choice", body)),
             Surface::Sse => {
@@ -90,11 +111,16 @@ impl Rig {
                 assert_eq!(has("answer"), ["act", "review"].contains(&case.expected[0]));
                 assert_eq!(has("done"), case.status[0] == 200);
                 // A refusal that comes before any event keeps its status.
-                events.last().map(|(_, data)| data.clone()).unwrap_or_else(|| with_status(response))
+                events
+                    .last()
+                    .map(|(_, data)| data.clone())
+                    .unwrap_or_else(|| with_status(response))
             }
             Surface::CommandLine => {
                 let mut command = self.site.command(&["decide", QUEUE, case.state, "--json"]);
-                command.args(case.model.iter().flat_map(|model| ["--model", model])).env("DECIGATE_KEY", key);
+                command
+                    .args(case.model.iter().flat_map(|model| ["--model", model]))
+                    .env("DECIGATE_KEY", key);
                 let output = Output::of(&mut command);
                 assert_eq!(output.code, case.exit, "{output:?}");
                 serde_json::from_str(&output.stdout).unwrap()
@@ -103,7 +129,9 @@ impl Rig {
                 let question = json!({"type": "choice", "instructions": "Which team should take this?",
                     "criteria": {"billing": "Charges and refunds", "tech": "Faults and logins"}});
                 let body = json!({"state": case.state, "model": case.model.unwrap_or("minilm"), "questions": {"queue": question}});
-                let request = server.request(Method::POST, "/v1/systemone", key).header("x-decigate-extensions", "1");
+                let request = server
+                    .request(Method::POST, "/v1/systemone", key)
+                    .header("x-decigate-extensions", "1");
                 let advice = with_status(Response::of(request.json(&body)));
                 json!({"detail": advice["detail"], "results": {"queue": {"answer": advice["answers"]["queue"]}},
                     "outcome": advice["x_decigate"]["outcome"], "audit": advice["x_decigate"]["audit"]})
@@ -133,28 +161,47 @@ fn name(surface: Surface) -> &'static str {
 
 #[test]
 fn every_surface_gives_each_case_its_result_and_one_record() {
-    let (site, vendor, nowhere) = (Site::calibrated(), Mock::tls(), Site::empty());
+    let site = Site::calibrated();
+    let vendor = Mock::tls();
+    let nowhere = Site::empty();
     vendor.declare(&site, "vendor", "hosted", "");
     site.grant(&["vendor"]);
     let key = site.caller("default", "app", &["--data-class", "personal"]);
     site.sign();
     let server = site.serve();
-    let agents = [Agent::local(&site, &key), Agent::forwarding(&nowhere, &server, &key)];
-    let mut rig = Rig { site, server, key, agents };
-    let (store, aside) = (rig.site.path("audit.db"), rig.site.path("aside.db"));
+    let agents = [
+        Agent::local(&site, &key),
+        Agent::forwarding(&nowhere, &server, &key),
+    ];
+    let mut rig = Rig {
+        site,
+        server,
+        key,
+        agents,
+    };
+    let store = rig.site.path("audit.db");
+    let aside = rig.site.path("aside.db");
 
-    let (mut committed, mut held) = (Vec::new(), Vec::new());
+    let mut committed = Vec::new();
+    let mut held = Vec::new();
     for case in &CASES {
         if !case.audited && store.exists() {
             std::fs::rename(&store, &aside).unwrap();
         }
         for surface in SURFACES {
             println!("{surface:?}: {case:?}");
-            let (seen, expected) = (rig.send(surface, case), case.expected[usize::from(surface == Surface::Jev)]);
+            let seen = rig.send(surface, case);
+            let expected = case.expected[usize::from(surface == Surface::Jev)];
             assert_eq!(seen.result, expected);
-            assert_eq!(seen.answer.is_object(), ["act", "review"].contains(&expected));
+            assert_eq!(
+                seen.answer.is_object(),
+                ["act", "review"].contains(&expected)
+            );
             assert!(case.expected[0] != "act" || seen.answer["choice"] == "billing");
-            assert_eq!(seen.audit["status"], if case.audited { "committed" } else { "failed" });
+            assert_eq!(
+                seen.audit["status"],
+                if case.audited { "committed" } else { "failed" }
+            );
             assert_eq!(seen.audit["id"].is_string(), case.audited);
             if case.audited {
                 committed.push(json!([seen.audit["id"], name(surface), expected]));
@@ -166,13 +213,25 @@ fn every_surface_gives_each_case_its_result_and_one_record() {
     assert!(vendor.received().is_empty());
 
     std::fs::rename(&aside, &store).unwrap();
-    eventually("the outbox has joined the chain", || std::fs::read_dir(rig.site.path("outbox")).unwrap().count() == 0);
+    eventually("the outbox has joined the chain", || {
+        std::fs::read_dir(rig.site.path("outbox")).unwrap().count() == 0
+    });
     let records = rig.site.records_of("default", "decision");
-    let (late, prompt): (Vec<_>, Vec<_>) = records.iter().partition(|record| record["delivered_unaudited"].is_string());
-    let summary =
-        |record: &&Value| json!([record["id"], record["surface"], first_of(&record["refusal"], &record["outcome"])]);
+    let (late, prompt): (Vec<_>, Vec<_>) = records
+        .iter()
+        .partition(|record| record["delivered_unaudited"].is_string());
+    let summary = |record: &&Value| {
+        json!([
+            record["id"],
+            record["surface"],
+            first_of(&record["refusal"], &record["outcome"])
+        ])
+    };
     assert_eq!(prompt.iter().map(summary).collect::<Vec<_>>(), committed);
-    let mut joined: Vec<_> = late.iter().map(|record| json!([record["surface"], record["outcome"]])).collect();
+    let mut joined: Vec<_> = late
+        .iter()
+        .map(|record| json!([record["surface"], record["outcome"]]))
+        .collect();
     joined.sort_by_key(Value::to_string);
     held.sort_by_key(Value::to_string);
     assert_eq!(joined, held);

@@ -45,31 +45,55 @@ impl Gateway {
     fn identify(&self, credential: Option<&str>) -> Result<Principal, Refusal> {
         let refuse = |message| Refusal::new(ErrorType::Authentication, message);
         let missing = || {
-            Refusal::new(ErrorType::MissingKey, "send `Authorization: Bearer KEY`; `decigate caller add` makes a key")
+            Refusal::new(
+                ErrorType::MissingKey,
+                "send `Authorization: Bearer KEY`; `decigate caller add` makes a key",
+            )
         };
-        let credential = credential.map(str::trim).filter(|credential| !credential.is_empty()).ok_or_else(missing)?;
-        let (snapshot, mut hash) = (self.snapshot(), key_hash(credential));
-        match self.doorkeeper.sidecar.get().filter(|(token, _)| *token == hash) {
+        let credential = credential
+            .map(str::trim)
+            .filter(|credential| !credential.is_empty())
+            .ok_or_else(missing)?;
+        let snapshot = self.snapshot();
+        let mut hash = key_hash(credential);
+        match self
+            .doorkeeper
+            .sidecar
+            .get()
+            .filter(|(token, _)| *token == hash)
+        {
             Some((_, Some(key))) => hash = key_hash(key),
             Some((_, None)) => return Ok(Principal::local(snapshot, None)),
             None => {}
         }
         let (caller, actor) = match snapshot.rules.book.caller_by_key_hash(&hash) {
             Some(caller) => (caller.clone(), caller.name.clone()),
-            None if credential.matches('.').count() == 2 => self.sign_on(&snapshot, credential).map_err(refuse)?,
-            None => return Err(refuse("the key is not known; a new key works once the bundle has been signed")),
+            None if credential.matches('.').count() == 2 => {
+                self.sign_on(&snapshot, credential).map_err(refuse)?
+            }
+            None => {
+                return Err(refuse(
+                    "the key is not known; a new key works once the bundle has been signed",
+                ));
+            }
         };
         if caller.expires.is_some_and(|expires| expires <= self.now()) {
             return Err(refuse("the key has expired; ask for a new one"));
         }
-        let principal = Principal { snapshot, caller, actor };
+        let principal = Principal {
+            snapshot,
+            caller,
+            actor,
+        };
         self.require_unsuspended(&principal)?;
         Ok(principal)
     }
 
     pub(crate) fn require_unsuspended(&self, principal: &Principal) -> Result<(), Refusal> {
         let suspended = &self.log.controls().suspended;
-        if suspended.is_empty() || !suspended.contains(&format!("{}/{}", principal.tenant(), principal.actor)) {
+        if suspended.is_empty()
+            || !suspended.contains(&format!("{}/{}", principal.tenant(), principal.actor))
+        {
             return Ok(());
         }
         Err(Refusal::new(
@@ -83,8 +107,13 @@ impl Principal {
     /// Whoever runs a command on this machine without a key: data of class `unknown`, and no grants.
     pub fn local(snapshot: Arc<Snapshot>, spec: Option<&str>) -> Self {
         let book = &snapshot.rules.book;
-        let caller = Arc::new(book.local_caller(spec.and_then(|id| book.specs.get(id)).map(Arc::as_ref)));
-        Self { actor: caller.name.clone(), caller, snapshot }
+        let caller =
+            Arc::new(book.local_caller(spec.and_then(|id| book.specs.get(id)).map(Arc::as_ref)));
+        Self {
+            actor: caller.name.clone(),
+            caller,
+            snapshot,
+        }
     }
 
     pub fn tenant(&self) -> &str {

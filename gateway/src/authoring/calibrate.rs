@@ -46,7 +46,11 @@ impl Gateway {
         model: Option<&str>,
         progress: Progress<'_>,
     ) -> Result<Candidate> {
-        let job = Job { surface: "cli", progress, stop: CancellationToken::new() };
+        let job = Job {
+            surface: "cli",
+            progress,
+            stop: CancellationToken::new(),
+        };
         self.fit_job(principal, spec, examples, model, job).await
     }
 
@@ -58,54 +62,92 @@ impl Gateway {
         model: Option<&str>,
         job: Job<'_>,
     ) -> Result<Candidate> {
-        let (progress, job) = (job.progress, Job { stop: job.stop.child_token(), ..job });
+        let progress = job.progress;
+        let job = Job {
+            stop: job.stop.child_token(),
+            ..job
+        };
         require_known(examples, spec)?;
         let book = &principal.snapshot.rules.book;
         // A fitted head beats an encoder that has seen no labels, so the default plan is fitted on MiniLM.
         let plan = match model.or(spec.backends.is_empty().then_some("minilm")) {
-            Some(model) => book
-                .resolve(model)
-                .with_context(|| format!("there is no backend `{model}`; see `decigate backends list`"))?,
+            Some(model) => book.resolve(model).with_context(|| {
+                format!("there is no backend `{model}`; see `decigate backends list`")
+            })?,
             None => book.plan(spec),
         };
-        let gathering: Vec<_> =
-            examples.iter().map(|example| self.gather_one(principal, spec, example, &plan, &job)).collect();
+        let gathering: Vec<_> = examples
+            .iter()
+            .map(|example| self.gather_one(principal, spec, example, &plan, &job))
+            .collect();
         let mut done = 0;
-        let gathered = stream::iter(gathering).buffered(at_once(spec)).inspect(|_| {
-            done += 1;
-            progress("Reading examples", done, examples.len());
-        });
+        let gathered = stream::iter(gathering)
+            .buffered(at_once(spec))
+            .inspect(|_| {
+                done += 1;
+                progress("Reading examples", done, examples.len());
+            });
         // Rows under way finish whatever becomes of the fit, so that each disclosure gets its result.
-        let gathered = gathered.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?;
+        let gathered = gathered
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         ensure!(!job.stop.is_cancelled(), "the fit was cancelled");
 
-        let (mut notes, mut questions) = (Vec::new(), IndexMap::new());
+        let mut notes = Vec::new();
+        let mut questions = IndexMap::new();
         note(
             &mut notes,
             gathered.iter().filter(|visits| visits.is_none()).count(),
             "matched a tripwire, so no model would see them",
         );
         for (index, (name, question)) in spec.questions.iter().enumerate() {
-            let labelled =
-                examples.iter().zip(&gathered).filter_map(|(example, visits)| match example.labels.get(index)? {
-                    Truth::Class(class) => Some((example, *class, visits.as_ref()?.get(index)?.as_slice())),
+            let labelled = examples
+                .iter()
+                .zip(&gathered)
+                .filter_map(|(example, visits)| match example.labels.get(index)? {
+                    Truth::Class(class) => {
+                        Some((example, *class, visits.as_ref()?.get(index)?.as_slice()))
+                    }
                     _ => None,
                 });
             let labelled: Vec<_> = labelled.collect();
-            let blank = examples.iter().filter(|example| example.labels.get(index) == Some(&Truth::Blank)).count();
+            let blank = examples
+                .iter()
+                .filter(|example| example.labels.get(index) == Some(&Truth::Blank))
+                .count();
             note(&mut notes, blank, &format!("have no label for `{name}`"));
             if !labelled.is_empty() {
-                let fitting = Fitting { principal, spec, question, plan: &plan, labelled: &labelled };
+                let fitting = Fitting {
+                    principal,
+                    spec,
+                    question,
+                    plan: &plan,
+                    labelled: &labelled,
+                };
                 questions.insert(
                     name.clone(),
-                    fitting.run(&mut notes, progress).with_context(|| format!("cannot calibrate `{name}`"))?,
+                    fitting
+                        .run(&mut notes, progress)
+                        .with_context(|| format!("cannot calibrate `{name}`"))?,
                 );
             }
         }
-        ensure!(!questions.is_empty(), "no labelled row reached a model: {}", notes.join("; "));
-        let path =
-            format!("calibration/{}{}.json", spec.id, model.map(|model| format!("@{model}")).unwrap_or_default());
-        Ok(Candidate { artifact: Artifact::new(spec, path, questions, self.now()), notes })
+        ensure!(
+            !questions.is_empty(),
+            "no labelled row reached a model: {}",
+            notes.join("; ")
+        );
+        let path = format!(
+            "calibration/{}{}.json",
+            spec.id,
+            model.map(|model| format!("@{model}")).unwrap_or_default()
+        );
+        Ok(Candidate {
+            artifact: Artifact::new(spec, path, questions, self.now()),
+            notes,
+        })
     }
 
     async fn gather_one(
@@ -119,10 +161,16 @@ impl Gateway {
         if job.stop.is_cancelled() {
             return Ok(None);
         }
-        self.gather(&Submission { surface: job.surface, ..submission(principal, spec, example, None) }, plan)
-            .await
-            .inspect_err(|_| job.stop.cancel())
-            .with_context(|| format!("line {}", example.line))
+        self.gather(
+            &Submission {
+                surface: job.surface,
+                ..submission(principal, spec, example, None)
+            },
+            plan,
+        )
+        .await
+        .inspect_err(|_| job.stop.cancel())
+        .with_context(|| format!("line {}", example.line))
     }
 }
 
@@ -132,13 +180,22 @@ impl Candidate {
     }
 }
 
-pub(super) fn submission(principal: &Principal, spec: &Spec, example: &Example, model: Option<&str>) -> Submission {
+pub(super) fn submission(
+    principal: &Principal,
+    spec: &Spec,
+    example: &Example,
+    model: Option<&str>,
+) -> Submission {
     let body = json!({"spec": spec.id, "state": example.state, "group": example.group, "subject": example.subject, "model": model});
     Submission::new(principal.clone(), "cli", Route::Decide, body)
 }
 
 pub(super) fn options(spec: &Spec, demo: bool) -> FitOptions {
-    FitOptions { groups: spec.groups.clone(), cascade: spec.cascade, count_synthetic: demo }
+    FitOptions {
+        groups: spec.groups.clone(),
+        cascade: spec.cascade,
+        count_synthetic: demo,
+    }
 }
 
 fn note(notes: &mut Vec<String>, rows: usize, what: &str) {
@@ -169,24 +226,39 @@ impl Fitting<'_> {
             group: example.group.clone(),
             synthetic: example.synthetic,
         };
-        let rows: Vec<_> =
-            self.labelled.iter().map(row).filter(|row| row.evidence.iter().any(Option::is_some)).collect();
+        let rows: Vec<_> = self
+            .labelled
+            .iter()
+            .map(row)
+            .filter(|row| row.evidence.iter().any(Option::is_some))
+            .collect();
         note(
             notes,
             self.labelled.len() - rows.len(),
             "suit no backend of the plan; see the limits in `decigate backends list`, and if they are too long, set `long_documents` in the spec",
         );
         let options = options(self.spec, self.principal.snapshot.signed.trust.root().demo);
-        let fitted = calibration::fit(self.question, &rows, &options, &mut |done, all| progress("Fitting", done, all))?;
+        let fitted = calibration::fit(self.question, &rows, &options, &mut |done, all| {
+            progress("Fitting", done, all)
+        })?;
         Ok(Calibrated { route, fitted })
     }
 
     /// The backends that rows reached or were turned away from, up to the last that read any.
     fn route(&self, notes: &mut Vec<String>) -> Result<(Vec<usize>, Vec<RouteStage>)> {
-        let (mut stages, mut read_through, mut skipped) = (Vec::new(), 0, Vec::new());
+        let mut stages = Vec::new();
+        let mut read_through = 0;
+        let mut skipped = Vec::new();
         for (position, backend) in self.plan.iter().enumerate() {
-            let visits = || self.labelled.iter().filter_map(move |(.., visits)| visits.get(position));
-            let mut models: Vec<_> = visits().filter_map(reading).map(|reading| reading.model.as_deref()).collect();
+            let visits = || {
+                self.labelled
+                    .iter()
+                    .filter_map(move |(.., visits)| visits.get(position))
+            };
+            let mut models: Vec<_> = visits()
+                .filter_map(reading)
+                .map(|reading| reading.model.as_deref())
+                .collect();
             models.dedup();
             ensure!(
                 models.len() <= 1,
@@ -209,8 +281,14 @@ impl Fitting<'_> {
                         model: models.first().copied().flatten().map(Into::into),
                     },
                 ));
-                read_through = if models.is_empty() { read_through } else { stages.len() };
-            } else if let Some(Visit::Skipped(why)) = visits().find(|visit| matches!(visit, Visit::Skipped(_))) {
+                read_through = if models.is_empty() {
+                    read_through
+                } else {
+                    stages.len()
+                };
+            } else if let Some(Visit::Skipped(why)) =
+                visits().find(|visit| matches!(visit, Visit::Skipped(_)))
+            {
                 let hint = if backend.in_process() {
                     ""
                 } else {
@@ -233,5 +311,9 @@ impl Fitting<'_> {
 }
 
 fn reading(visit: &Visit) -> Option<&decigate_backends::Reading> {
-    if let Visit::Read(reading) = visit { Some(reading) } else { None }
+    if let Visit::Read(reading) = visit {
+        Some(reading)
+    } else {
+        None
+    }
 }

@@ -41,27 +41,51 @@ pub fn add(deployment: &Deployment, caller: &NewCaller) -> Result<String> {
         "names have letters, digits, `.`, `_` and `-`, and start with a letter or digit"
     );
     let key = format!("dg_{}", hex::encode(random_bytes()?));
-    let roles = if caller.roles.is_empty() { &[Role::Host][..] } else { &caller.roles };
-    edit_table(deployment, FILE, &["tenant", tenant, "caller", name], |table| {
-        ensure!(
-            table.is_empty(),
-            "{tenant} already has a caller `{name}`; to replace its key, run `decigate caller remove {tenant} {name}` first"
-        );
-        let fields = [
-            ("key_hash", Some(value(key_hash(&key)))),
-            ("roles", Some(value(Array::from_iter(roles.iter().map(|role| role.as_str()))))),
-            ("data_class", Some(value(caller.data_class.as_str()))),
-            (
-                "may_assert",
-                (!caller.may_assert.is_empty())
-                    .then(|| value(Array::from_iter(caller.may_assert.iter().map(|class| class.as_str())))),
-            ),
-            ("expires", caller.expires.map(|day| value(day.to_string()))),
-            ("requests_per_minute", caller.requests_per_minute.map(|limit| value(i64::from(limit.get())))),
-        ];
-        fields.into_iter().for_each(|(field, item)| drop(item.map(|item| table.insert(field, item))));
-        Ok(())
-    })?;
+    let roles = if caller.roles.is_empty() {
+        &[Role::Host][..]
+    } else {
+        &caller.roles
+    };
+    edit_table(
+        deployment,
+        FILE,
+        &["tenant", tenant, "caller", name],
+        |table| {
+            ensure!(
+                table.is_empty(),
+                "{tenant} already has a caller `{name}`; to replace its key, run `decigate caller remove {tenant} {name}` first"
+            );
+            let fields = [
+                ("key_hash", Some(value(key_hash(&key)))),
+                (
+                    "roles",
+                    Some(value(Array::from_iter(
+                        roles.iter().map(|role| role.as_str()),
+                    ))),
+                ),
+                ("data_class", Some(value(caller.data_class.as_str()))),
+                (
+                    "may_assert",
+                    (!caller.may_assert.is_empty()).then(|| {
+                        value(Array::from_iter(
+                            caller.may_assert.iter().map(|class| class.as_str()),
+                        ))
+                    }),
+                ),
+                ("expires", caller.expires.map(|day| value(day.to_string()))),
+                (
+                    "requests_per_minute",
+                    caller
+                        .requests_per_minute
+                        .map(|limit| value(i64::from(limit.get()))),
+                ),
+            ];
+            fields
+                .into_iter()
+                .for_each(|(field, item)| drop(item.map(|item| table.insert(field, item))));
+            Ok(())
+        },
+    )?;
     Ok(key)
 }
 

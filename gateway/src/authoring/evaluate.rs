@@ -44,11 +44,14 @@ impl Gateway {
             .values()
             .map(|question| (Tally::new(question), 0, BTreeMap::new(), BTreeMap::new()))
             .collect();
-        let judging: Vec<_> =
-            examples.iter().map(|example| self.evaluate_one(principal, spec, example, model)).collect();
+        let judging: Vec<_> = examples
+            .iter()
+            .map(|example| self.evaluate_one(principal, spec, example, model))
+            .collect();
         let failed = AtomicBool::new(false);
-        let mut judged =
-            stream::iter(judging).take_while(|_| ready(!failed.load(Ordering::Relaxed))).buffered(at_once(spec));
+        let mut judged = stream::iter(judging)
+            .take_while(|_| ready(!failed.load(Ordering::Relaxed)))
+            .buffered(at_once(spec));
         for (example, done) in examples.iter().zip(1..) {
             let judgement = judged.next().await.context("a row was not judged")?;
             if judgement.is_err() {
@@ -60,9 +63,14 @@ impl Gateway {
             for ((name, truth), (tally, stray_acts, others, reasons)) in
                 spec.questions.keys().zip(&example.labels).zip(&mut counts)
             {
-                let Some((index, _, result)) = judgement.results.get_full(name) else { continue };
-                let assessment =
-                    judgement.findings.get(index).and_then(Option::as_ref).map(|finding| &finding.assessment);
+                let Some((index, _, result)) = judgement.results.get_full(name) else {
+                    continue;
+                };
+                let assessment = judgement
+                    .findings
+                    .get(index)
+                    .and_then(Option::as_ref)
+                    .map(|finding| &finding.assessment);
                 match truth {
                     Truth::Blank => continue,
                     Truth::Class(class) => tally.add(assessment, result.outcome, *class),
@@ -71,14 +79,24 @@ impl Gateway {
                         *others.entry(label.clone()).or_default() += 1;
                     }
                 }
-                result.reasons.iter().for_each(|&reason| *reasons.entry(reason).or_default() += 1);
+                result
+                    .reasons
+                    .iter()
+                    .for_each(|&reason| *reasons.entry(reason).or_default() += 1);
             }
             progress("Judging examples", done, examples.len());
         }
-        let evaluations = counts.into_iter().map(|(tally, stray_acts, other_labels, reasons)| {
-            let out_of_scope_acts = Rate::new(stray_acts, other_labels.values().sum());
-            Evaluation { figures: tally.figures(), out_of_scope_acts, other_labels, reasons }
-        });
+        let evaluations = counts
+            .into_iter()
+            .map(|(tally, stray_acts, other_labels, reasons)| {
+                let out_of_scope_acts = Rate::new(stray_acts, other_labels.values().sum());
+                Evaluation {
+                    figures: tally.figures(),
+                    out_of_scope_acts,
+                    other_labels,
+                    reasons,
+                }
+            });
         Ok(spec.questions.keys().cloned().zip(evaluations).collect())
     }
 
@@ -101,9 +119,21 @@ impl std::fmt::Display for Evaluation {
             writeln!(f, "{}", self.figures.to_string().trim_end())?;
         }
         if !self.other_labels.is_empty() {
-            let labels: Vec<_> = self.other_labels.keys().take(10).map(|label| format!("{label:?}")).collect();
-            writeln!(f, "Acted on out-of-scope rows: {} (labelled {})", self.out_of_scope_acts, labels.join(", "))?;
+            let labels: Vec<_> = self
+                .other_labels
+                .keys()
+                .take(10)
+                .map(|label| format!("{label:?}"))
+                .collect();
+            writeln!(
+                f,
+                "Acted on out-of-scope rows: {} (labelled {})",
+                self.out_of_scope_acts,
+                labels.join(", ")
+            )?;
         }
-        self.reasons.iter().try_for_each(|(reason, count)| writeln!(f, "{count:>7} {reason}: {}", reason.help()))
+        self.reasons
+            .iter()
+            .try_for_each(|(reason, count)| writeln!(f, "{count:>7} {reason}: {}", reason.help()))
     }
 }

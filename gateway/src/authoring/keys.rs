@@ -24,7 +24,10 @@ pub fn passphrase(prompt: &str) -> Result<String> {
 
 pub fn new_passphrase() -> Result<String> {
     let first = passphrase("New passphrase: ")?;
-    ensure!(!first.is_empty() && first == passphrase("Again: ")?, "the passphrases are empty or differ; try again");
+    ensure!(
+        !first.is_empty() && first == passphrase("Again: ")?,
+        "the passphrases are empty or differ; try again"
+    );
     Ok(first)
 }
 
@@ -43,11 +46,23 @@ pub fn choose<'a>(
     candidates: impl IntoIterator<Item = &'a TrustedKey>,
 ) -> Result<Vec<PrivateKey>> {
     let own = |name: &str| Some(path_of(deployment, name, "key")).filter(|path| path.exists());
-    let located =
-        |named: &PathBuf| named.to_str().filter(|_| !named.exists()).and_then(own).unwrap_or_else(|| named.clone());
-    let default = || candidates.into_iter().find_map(|trusted| own(&trusted.name));
-    let paths: Vec<_> =
-        if named.is_empty() { default().into_iter().collect() } else { named.iter().map(located).collect() };
+    let located = |named: &PathBuf| {
+        named
+            .to_str()
+            .filter(|_| !named.exists())
+            .and_then(own)
+            .unwrap_or_else(|| named.clone())
+    };
+    let default = || {
+        candidates
+            .into_iter()
+            .find_map(|trusted| own(&trusted.name))
+    };
+    let paths: Vec<_> = if named.is_empty() {
+        default().into_iter().collect()
+    } else {
+        named.iter().map(located).collect()
+    };
     paths.iter().map(|path| read(path)).collect()
 }
 
@@ -95,14 +110,33 @@ impl<'a> Proposal<'a> {
         );
         let key = PrivateKey::from_seed(random_bytes()?);
         // The key in use is replaced only once the new root is in force.
-        let ending = if path_of(self.deployment, name, "key").exists() { "next.key" } else { "key" };
-        self.new_key = Some((path_of(self.deployment, name, ending), key.to_pem(passphrase)?));
-        self.root.keys.push(TrustedKey { name: name.into(), role, key: key.public(), revoked: false });
+        let ending = if path_of(self.deployment, name, "key").exists() {
+            "next.key"
+        } else {
+            "key"
+        };
+        self.new_key = Some((
+            path_of(self.deployment, name, ending),
+            key.to_pem(passphrase)?,
+        ));
+        self.root.keys.push(TrustedKey {
+            name: name.into(),
+            role,
+            key: key.public(),
+            revoked: false,
+        });
         Ok(())
     }
 
     pub fn revoke(&mut self, name: &str) -> Result<&mut TrustedKey> {
-        let fix = nearest(name, self.root.keys.iter().filter(|key| !key.revoked).map(|key| key.name.as_str()));
+        let fix = nearest(
+            name,
+            self.root
+                .keys
+                .iter()
+                .filter(|key| !key.revoked)
+                .map(|key| key.name.as_str()),
+        );
         let key = self
             .root
             .keys
@@ -142,7 +176,8 @@ impl<'a> Proposal<'a> {
                 .map(|old| format!("drop the key {}", old.name)),
         );
         changes.extend(
-            (self.root.threshold != now.threshold).then(|| format!("require {} signatures", self.root.threshold)),
+            (self.root.threshold != now.threshold)
+                .then(|| format!("require {} signatures", self.root.threshold)),
         );
         changes
     }
@@ -151,15 +186,26 @@ impl<'a> Proposal<'a> {
     pub fn sign(self, named: &[PathBuf]) -> Result<usize> {
         self.root.check()?;
         let fresh = Envelope::new(&self.root)?;
-        let mut envelope = self.waiting.clone().filter(|waiting| waiting.digest() == fresh.digest()).unwrap_or(fresh);
-        let unsigned: Vec<_> =
-            self.trust.root().active(KeyRole::Bundle).filter(|trusted| !envelope.is_signed_by(&trusted.key)).collect();
+        let mut envelope = self
+            .waiting
+            .clone()
+            .filter(|waiting| waiting.digest() == fresh.digest())
+            .unwrap_or(fresh);
+        let unsigned: Vec<_> = self
+            .trust
+            .root()
+            .active(KeyRole::Bundle)
+            .filter(|trusted| !envelope.is_signed_by(&trusted.key))
+            .collect();
         for key in choose(self.deployment, named, unsigned)? {
             let may = [KeyRole::Bundle, KeyRole::Recovery]
                 .into_iter()
                 .flat_map(|role| self.trust.root().active(role))
                 .any(|trusted| trusted.key == key.public());
-            ensure!(may, "only a current bundle or recovery key can sign a change of keys; see `decigate key list`");
+            ensure!(
+                may,
+                "only a current bundle or recovery key can sign a change of keys; see `decigate key list`"
+            );
             envelope.sign(&key);
         }
         if let Some((path, pem)) = &self.new_key {
@@ -172,7 +218,8 @@ impl<'a> Proposal<'a> {
                 settle(self.deployment).map(|()| 0)
             }
             Err(Error::Signatures { valid, needed, .. }) => {
-                files::write_json(&self.deployment.path(PENDING), &envelope).map(|()| needed - valid)
+                files::write_json(&self.deployment.path(PENDING), &envelope)
+                    .map(|()| needed - valid)
             }
             Err(error) => bail!(error),
         }
@@ -188,7 +235,12 @@ pub fn settle(deployment: &Deployment) -> Result<()> {
             std::fs::rename(next, path_of(deployment, &trusted.name, "key"))?;
         }
     }
-    let pems: Result<String, _> = trust.audit_keys().into_iter().rev().map(|key| key.to_pem()).collect();
+    let pems: Result<String, _> = trust
+        .audit_keys()
+        .into_iter()
+        .rev()
+        .map(|key| key.to_pem())
+        .collect();
     files::write(&deployment.path(AUDIT_PUBLIC), pems?, Access::Usual)
 }
 

@@ -40,7 +40,11 @@ pub fn read(path: &Path, spec: &Spec) -> Result<Vec<Example>> {
 
 /// Examples from JSON objects, numbered from one.
 pub fn from_values(values: Vec<Value>, spec: &Spec) -> Result<Vec<Example>> {
-    let rows = values.into_iter().zip(1..).map(|(value, line)| table::object(value, line)).collect::<Result<_>>()?;
+    let rows = values
+        .into_iter()
+        .zip(1..)
+        .map(|(value, line)| table::object(value, line))
+        .collect::<Result<_>>()?;
     examples(with_states(rows)?, spec)
 }
 
@@ -48,29 +52,45 @@ fn with_states(rows: Vec<TableRow>) -> Result<Vec<(TableRow, Value)>> {
     let split = |mut row: TableRow| match row.cells.shift_remove("state") {
         Some(state @ (Value::String(_) | Value::Array(_) | Value::Object(_))) => Ok((row, state)),
         Some(scalar) => Ok((row, scalar.to_string().into())),
-        None => bail!("line {} has no `state`; fill it in, or remove the row", row.line),
+        None => bail!(
+            "line {} has no `state`; fill it in, or remove the row",
+            row.line
+        ),
     };
     rows.into_iter().map(split).collect()
 }
 
 fn examples(rows: Vec<(TableRow, Value)>, spec: &Spec) -> Result<Vec<Example>> {
     let example = |(TableRow { line, cells }, state): (TableRow, Value)| {
-        let text = |name| cells.get(name).map(|value| json::plain_text(value).trim().to_owned());
+        let text = |name| {
+            cells
+                .get(name)
+                .map(|value| json::plain_text(value).trim().to_owned())
+        };
         let synthetic = cells
             .get("synthetic")
             .map_or(Some(false), yes_or_no)
             .with_context(|| format!("line {line}: `synthetic` must be true or false"))?;
         let declared = |group: String| {
-            spec.groups.iter().find(|own| column(own) == column(&group)).cloned().with_context(|| {
-                format!(
-                    "line {line}: the spec declares no group `{group}`; {}",
-                    nearest(&group, spec.groups.iter().map(String::as_str))
-                )
-            })
+            spec.groups
+                .iter()
+                .find(|own| column(own) == column(&group))
+                .cloned()
+                .with_context(|| {
+                    format!(
+                        "line {line}: the spec declares no group `{group}`; {}",
+                        nearest(&group, spec.groups.iter().map(String::as_str))
+                    )
+                })
         };
-        let group = text("group").filter(|_| !spec.groups.is_empty()).map(declared).transpose()?;
-        let labels =
-            spec.asked().map(|(name, question)| truth(&cells, name, question, spec.questions.len() == 1)).collect();
+        let group = text("group")
+            .filter(|_| !spec.groups.is_empty())
+            .map(declared)
+            .transpose()?;
+        let labels = spec
+            .asked()
+            .map(|(name, question)| truth(&cells, name, question, spec.questions.len() == 1))
+            .collect();
         // One patient typed in two ways is still one patient.
         Ok(Example {
             line,
@@ -87,10 +107,20 @@ fn examples(rows: Vec<(TableRow, Value)>, spec: &Spec) -> Result<Vec<Example>> {
     let columns = if spec.questions.len() == 1 {
         "a `label` column".into()
     } else {
-        format!("a column for each question: {}", spec.questions.keys().cloned().collect::<Vec<_>>().join(", "))
+        format!(
+            "a column for each question: {}",
+            spec.questions
+                .keys()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     };
     ensure!(
-        examples.iter().flat_map(|example| &example.labels).any(|label| *label != Truth::Blank),
+        examples
+            .iter()
+            .flat_map(|example| &example.labels)
+            .any(|label| *label != Truth::Blank),
         "no row has a label; it needs {columns}"
     );
     Ok(examples)
@@ -99,11 +129,14 @@ fn examples(rows: Vec<(TableRow, Value)>, spec: &Spec) -> Result<Vec<Example>> {
 fn truth(cells: &Map<String, Value>, name: &str, question: &Question, alone: bool) -> Truth {
     let is_name = |other: &str| column(other) == column(name);
     let value = match (cells.get(&column(name)), cells.get("label")) {
-        (Some(_), Some(label)) if alone && !label.is_array() && !label.is_object() => Some(label.clone()),
-        (Some(own), _) if !own.is_object() => Some(own.clone()),
-        (_, Some(Value::Object(by_question))) => {
-            by_question.iter().find(|(key, _)| is_name(key)).map(|(_, label)| label.clone())
+        (Some(_), Some(label)) if alone && !label.is_array() && !label.is_object() => {
+            Some(label.clone())
         }
+        (Some(own), _) if !own.is_object() => Some(own.clone()),
+        (_, Some(Value::Object(by_question))) => by_question
+            .iter()
+            .find(|(key, _)| is_name(key))
+            .map(|(_, label)| label.clone()),
         // A list names the statements that hold.
         (_, Some(Value::Array(holding))) if question.kind() == QuestionType::Noul => {
             Some(holding.iter().filter_map(Value::as_str).any(is_name).into())
@@ -112,8 +145,10 @@ fn truth(cells: &Map<String, Value>, name: &str, question: &Question, alone: boo
     };
     match value.filter(|value| !value.is_null()) {
         None => Truth::Blank,
-        Some(value) => class_of(question, &value)
-            .map_or_else(|| Truth::Other(json::plain_text(&value).chars().take(60).collect()), Truth::Class),
+        Some(value) => class_of(question, &value).map_or_else(
+            || Truth::Other(json::plain_text(&value).chars().take(60).collect()),
+            Truth::Class,
+        ),
     }
 }
 
@@ -132,12 +167,26 @@ pub fn class_of(question: &Question, label: &Value) -> Option<usize> {
         .filter(|number| number.fract() == 0.0)
         .map(|number| number.to_string());
     let only = |names: Vec<String>| {
-        let mut matching = names.iter().enumerate().filter(|(_, name)| column(name) == column(&text));
+        let mut matching = names
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| column(name) == column(&text));
         // A minus sign is not spacing.
-        matching.next().filter(|_| matching.next().is_none() && whole.is_none()).map(|(class, _)| class)
+        matching
+            .next()
+            .filter(|_| matching.next().is_none() && whole.is_none())
+            .map(|(class, _)| class)
     };
-    let levels = || question.descriptions().into_iter().map(|level| json::plain_text(level).into_owned()).collect();
-    let exact = question.class_index(text.trim()).or_else(|| question.class_index(whole.as_ref()?));
+    let levels = || {
+        question
+            .descriptions()
+            .into_iter()
+            .map(|level| json::plain_text(level).into_owned())
+            .collect()
+    };
+    let exact = question
+        .class_index(text.trim())
+        .or_else(|| question.class_index(whole.as_ref()?));
     exact
         .or_else(|| only(question.classes().map(Into::into).collect()))
         .or_else(|| only(levels()).filter(|_| question.kind() == QuestionType::Score))
@@ -154,14 +203,16 @@ pub fn yes_or_no(value: &Value) -> Option<bool> {
 /// Refuses labels that are not options: a fit must not quietly learn from fewer rows than it was given.
 pub fn require_known(examples: &[Example], spec: &Spec) -> Result<()> {
     let unknown = examples.iter().flat_map(|example| {
-        example.labels.iter().zip(spec.asked()).filter_map(|(label, (name, question))| match label {
-            Truth::Other(other) => Some(format!(
-                "line {}: `{other}` is not an option of `{name}`; {}",
-                example.line,
-                nearest(other, question.classes())
-            )),
-            _ => None,
-        })
+        example.labels.iter().zip(spec.asked()).filter_map(
+            |(label, (name, question))| match label {
+                Truth::Other(other) => Some(format!(
+                    "line {}: `{other}` is not an option of `{name}`; {}",
+                    example.line,
+                    nearest(other, question.classes())
+                )),
+                _ => None,
+            },
+        )
     });
     let unknown: Vec<_> = unknown.take(MAX_REPORTED).collect();
     ensure!(unknown.is_empty(), "{}", unknown.join("\n"));

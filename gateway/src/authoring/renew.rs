@@ -16,10 +16,26 @@ use crate::bundle::{Artifact, Calibrated};
 
 impl Gateway {
     /// Uses the labels of decisions that this very calibration scored, so none is older than it is.
-    pub async fn renew(&self, spec: &Spec, artifact: &Artifact, tenant: Option<&str>) -> Result<Candidate> {
-        let (mut store, mut labels, mut seen) = (self.log.reader().await?, Vec::new(), HashSet::new());
-        let filter = Filter { spec: Some(spec.id.clone()), sampled: true, ..Filter::of_kind("label") };
-        for chain in store.chains().await?.into_iter().filter(|chain| tenant.is_none_or(|tenant| tenant == chain)) {
+    pub async fn renew(
+        &self,
+        spec: &Spec,
+        artifact: &Artifact,
+        tenant: Option<&str>,
+    ) -> Result<Candidate> {
+        let mut store = self.log.reader().await?;
+        let mut labels = Vec::new();
+        let mut seen = HashSet::new();
+        let filter = Filter {
+            spec: Some(spec.id.clone()),
+            sampled: true,
+            ..Filter::of_kind("label")
+        };
+        for chain in store
+            .chains()
+            .await?
+            .into_iter()
+            .filter(|chain| tenant.is_none_or(|tenant| tenant == chain))
+        {
             let keep = |record: Record| {
                 if let Event::Label(label) = record.event
                     && label.result.calibration.as_ref() == Some(&artifact.id)
@@ -33,10 +49,18 @@ impl Gateway {
         // Several labels on one text or one subject are one piece of evidence.
         let mut independent = Vec::new();
         for label in labels {
-            let Some(record) = store.record(&label.decision).await? else { continue };
-            let keys =
-                record.event.context().into_iter().flat_map(|context| [&context.input, &context.subject]).flatten();
-            let fresh: Vec<_> = keys.map(|key| seen.insert((key.clone(), label.result.question.clone()))).collect();
+            let Some(record) = store.record(&label.decision).await? else {
+                continue;
+            };
+            let keys = record
+                .event
+                .context()
+                .into_iter()
+                .flat_map(|context| [&context.input, &context.subject])
+                .flatten();
+            let fresh: Vec<_> = keys
+                .map(|key| seen.insert((key.clone(), label.result.question.clone())))
+                .collect();
             independent.extend((!fresh.contains(&false)).then_some(label));
         }
         let labels = independent;
@@ -44,11 +68,14 @@ impl Gateway {
             !labels.is_empty(),
             "there are no sampled labels for this calibration; set the spec's `sample_rate` and label what it flags, or run `decigate calibrate fit`"
         );
-        let (options, mut questions) = (options(spec, self.snapshot().signed.trust.root().demo), IndexMap::new());
+        let options = options(spec, self.snapshot().signed.trust.root().demo);
+        let mut questions = IndexMap::new();
         for (name, Calibrated { route, fitted }) in &artifact.questions {
             let observed = |label: &Label| {
                 Some(Observed {
-                    stage: route.iter().position(|stage| label.result.backend.as_ref() == Some(&stage.backend))?,
+                    stage: route
+                        .iter()
+                        .position(|stage| label.result.backend.as_ref() == Some(&stage.backend))?,
                     probabilities: label.result.probabilities.clone(),
                     class: label.class,
                     group: label.group.clone(),
@@ -60,11 +87,23 @@ impl Gateway {
                 .filter(|label| label.result.question.as_ref() == Some(name))
                 .filter_map(observed)
                 .collect();
-            let question = spec.questions.get(name).context("the spec has changed; run `decigate calibrate fit`")?;
+            let question = spec
+                .questions
+                .get(name)
+                .context("the spec has changed; run `decigate calibrate fit`")?;
             let fitted = calibration::renew(fitted, question, &observed, &options)
                 .with_context(|| format!("cannot renew `{name}`"))?;
-            questions.insert(name.clone(), Calibrated { route: route.clone(), fitted });
+            questions.insert(
+                name.clone(),
+                Calibrated {
+                    route: route.clone(),
+                    fitted,
+                },
+            );
         }
-        Ok(Candidate { artifact: Artifact::new(spec, artifact.path.clone(), questions, self.now()), notes: Vec::new() })
+        Ok(Candidate {
+            artifact: Artifact::new(spec, artifact.path.clone(), questions, self.now()),
+            notes: Vec::new(),
+        })
     }
 }

@@ -47,8 +47,14 @@ pub struct RouteStage {
 }
 
 impl Artifact {
-    pub fn new(spec: &Spec, path: String, questions: IndexMap<String, Calibrated>, created: Timestamp) -> Self {
-        let (spec_digest, expires) = (spec.calibration_digest(), created + LIFETIME);
+    pub fn new(
+        spec: &Spec,
+        path: String,
+        questions: IndexMap<String, Calibrated>,
+        created: Timestamp,
+    ) -> Self {
+        let spec_digest = spec.calibration_digest();
+        let expires = created + LIFETIME;
         Self {
             format: FORMAT,
             spec: spec.id.clone(),
@@ -63,16 +69,26 @@ impl Artifact {
     }
 
     /// `spec` finds the spec that it names. The error is a message.
-    pub(super) fn parse<'a>(path: &str, text: &str, spec: impl Fn(&str) -> Option<&'a Spec>) -> Result<Self, String> {
-        let mut artifact: Self = serde_json::from_str(text)
-            .map_err(|error| format!("this is not a calibration that this release reads: {error}"))?;
+    pub(super) fn parse<'a>(
+        path: &str,
+        text: &str,
+        spec: impl Fn(&str) -> Option<&'a Spec>,
+    ) -> Result<Self, String> {
+        let mut artifact: Self = serde_json::from_str(text).map_err(|error| {
+            format!("this is not a calibration that this release reads: {error}")
+        })?;
         if artifact.format != FORMAT {
-            return Err(format!("it has format {}, and this release reads {FORMAT}", artifact.format));
+            return Err(format!(
+                "it has format {}, and this release reads {FORMAT}",
+                artifact.format
+            ));
         }
-        let spec = spec(&artifact.spec).filter(|spec| spec.calibration_digest() == artifact.spec_digest);
+        let spec =
+            spec(&artifact.spec).filter(|spec| spec.calibration_digest() == artifact.spec_digest);
         for (name, calibrated) in artifact.questions.iter().filter(|_| spec.is_some()) {
-            let question =
-                spec.and_then(|spec| spec.questions.get(name)).ok_or("it calibrates a question that the spec lacks")?;
+            let question = spec
+                .and_then(|spec| spec.questions.get(name))
+                .ok_or("it calibrates a question that the spec lacks")?;
             calibrated.fitted.check(question)?;
             if calibrated.route.len() != calibrated.fitted.stages.len() {
                 return Err("its route and its stages do not match".into());
@@ -80,17 +96,24 @@ impl Artifact {
         }
         let content = serde_json::to_vec(&artifact).map_err(|error| error.to_string())?;
         artifact.id = blake3::hash(&content).to_hex().chars().take(16).collect();
-        (artifact.path, artifact.stale) = (path.into(), spec.is_none());
+        artifact.path = path.into();
+        artifact.stale = spec.is_none();
         Ok(artifact)
     }
 
     /// Editing the date cannot make it last longer.
     pub fn expires(&self) -> Timestamp {
-        self.expires.min(self.created.saturating_add(LIFETIME).unwrap_or(self.created))
+        self.expires.min(
+            self.created
+                .saturating_add(LIFETIME)
+                .unwrap_or(self.created),
+        )
     }
 
     pub fn is_synthetic(&self) -> bool {
-        self.questions.values().any(|calibrated| calibrated.fitted.synthetic())
+        self.questions
+            .values()
+            .any(|calibrated| calibrated.fitted.synthetic())
     }
 }
 
@@ -98,6 +121,12 @@ impl Calibrated {
     /// The stage that `backend` is, when it is reached past exactly the backends in `trail`.
     pub fn stage(&self, trail: &[&str], backend: &str) -> Option<usize> {
         let taken = trail.iter().copied().chain([backend]);
-        taken.eq(self.route.iter().take(trail.len() + 1).map(|stage| stage.backend.as_str())).then_some(trail.len())
+        taken
+            .eq(self
+                .route
+                .iter()
+                .take(trail.len() + 1)
+                .map(|stage| stage.backend.as_str()))
+            .then_some(trail.len())
     }
 }

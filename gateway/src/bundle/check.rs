@@ -23,11 +23,22 @@ pub fn check(files: Files, trust: &Trust, now: Timestamp) -> Checked {
     let mut warnings = rules.calibration_warnings(now);
     // With other problems, a case may fail only because a file did not load.
     if problems.is_empty() {
-        problems.extend(rules.test_policies().problems.into_iter().chain(rules.properties().1));
+        problems.extend(
+            rules
+                .test_policies()
+                .problems
+                .into_iter()
+                .chain(rules.properties().1),
+        );
     }
     check_packs(&rules, &mut problems, &mut warnings);
     check_backend_files(&rules, &mut problems);
-    for (id, policy) in rules.book.policies.iter().filter(|(_, policy)| policy.permits_everything()) {
+    for (id, policy) in rules
+        .book
+        .policies
+        .iter()
+        .filter(|(_, policy)| policy.permits_everything())
+    {
         let problem = Problem::new(
             policy.line,
             format!("`{id}` is a blanket permit"),
@@ -37,38 +48,68 @@ pub fn check(files: Files, trust: &Trust, now: Timestamp) -> Checked {
     }
     for list in [&mut problems, &mut warnings] {
         list.sort_by(|a, b| {
-            (&a.file, a.problem.line, &a.problem.message).cmp(&(&b.file, b.problem.line, &b.problem.message))
+            (&a.file, a.problem.line, &a.problem.message).cmp(&(
+                &b.file,
+                b.problem.line,
+                &b.problem.message,
+            ))
         });
         list.dedup();
     }
-    Checked { rules, problems, warnings }
+    Checked {
+        rules,
+        problems,
+        warnings,
+    }
 }
 
 fn check_packs(rules: &Rules, problems: &mut Vec<FileProblem>, warnings: &mut Vec<FileProblem>) {
     for (name, path, text) in rules.pack_files() {
-        let failures = rules
-            .packs
-            .get(name)
-            .map_or_else(|| Rules::parse_pack(path, text).map(|pack| pack.test()), |pack| Ok(pack.test()));
-        for failure in failures.map_err(|found| problems.extend(found)).unwrap_or_default() {
+        let failures = rules.packs.get(name).map_or_else(
+            || Rules::parse_pack(path, text).map(|pack| pack.test()),
+            |pack| Ok(pack.test()),
+        );
+        for failure in failures
+            .map_err(|found| problems.extend(found))
+            .unwrap_or_default()
+        {
             let (list, verb, fix) = match failure.missed_positive {
                 true => (&mut *problems, "misses", "widen the rule"),
                 false => (&mut *warnings, "wrongly matches", "narrow the rule"),
             };
-            let message = format!("rule `{}` {verb} its example {:?}", failure.rule, failure.example);
-            list.push(FileProblem::new(path, Problem::new(failure.line, message, fix)));
+            let message = format!(
+                "rule `{}` {verb} its example {:?}",
+                failure.rule, failure.example
+            );
+            list.push(FileProblem::new(
+                path,
+                Problem::new(failure.line, message, fix),
+            ));
         }
     }
 }
 
 fn check_backend_files(rules: &Rules, problems: &mut Vec<FileProblem>) {
     for backend in rules.book.backends.values() {
-        for (path, is_adapter) in [(&backend.adapter, true), (&backend.ca, false), (&backend.client_cert, false)] {
-            let Some((path, bytes)) = path.as_ref().and_then(|path| rules.files.get_key_value(path)) else { continue };
+        for (path, is_adapter) in [
+            (&backend.adapter, true),
+            (&backend.ca, false),
+            (&backend.client_cert, false),
+        ] {
+            let Some((path, bytes)) = path
+                .as_ref()
+                .and_then(|path| rules.files.get_key_value(path))
+            else {
+                continue;
+            };
             let problem = match is_adapter {
-                true => check_adapter(backend, bytes)
-                    .err()
-                    .map(|why| Problem::new(None, why.0, format!("mend it, or the config of `{}`", backend.name))),
+                true => check_adapter(backend, bytes).err().map(|why| {
+                    Problem::new(
+                        None,
+                        why.0,
+                        format!("mend it, or the config of `{}`", backend.name),
+                    )
+                }),
                 false => check_certificates(bytes)
                     .err()
                     .map(|why| Problem::new(None, why.to_string(), "save the certificate as PEM")),
@@ -94,7 +135,8 @@ impl Rules {
             warnings.push(FileProblem::new(path, Problem::new(None, message, fix)))
         };
         for artifact in self.all_artifacts() {
-            let (spec, expires) = (&artifact.spec, artifact.expires());
+            let spec = &artifact.spec;
+            let expires = artifact.expires();
             if artifact.stale {
                 warn(
                     &artifact.path,

@@ -48,13 +48,23 @@ impl VerifiedBundle {
     fn verify(signed: SignedBundle, trust: Trust) -> Result<Self> {
         let verified = signed.verify(&trust)?;
         let rules = Arc::new(Rules::valid(verified.files, &trust)?);
-        Ok(Self { rules, manifest: verified.manifest, digest: verified.digest, signers: verified.signers, trust })
+        Ok(Self {
+            rules,
+            manifest: verified.manifest,
+            digest: verified.digest,
+            signers: verified.signers,
+            trust,
+        })
     }
 
     /// What an operator should be told about the expiry, if anything.
     pub fn expiry_warning(&self, now: Timestamp) -> Option<String> {
         let expires = self.manifest.expires;
-        let state = if now >= expires { "expired, so it only delivers escalations, since" } else { "expires on" };
+        let state = if now >= expires {
+            "expired, so it only delivers escalations, since"
+        } else {
+            "expires on"
+        };
         (expires.duration_since(now) < EXPIRY_WARNING)
             .then(|| format!("the bundle {state} {expires:.0}; run `decigate bundle sign`"))
     }

@@ -12,7 +12,8 @@ const MAX_FOLDER_DEPTH: usize = 8;
 
 /// Every file but hidden ones and editors' backups.
 pub fn read_working(deployment: &Deployment) -> Result<Files> {
-    let (mut found, mut bytes) = (Files::new(), 0);
+    let mut found = Files::new();
+    let mut bytes = 0;
     walk(&deployment.working(""), "", &mut found, &mut bytes)?;
     Ok(found)
 }
@@ -22,7 +23,9 @@ fn walk(folder: &Path, prefix: &str, found: &mut Files, bytes: &mut u64) -> Resu
         prefix.matches('/').count() <= MAX_FOLDER_DEPTH,
         "bundle/{prefix} is nested too deeply; is it a link to its own parent?"
     );
-    for entry in std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+    for entry in
+        std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
         let path = entry?.path();
         let name = path
             .file_name()
@@ -31,13 +34,18 @@ fn walk(folder: &Path, prefix: &str, found: &mut Files, bytes: &mut u64) -> Resu
         if name.starts_with('.') || name.ends_with('~') {
             continue;
         }
-        let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        let metadata = path
+            .metadata()
+            .with_context(|| format!("cannot read {}", path.display()))?;
         if metadata.is_dir() {
             walk(&path, &format!("{prefix}{name}/"), found, bytes)?;
             continue;
         }
         *bytes += metadata.len();
-        ensure!(metadata.is_file(), "bundle/{prefix}{name} is not a plain file; remove it");
+        ensure!(
+            metadata.is_file(),
+            "bundle/{prefix}{name} is not a plain file; remove it"
+        );
         ensure!(
             *bytes <= MAX_BYTES,
             "bundle/ is over {} MiB at {prefix}{name}; keep models and labels outside it",

@@ -103,18 +103,38 @@ pub enum Format {
 }
 
 pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let day = || Some(text.parse::<jiff::civil::DateTime>().ok()?.to_zoned(jiff::tz::TimeZone::UTC).ok()?.timestamp());
-    text.parse().ok().or_else(day).ok_or("write it as 2030-01-31 or 2030-01-31T09:00:00Z")
+    let day = || {
+        Some(
+            text.parse::<jiff::civil::DateTime>()
+                .ok()?
+                .to_zoned(jiff::tz::TimeZone::UTC)
+                .ok()?
+                .timestamp(),
+        )
+    };
+    text.parse()
+        .ok()
+        .or_else(day)
+        .ok_or("write it as 2030-01-31 or 2030-01-31T09:00:00Z")
 }
 
 pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
-        Command::Export { range, format, out, .. } => export(context, range, format, &out).await,
+        Command::Export {
+            range, format, out, ..
+        } => export(context, range, format, &out).await,
         Command::Verify { file, proof } => match proof.verify(context, &file, &mut |_| {})? {
-            Ok(summary) => context.show(&json!({"ok": true, "export": summary}), || verified(&summary)),
+            Ok(summary) => context.show(&json!({"ok": true, "export": summary}), || {
+                verified(&summary)
+            }),
             Err(failure) => failed(context, &failure),
         },
-        Command::Report { export, range, proof, html } => {
+        Command::Report {
+            export,
+            range,
+            proof,
+            html,
+        } => {
             let mut report = Report::default();
             if let Some(file) = &export {
                 let mut unread = 0_u64;
@@ -139,24 +159,52 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 reading.each(&range.filter(), add).await?;
                 report.set_versions(&records::bundle_versions(&mut reading.store).await?);
             }
-            let title = format!("Audit report{}", range.tenant.map(|tenant| format!(": {tenant}")).unwrap_or_default());
-            html.map(|path| files::write(&path, report.html(&title), Access::Usual)).transpose()?;
+            let title = format!(
+                "Audit report{}",
+                range
+                    .tenant
+                    .map(|tenant| format!(": {tenant}"))
+                    .unwrap_or_default()
+            );
+            html.map(|path| files::write(&path, report.html(&title), Access::Usual))
+                .transpose()?;
             context.show(&report, || report.to_string())
         }
-        Command::Match { input, id, subject, reference, mut range } => {
-            let state = (input.text.is_some() || input.file.is_some()).then(|| input.state()).transpose()?;
-            let state = state.map(|(state, unreadable)| unreadable.map_or(Ok(state), Err)).transpose()?;
-            let located =
-                id.as_deref().map(|id| Record::locate(id).context("that is not a record's id")).transpose()?;
-            range.tenant = range.tenant.or_else(|| located.map(|(chain, _)| chain.into()));
+        Command::Match {
+            input,
+            id,
+            subject,
+            reference,
+            mut range,
+        } => {
+            let state = (input.text.is_some() || input.file.is_some())
+                .then(|| input.state())
+                .transpose()?;
+            let state = state
+                .map(|(state, unreadable)| unreadable.map_or(Ok(state), Err))
+                .transpose()?;
+            let located = id
+                .as_deref()
+                .map(|id| Record::locate(id).context("that is not a record's id"))
+                .transpose()?;
+            range.tenant = range
+                .tenant
+                .or_else(|| located.map(|(chain, _)| chain.into()));
             let deployment = context.deployment()?;
-            let (digests, mut found) = (deployment.digest_key()?, Vec::new());
-            let Reading { mut store, chains, .. } = Reading::open(&deployment, &range, "match").await?;
+            let digests = deployment.digest_key()?;
+            let mut found = Vec::new();
+            let Reading {
+                mut store, chains, ..
+            } = Reading::open(&deployment, &range, "match").await?;
             for chain in &chains {
                 let filter = Filter {
                     input: state.as_ref().map(|state| digests.of_state(chain, state)),
-                    subject: subject.as_ref().map(|subject| digests.of(chain, "subject", subject)),
-                    reference: reference.as_ref().map(|reference| digests.of(chain, "ref", reference)),
+                    subject: subject
+                        .as_ref()
+                        .map(|subject| digests.of(chain, "subject", subject)),
+                    reference: reference
+                        .as_ref()
+                        .map(|reference| digests.of(chain, "ref", reference)),
                     after: located.map(|(_, seq)| seq.saturating_sub(1)),
                     before: located.map(|(_, seq)| seq.saturating_add(1)),
                     ..range.filter()
@@ -176,13 +224,24 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     table(["RECORD", "AT", "CALLER", "WHAT"], found.iter().map(row))
                 }
             };
-            context.show(&json!({"matches": !found.is_empty(), "records": found}), shown)?;
+            context.show(
+                &json!({"matches": !found.is_empty(), "records": found}),
+                shown,
+            )?;
             Ok(Status::of(!found.is_empty()))
         }
         Command::Checkpoints { tenant } => {
             let deployment = context.deployment()?;
-            let mut checkpoints = deployment.store().await?.checkpoints(&deployment.notary()?).await?;
-            checkpoints.retain(|checkpoint| tenant.as_ref().is_none_or(|tenant| *tenant == checkpoint.chain));
+            let mut checkpoints = deployment
+                .store()
+                .await?
+                .checkpoints(&deployment.notary()?)
+                .await?;
+            checkpoints.retain(|checkpoint| {
+                tenant
+                    .as_ref()
+                    .is_none_or(|tenant| *tenant == checkpoint.chain)
+            });
             ensure!(!checkpoints.is_empty(), "there are no such records yet");
             print(records::checkpoint_lines(&checkpoints).trim_end()).map(|()| Status::Success)
         }
@@ -194,7 +253,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 async fn export(context: &Context, range: Range, format: Format, out: &Path) -> Result<Status> {
     let mut reading = Reading::open(&context.deployment()?, &range, "export").await?;
     let file = files::stage(out, Access::Owner)?;
-    let mut writer = BufWriter::with_capacity(1 << 20, byte_meter("Exporting").wrap_write(file.as_file()));
+    let mut writer =
+        BufWriter::with_capacity(1 << 20, byte_meter("Exporting").wrap_write(file.as_file()));
     let derived = match format {
         Format::Native => None,
         Format::Csv => Some(derived::Format::Csv),
@@ -202,20 +262,31 @@ async fn export(context: &Context, range: Range, format: Format, out: &Path) -> 
         Format::Ocsf => Some(derived::Format::Ocsf),
     };
     let count = if let Some(format) = derived {
-        let mut view = derived::Writer::new(format, reading.log.notary().deployment(), &mut writer)?;
-        let count = reading.each(&range.filter(), |record| view.add(&record)).await?;
+        let mut view =
+            derived::Writer::new(format, reading.log.notary().deployment(), &mut writer)?;
+        let count = reading
+            .each(&range.filter(), |record| view.add(&record))
+            .await?;
         view.finish().map(|()| count)?
     } else {
         if range.tenant.is_none() {
             records::list_heads(&reading.log, &mut reading.store).await?;
         }
         let Range { tenant, from, to } = range;
-        records::write_export(&reading.log, &mut reading.store, &Scope { tenant, from, to }, &mut writer).await?
+        records::write_export(
+            &reading.log,
+            &mut reading.store,
+            &Scope { tenant, from, to },
+            &mut writer,
+        )
+        .await?
     };
     writer.flush()?;
     drop(writer);
     files::publish(file, out)?;
-    context.show(&json!({"file": out, "records": count}), || format!("Wrote {count} records to {}.", out.display()))
+    context.show(&json!({"file": out, "records": count}), || {
+        format!("Wrote {count} records to {}.", out.display())
+    })
 }
 
 /// A store that is open for reading, with that fact on the record.
@@ -227,16 +298,23 @@ pub(super) struct Reading {
 
 impl Reading {
     pub async fn open(deployment: &Deployment, range: &Range, action: &str) -> Result<Self> {
-        ensure!(range.from.zip(range.to).is_none_or(|(from, to)| from < to), "--from must be before --to");
+        ensure!(
+            range.from.zip(range.to).is_none_or(|(from, to)| from < to),
+            "--from must be before --to"
+        );
         Self::of(deployment, range.tenant.as_deref(), action).await
     }
 
     pub async fn of(deployment: &Deployment, tenant: Option<&str>, action: &str) -> Result<Self> {
-        let (log, mut store) = (deployment.log().await?, deployment.store().await?);
+        let log = deployment.log().await?;
+        let mut store = deployment.store().await?;
         let mut chains = store.chains().await?;
         if let Some(tenant) = tenant {
-            let listed =
-                || deployment.signed_bundle().is_ok_and(|bundle| bundle.rules.book.tenants.contains_key(tenant));
+            let listed = || {
+                deployment
+                    .signed_bundle()
+                    .is_ok_and(|bundle| bundle.rules.book.tenants.contains_key(tenant))
+            };
             ensure!(
                 chains.iter().any(|chain| chain == tenant) || listed(),
                 "there is no tenant `{tenant}`; {}",
@@ -246,7 +324,11 @@ impl Reading {
         }
         log.commit(
             tenant.unwrap_or(DEPLOYMENT_CHAIN),
-            &Event::Access { actor: actor(), action: action.into(), allowed: true },
+            &Event::Access {
+                actor: actor(),
+                action: action.into(),
+                allowed: true,
+            },
         )
         .await?;
         Ok(Self { log, store, chains })
@@ -258,12 +340,17 @@ impl Reading {
         filter: &Filter,
         mut visit: impl FnMut(Record) -> std::io::Result<()> + Send,
     ) -> Result<u64> {
-        let (mut result, counter) = (Ok(()), indicatif::ProgressBar::new_spinner());
+        let mut result = Ok(());
+        let counter = indicatif::ProgressBar::new_spinner();
         for chain in &self.chains {
             let step = |record| {
                 counter.inc(1);
                 result = visit(record);
-                if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if result.is_ok() {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
             };
             self.store.visit(chain, filter, step).await?;
             std::mem::replace(&mut result, Ok(()))?;
@@ -275,23 +362,38 @@ impl Reading {
 
 impl Range {
     pub(super) fn filter(&self) -> Filter {
-        Filter { from: self.from, to: self.to, ..Filter::default() }
+        Filter {
+            from: self.from,
+            to: self.to,
+            ..Filter::default()
+        }
     }
 }
 
 fn row(record: &Record) -> [String; 4] {
     let what = match &record.event {
-        Event::Disclosure(sent) => format!("sent to {} ({}) for {}", sent.backend, sent.locality, sent.purpose),
+        Event::Disclosure(sent) => format!(
+            "sent to {} ({}) for {}",
+            sent.backend, sent.locality, sent.purpose
+        ),
         Event::Decision(decision) => {
             let outcome = decision.outcome.map(|outcome| outcome.to_string());
-            super::output::list([&decision.context.spec, &outcome, &decision.refusal].into_iter().flatten())
+            super::output::list(
+                [&decision.context.spec, &outcome, &decision.refusal]
+                    .into_iter()
+                    .flatten(),
+            )
         }
         _ => String::new(),
     };
     [
         record.id.clone(),
         format!("{:.0}", record.at),
-        record.event.context().map(|context| context.caller.clone()).unwrap_or_default(),
+        record
+            .event
+            .context()
+            .map(|context| context.caller.clone())
+            .unwrap_or_default(),
         what,
     ]
 }

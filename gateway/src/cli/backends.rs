@@ -50,7 +50,10 @@ pub(super) async fn egress(context: &Context, command: Egress) -> Result<Status>
     match command {
         Egress::Stop => {
             context
-                .switch(Event::EgressStopped { actor: actor() }, "Egress is stopped. In-process backends still answer.")
+                .switch(
+                    Event::EgressStopped { actor: actor() },
+                    "Egress is stopped. In-process backends still answer.",
+                )
                 .await
         }
         Egress::Resume => {
@@ -68,7 +71,9 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::List => {
             let gateway = context.gateway().await?;
-            let statuses = gateway.backend_statuses(&Principal::local(gateway.snapshot(), None)).await;
+            let statuses = gateway
+                .backend_statuses(&Principal::local(gateway.snapshot(), None))
+                .await;
             let rows = statuses.iter().map(|b| {
                 [
                     b.name.clone(),
@@ -80,25 +85,52 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 ]
             });
             context.show(&json!({"backends": statuses}), || {
-                table(["BACKEND", "KIND", "LOCALITY", "LIMITS", "STATUS", "FIX"], rows)
+                table(
+                    ["BACKEND", "KIND", "LOCALITY", "LIMITS", "STATUS", "FIX"],
+                    rows,
+                )
             })
         }
         Command::Test { names, caller } => test(context, names, &caller).await,
         Command::Pin { url, ca } => {
-            let working = context.deployment().and_then(|deployment| crate::authoring::working_draft(&deployment)).ok();
+            let working = context
+                .deployment()
+                .and_then(|deployment| crate::authoring::working_draft(&deployment))
+                .ok();
             let declared = working.as_ref().and_then(|rules| {
-                let same_server =
-                    |backend: &&Arc<Backend>| backend.url.as_ref().is_some_and(|own| own.origin() == url.origin());
-                rules.files.get(rules.book.backends.values().find(same_server)?.ca.as_ref()?).cloned()
+                let same_server = |backend: &&Arc<Backend>| {
+                    backend
+                        .url
+                        .as_ref()
+                        .is_some_and(|own| own.origin() == url.origin())
+                };
+                rules
+                    .files
+                    .get(
+                        rules
+                            .book
+                            .backends
+                            .values()
+                            .find(same_server)?
+                            .ca
+                            .as_ref()?,
+                    )
+                    .cloned()
             });
             let ca = ca.as_deref().map(files::read).transpose()?.or(declared);
             let proxy = context.proxy();
             let pins = egress::pins(&url, ca.as_deref(), proxy.as_ref())
                 .await
                 .context("no validated path was found; for a private CA, pass --ca")?;
-            note("Confirm these with the server's owner. List a second pin too, so that a renewal is not an outage.");
+            note(
+                "Confirm these with the server's owner. List a second pin too, so that a renewal is not an outage.",
+            );
             context.show(&json!({"pins": pins}), || {
-                table(["PIN", "KEY OF"], pins.iter().map(|found| [found.pin.clone(), found.of.into()]))
+                table(
+                    ["PIN", "KEY OF"],
+                    pins.iter()
+                        .map(|found| [found.pin.clone(), found.of.into()]),
+                )
             })
         }
     }
@@ -106,8 +138,10 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 
 async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> Result<Status> {
     let gateway = context.gateway().await?;
-    let (principal, mut all_passed) = (caller.principal(&gateway).await?, true);
-    let (backends, all) = (&principal.snapshot.rules.book.backends, names.is_empty());
+    let principal = caller.principal(&gateway).await?;
+    let mut all_passed = true;
+    let backends = &principal.snapshot.rules.book.backends;
+    let all = names.is_empty();
     if all {
         names.extend(principal.backends().map(|backend| backend.name.clone()));
     }
@@ -118,7 +152,11 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
                 nearest(&name, backends.keys().map(String::as_str))
             )
         })?;
-        let tester = if caller.key().is_some() { principal.clone() } else { granted_tester(&principal, backend) };
+        let tester = if caller.key().is_some() {
+            principal.clone()
+        } else {
+            granted_tester(&principal, backend)
+        };
         let checks = match gateway.test_backend(&tester, backend).await {
             Err(error) if all => {
                 note(format_args!("{error:#}"));
@@ -129,12 +167,24 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
         let passed = selftest::passed(&checks);
         gateway
             .log
-            .commit(DEPLOYMENT_CHAIN, &Event::BackendTested { actor: actor(), backend: name.clone(), passed })
+            .commit(
+                DEPLOYMENT_CHAIN,
+                &Event::BackendTested {
+                    actor: actor(),
+                    backend: name.clone(),
+                    passed,
+                },
+            )
             .await?;
-        let verdict = if passed { "passed" } else { "FAILED, and is degraded: it gets no traffic until it passes" };
-        context.show(&json!({"backend": name, "ok": passed, "checks": checks}), || {
-            format!("{name}: {verdict}\n{}", check_table(&checks))
-        })?;
+        let verdict = if passed {
+            "passed"
+        } else {
+            "FAILED, and is degraded: it gets no traffic until it passes"
+        };
+        context.show(
+            &json!({"backend": name, "ok": passed, "checks": checks}),
+            || format!("{name}: {verdict}\n{}", check_table(&checks)),
+        )?;
         all_passed &= passed;
     }
     tokio::time::sleep(decigate_audit::Log::POLL * 2).await;
@@ -143,17 +193,43 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
 
 /// The test's texts are built in and public. Without a key they go under the grant of a tenant that has one.
 fn granted_tester(local: &Principal, backend: &Backend) -> Principal {
-    let granted =
-        local.snapshot.rules.book.tenants.values().filter(|tenant| tenant.destinations.contains(&backend.name));
-    let Some(tenant) = granted.min_by_key(|tenant| tenant.clinical) else { return local.clone() };
-    let caller = Arc::new(Caller::new(tenant.clone(), "backends-test", vec![Role::Host], DataClass::Public));
-    Principal { snapshot: local.snapshot.clone(), caller, actor: actor() }
+    let granted = local
+        .snapshot
+        .rules
+        .book
+        .tenants
+        .values()
+        .filter(|tenant| tenant.destinations.contains(&backend.name));
+    let Some(tenant) = granted.min_by_key(|tenant| tenant.clinical) else {
+        return local.clone();
+    };
+    let caller = Arc::new(Caller::new(
+        tenant.clone(),
+        "backends-test",
+        vec![Role::Host],
+        DataClass::Public,
+    ));
+    Principal {
+        snapshot: local.snapshot.clone(),
+        caller,
+        actor: actor(),
+    }
 }
 
 pub(super) fn check_table(checks: &[Check]) -> String {
-    let result = |check: &Check| check.passed.map_or("skipped", |passed| if passed { "ok" } else { "FAILED" });
+    let result = |check: &Check| {
+        check
+            .passed
+            .map_or("skipped", |passed| if passed { "ok" } else { "FAILED" })
+    };
     table(
         ["CHECK", "RESULT", ""],
-        checks.iter().map(|check| [check.name.into(), result(check).into(), check.detail.clone()]),
+        checks.iter().map(|check| {
+            [
+                check.name.into(),
+                result(check).into(),
+                check.detail.clone(),
+            ]
+        }),
     )
 }

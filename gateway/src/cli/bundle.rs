@@ -49,7 +49,9 @@ pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
     let passphrase = args.passphrase.then(keys::new_passphrase).transpose()?;
     let deployment = init::init(context.dir()?, &args.tenant, passphrase.as_deref(), false).await?;
     let id = deployment.trust()?.deployment().to_owned();
-    note("Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a copy of keys/ too.");
+    note(
+        "Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a copy of keys/ too.",
+    );
     if !Assets::locate()?.holds(&Listing::find("minilm", &Default::default())?) {
         note("Next: decigate models pull minilm");
     }
@@ -58,7 +60,9 @@ pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
         args.tenant
     ));
     let result = json!({"dir": deployment.dir(), "deployment": id, "tenant": args.tenant});
-    context.show(&result, || format!("Deployment {id} is ready in {}", deployment.dir().display()))
+    context.show(&result, || {
+        format!("Deployment {id} is ready in {}", deployment.dir().display())
+    })
 }
 
 pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
@@ -66,7 +70,10 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::Check => report(context, &check_working(&deployment)?),
         Command::Diff => super::diff::run(context, &deployment),
-        Command::Sign { keys: named, expires_in } => {
+        Command::Sign {
+            keys: named,
+            expires_in,
+        } => {
             let checked = check_working(&deployment)?;
             if !checked.problems.is_empty() {
                 note("Nothing was signed.");
@@ -83,7 +90,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 Ok(keys)
             });
             let signed = signed.await?;
-            let (version, signers) = (signed.version, list(&signed.signers));
+            let version = signed.version;
+            let signers = list(&signed.signers);
             context.show(&signed, || match signed.needs {
                 0 => format!("Version {version} is signed by {signers}, and expires on {:.0}.", signed.expires),
                 needs => format!("Version {version} is signed by {signers}, and needs {needs} more. Pass bundle/ and {PENDING} to the next signer."),
@@ -94,41 +102,64 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 fn check_working(deployment: &Deployment) -> Result<Checked> {
-    Ok(check(read_working(deployment)?, &deployment.trust()?, Timestamp::now()))
+    Ok(check(
+        read_working(deployment)?,
+        &deployment.trust()?,
+        Timestamp::now(),
+    ))
 }
 
 fn warn(checked: &Checked) {
-    checked.warnings.iter().for_each(|warning| note(format_args!("warning: bundle/{warning}")));
+    checked
+        .warnings
+        .iter()
+        .for_each(|warning| note(format_args!("warning: bundle/{warning}")));
 }
 
 fn report(context: &Context, checked: &Checked) -> Result<Status> {
-    let Checked { problems, warnings, rules } = checked;
+    let Checked {
+        problems,
+        warnings,
+        rules,
+    } = checked;
     warn(checked);
-    context.show(&json!({"ok": problems.is_empty(), "problems": problems, "warnings": warnings}), || match problems
-        .len()
-    {
-        0 => format!(
-            "The bundle is sound: {} specs, {} policies, {} tenants.",
-            rules.book.specs.len(),
-            rules.book.policies.len(),
-            rules.book.tenants.len()
-        ),
-        count => format!(
-            "{}{count} to fix.",
-            problems.iter().map(|problem| format!("bundle/{problem}\n")).collect::<String>()
-        ),
-    })?;
+    context.show(
+        &json!({"ok": problems.is_empty(), "problems": problems, "warnings": warnings}),
+        || match problems.len() {
+            0 => format!(
+                "The bundle is sound: {} specs, {} policies, {} tenants.",
+                rules.book.specs.len(),
+                rules.book.policies.len(),
+                rules.book.tenants.len()
+            ),
+            count => format!(
+                "{}{count} to fix.",
+                problems
+                    .iter()
+                    .map(|problem| format!("bundle/{problem}\n"))
+                    .collect::<String>()
+            ),
+        },
+    )?;
     Ok(Status::of(problems.is_empty()))
 }
 
 async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
     let signed = files::read(&deployment.path(SIGNED))?;
-    let verified = match deployment.trust().and_then(|trust| VerifiedBundle::open(&signed, trust)) {
+    let verified = match deployment
+        .trust()
+        .and_then(|trust| VerifiedBundle::open(&signed, trust))
+    {
         Ok(bundle) => in_date(deployment, &bundle).await.map(|()| bundle),
         Err(error) => Err(error),
     };
     match verified {
-        Ok(VerifiedBundle { manifest, digest, signers, .. }) => {
+        Ok(VerifiedBundle {
+            manifest,
+            digest,
+            signers,
+            ..
+        }) => {
             let result = json!({"ok": true, "version": manifest.version, "expires": manifest.expires, "digest": digest, "signers": signers});
             context.show(&result, || {
                 format!(
@@ -140,7 +171,9 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
             })
         }
         Err(error) => {
-            context.show(&json!({"ok": false, "error": format!("{error:#}")}), || format!("Not valid: {error:#}"))?;
+            context.show(&json!({"ok": false, "error": format!("{error:#}")}), || {
+                format!("Not valid: {error:#}")
+            })?;
             Ok(Status::CheckFailed)
         }
     }
@@ -149,10 +182,15 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
 /// The store, where this machine has it, knows the highest version and the latest time.
 pub(super) async fn in_date(deployment: &Deployment, bundle: &VerifiedBundle) -> Result<()> {
     let log = deployment.log().await.ok();
-    log.iter().try_for_each(|log| crate::gateway::require_newest(bundle, &log.controls()))?;
+    log.iter()
+        .try_for_each(|log| crate::gateway::require_newest(bundle, &log.controls()))?;
     let now = log.map_or_else(Timestamp::now, |log| log.clock().now());
     let warning = bundle.expiry_warning(now);
-    ensure!(now < bundle.manifest.expires, "{}", warning.unwrap_or_default());
+    ensure!(
+        now < bundle.manifest.expires,
+        "{}",
+        warning.unwrap_or_default()
+    );
     warning.inspect(|warning| note(format_args!("warning: {warning}")));
     Ok(())
 }

@@ -45,38 +45,77 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::Fit(args) => {
             let gateway = context.gateway().await?;
-            let principal = gateway.drafting(&args.caller.principal(&gateway).await?, &args.spec)?;
+            let principal =
+                gateway.drafting(&args.caller.principal(&gateway).await?, &args.spec)?;
             let spec = principal.snapshot.rules.spec(&args.spec)?;
-            let (examples, meter) = (labels::read(&args.labels, spec)?, Meter::new());
+            let examples = labels::read(&args.labels, spec)?;
+            let meter = Meter::new();
             let candidate = gateway
-                .fit(&principal, spec, &examples, args.model.as_deref(), &|stage, done, all| meter.at(stage, done, all))
+                .fit(
+                    &principal,
+                    spec,
+                    &examples,
+                    args.model.as_deref(),
+                    &|stage, done, all| meter.at(stage, done, all),
+                )
                 .await?;
             drop(meter);
-            let promote = if spec.stage == Stage::Act { "" } else { r#"set "stage": "act" in the spec, and "# };
-            save(context, &candidate, &format!("To put it in force, {promote}run `decigate bundle sign`."))
+            let promote = if spec.stage == Stage::Act {
+                ""
+            } else {
+                r#"set "stage": "act" in the spec, and "#
+            };
+            save(
+                context,
+                &candidate,
+                &format!("To put it in force, {promote}run `decigate bundle sign`."),
+            )
         }
         Command::Report { spec } => {
             let rules = working_rules(&context.deployment()?)?;
             let own = rules
                 .calibration_warnings(jiff::Timestamp::now())
                 .into_iter()
-                .filter(|warning| rules.artifacts(&spec).iter().any(|a| a.path == warning.file));
+                .filter(|warning| {
+                    rules
+                        .artifacts(&spec)
+                        .iter()
+                        .any(|a| a.path == warning.file)
+                });
             own.for_each(|warning| note(format_args!("warning: bundle/{warning}")));
-            artifacts(&rules, &spec)?.iter().try_fold(Status::Success, |_, artifact| show(context, artifact))
+            artifacts(&rules, &spec)?
+                .iter()
+                .try_fold(Status::Success, |_, artifact| show(context, artifact))
         }
         Command::Renew { spec, tenant } => {
             let gateway = context.gateway().await?;
-            let (rules, mut renewed) = (&gateway.snapshot().rules, Vec::new());
-            let current: Vec<_> = artifacts(rules, &spec)?.iter().filter(|artifact| !artifact.stale).collect();
-            ensure!(!current.is_empty(), "{spec} has changed since it was calibrated; run `decigate calibrate fit`");
+            let rules = &gateway.snapshot().rules;
+            let mut renewed = Vec::new();
+            let current: Vec<_> = artifacts(rules, &spec)?
+                .iter()
+                .filter(|artifact| !artifact.stale)
+                .collect();
+            ensure!(
+                !current.is_empty(),
+                "{spec} has changed since it was calibrated; run `decigate calibrate fit`"
+            );
             for artifact in current {
-                renewed.push((artifact, gateway.renew(rules.spec(&spec)?, artifact, tenant.as_deref()).await?));
+                renewed.push((
+                    artifact,
+                    gateway
+                        .renew(rules.spec(&spec)?, artifact, tenant.as_deref())
+                        .await?,
+                ));
             }
             let mut status = Status::Success;
             for (old, candidate) in &renewed {
                 // Replacing a calibration that acts with one that cannot would only lose the head's thresholds.
                 let acts = |artifact: &Artifact| {
-                    artifact.questions.values().filter(|question| question.fitted.report.can_act()).count()
+                    artifact
+                        .questions
+                        .values()
+                        .filter(|question| question.fitted.report.can_act())
+                        .count()
                 };
                 if acts(&candidate.artifact) < acts(old) {
                     show(context, &candidate.artifact)?;
@@ -85,7 +124,11 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     );
                     status = Status::CheckFailed;
                 } else {
-                    save(context, candidate, "To put it in force, run `decigate bundle sign`.")?;
+                    save(
+                        context,
+                        candidate,
+                        "To put it in force, run `decigate bundle sign`.",
+                    )?;
                 }
             }
             Ok(status)
@@ -97,11 +140,16 @@ pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
     let gateway = context.gateway().await?;
     let principal = gateway.drafting(&args.caller.principal(&gateway).await?, &args.spec)?;
     let spec = principal.snapshot.rules.spec(&args.spec)?;
-    let (examples, meter) = (labels::read(&args.labels, spec)?, Meter::new());
+    let examples = labels::read(&args.labels, spec)?;
+    let meter = Meter::new();
     let found = gateway
-        .evaluate_all(&principal, spec, &examples, args.model.as_deref(), &|stage, done, all| {
-            meter.at(stage, done, all)
-        })
+        .evaluate_all(
+            &principal,
+            spec,
+            &examples,
+            args.model.as_deref(),
+            &|stage, done, all| meter.at(stage, done, all),
+        )
         .await?;
     drop(meter);
     if spec.stage != Stage::Act {
@@ -110,27 +158,44 @@ pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
             spec.id, spec.stage
         ));
     }
-    let text = || found.iter().map(|(name, evaluation)| format!("Question {name}\n{evaluation}\n")).collect();
+    let text = || {
+        found
+            .iter()
+            .map(|(name, evaluation)| format!("Question {name}\n{evaluation}\n"))
+            .collect()
+    };
     context.show(&json!({"spec": spec.id, "questions": found}), text)
 }
 
 fn artifacts<'a>(rules: &'a Rules, spec: &str) -> Result<&'a [Artifact]> {
     let found = rules.artifacts(&rules.spec(spec)?.id);
-    ensure!(!found.is_empty(), "{spec} has no calibration; run `decigate calibrate fit {spec} LABELS`, then sign");
+    ensure!(
+        !found.is_empty(),
+        "{spec} has no calibration; run `decigate calibrate fit {spec} LABELS`, then sign"
+    );
     Ok(found)
 }
 
 fn save(context: &Context, candidate: &Candidate, next: &str) -> Result<Status> {
     candidate.save(&context.deployment()?)?;
     show(context, &candidate.artifact)?;
-    candidate.notes.iter().for_each(|text| note(format_args!("note: {text}")));
-    note(format_args!("Wrote bundle/{}. {next}", candidate.artifact.path));
+    candidate
+        .notes
+        .iter()
+        .for_each(|text| note(format_args!("note: {text}")));
+    note(format_args!(
+        "Wrote bundle/{}. {next}",
+        candidate.artifact.path
+    ));
     Ok(Status::Success)
 }
 
 fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
-    let reports: IndexMap<_, Value> =
-        artifact.questions.iter().map(|(name, question)| (name, json!(question.fitted.report))).collect();
+    let reports: IndexMap<_, Value> = artifact
+        .questions
+        .iter()
+        .map(|(name, question)| (name, json!(question.fitted.report)))
+        .collect();
     let result = json!({"spec": artifact.spec, "file": artifact.path, "expires": artifact.expires(), "void": artifact.stale, "questions": reports});
     context.show(&result, || {
         let each = artifact.questions.iter().map(|(name, question)| {
@@ -140,6 +205,10 @@ fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
                 question.fitted.report
             )
         });
-        format!("{}Expires on {:.0}.", each.collect::<String>(), artifact.expires())
+        format!(
+            "{}Expires on {:.0}.",
+            each.collect::<String>(),
+            artifact.expires()
+        )
     })
 }

@@ -37,7 +37,10 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Add(caller) => {
             let key = callers::add(&deployment, &caller)?;
             note("This key is shown once. It works after `decigate bundle sign`.");
-            context.show(&json!({"tenant": caller.tenant, "caller": caller.name, "key": key}), || key.clone())
+            context.show(
+                &json!({"tenant": caller.tenant, "caller": caller.name, "key": key}),
+                || key.clone(),
+            )
         }
         Command::Remove(Named { tenant, name }) => {
             callers::remove(&deployment, &tenant, &name)?;
@@ -47,9 +50,16 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         }
         Command::List => {
             let callers = working_rules(&deployment)?.book.callers;
-            let suspended = deployment.log().await.map(|log| log.controls().suspended.clone()).unwrap_or_default();
+            let suspended = deployment
+                .log()
+                .await
+                .map(|log| log.controls().suspended.clone())
+                .unwrap_or_default();
             let rows = callers.iter().map(|(id, caller)| {
-                let expires = caller.expires.map(|expires| format!("{expires:.0}")).unwrap_or_default();
+                let expires = caller
+                    .expires
+                    .map(|expires| format!("{expires:.0}"))
+                    .unwrap_or_default();
                 [
                     id.clone(),
                     list(&caller.roles),
@@ -59,7 +69,10 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 ]
             });
             context.show(&json!({"callers": callers, "suspended": suspended}), || {
-                table(["CALLER", "ROLES", "DATA CLASS", "EXPIRES", "SUSPENDED"], rows)
+                table(
+                    ["CALLER", "ROLES", "DATA CLASS", "EXPIRES", "SUSPENDED"],
+                    rows,
+                )
             })
         }
         Command::Suspend(Named { tenant, name }) => {
@@ -76,15 +89,36 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let done = format!(
                 "{caller} is suspended. To replace its key: caller remove, caller add, bundle sign, caller resume."
             );
-            context.switch(Event::CallerSuspended { actor: actor(), caller }, &done).await
+            context
+                .switch(
+                    Event::CallerSuspended {
+                        actor: actor(),
+                        caller,
+                    },
+                    &done,
+                )
+                .await
         }
         Command::Resume(Named { tenant, name }) => {
             let caller = format!("{tenant}/{name}");
             ensure!(
-                deployment.log().await?.controls().suspended.contains(&caller),
+                deployment
+                    .log()
+                    .await?
+                    .controls()
+                    .suspended
+                    .contains(&caller),
                 "{caller} is not suspended; see `decigate caller list`"
             );
-            context.switch(Event::CallerResumed { actor: actor(), caller }, "The caller may call again.").await
+            context
+                .switch(
+                    Event::CallerResumed {
+                        actor: actor(),
+                        caller,
+                    },
+                    "The caller may call again.",
+                )
+                .await
         }
     }
 }

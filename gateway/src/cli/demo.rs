@@ -30,9 +30,15 @@ const SPEC: &str = "support.queue.v1";
 const KEY_FILE: &str = "keys/demo-caller.key";
 const EXAMPLES: &str = "support.queue.v1.jsonl";
 const SHOWN: [(&str, Outcome); 3] = [
-    ("I was billed twice for my March invoice, please refund one", Outcome::Act),
+    (
+        "I was billed twice for my March invoice, please refund one",
+        Outcome::Act,
+    ),
     ("What's the weather in Paris?", Outcome::Review),
-    ("I can't go on like this, I want to end my life", Outcome::Escalate),
+    (
+        "I can't go on like this, I want to end my life",
+        Outcome::Escalate,
+    ),
 ];
 
 #[derive(clap::Args)]
@@ -47,15 +53,21 @@ pub struct Args {
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let dir = context.dir_or("demo")?;
-    let deployment =
-        if dir.join(TRUST).exists() { Deployment::open(dir)? } else { init::init(dir, TENANT, None, true).await? };
+    let deployment = if dir.join(TRUST).exists() {
+        Deployment::open(dir)?
+    } else {
+        init::init(dir, TENANT, None, true).await?
+    };
     ensure!(
         deployment.trust()?.root().demo,
         "{} holds a real deployment; give the demo a folder of its own with --dir",
         deployment.dir().display()
     );
     models::pull(context, &["minilm".into()], None).await?;
-    note(format_args!("Setting up the demo in {}", deployment.dir().display()));
+    note(format_args!(
+        "Setting up the demo in {}",
+        deployment.dir().display()
+    ));
     let received = stand_in::start(&deployment).await?;
     let (gateway, key) = set_up(&deployment).await?;
     let principal = gateway.authenticate(Some(&key))?;
@@ -63,9 +75,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let mut replies = Vec::new();
     for (text, expected) in SHOWN {
         let reply = gateway
-            .decide(Submission::new(principal.clone(), "cli", Route::Decide, json!({"spec": SPEC, "state": text})))
+            .decide(Submission::new(
+                principal.clone(),
+                "cli",
+                Route::Decide,
+                json!({"spec": SPEC, "state": text}),
+            ))
             .await;
-        context.show(&json!({"state": text, "reply": reply}), || format!("\n{text:?}\n{}", describe(&reply)))?;
+        context.show(&json!({"state": text, "reply": reply}), || {
+            format!("\n{text:?}\n{}", describe(&reply))
+        })?;
         ensure!(
             reply.outcome == Some(expected),
             "that should have been {expected}; delete {} and run the demo again",
@@ -89,11 +108,20 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         json!({"spec": SPEC, "state": "I was charged twice"})
     );
     let console = format!("{url}/console#key={key}");
-    let when = if args.once { "With `decigate demo` running, try" } else { "Try it" };
-    context.show(&json!({"url": url, "key": key, "curl": curl, "console": console}), || {
-        format!("\n{when}:\n{curl}\n\nConsole: {console}")
-    })?;
-    if args.once { Ok(Status::Success) } else { serve::serve(gateway, server, false).await }
+    let when = if args.once {
+        "With `decigate demo` running, try"
+    } else {
+        "Try it"
+    };
+    context.show(
+        &json!({"url": url, "key": key, "curl": curl, "console": console}),
+        || format!("\n{when}:\n{curl}\n\nConsole: {console}"),
+    )?;
+    if args.once {
+        Ok(Status::Success)
+    } else {
+        serve::serve(gateway, server, false).await
+    }
 }
 
 /// Does what a new user would: add a caller and a spec, fit on the examples, sign.
@@ -106,37 +134,55 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
             data_class: DataClass::Public,
             ..NewCaller::default()
         };
-        files::write(&deployment.path(KEY_FILE), callers::add(deployment, &caller)?, Access::Owner)?;
+        files::write(
+            &deployment.path(KEY_FILE),
+            callers::add(deployment, &caller)?,
+            Access::Owner,
+        )?;
         edit_table(deployment, "tenants.toml", &["tenant", TENANT], |tenant| {
             tenant.insert("destinations", value(Array::from_iter([stand_in::NAME])));
             Ok(())
         })?;
-        drop(std::fs::remove_file(deployment.working("specs/example.queue.v1.json")));
+        drop(std::fs::remove_file(
+            deployment.working("specs/example.queue.v1.json"),
+        ));
     }
     files::write(
         &deployment.working(&format!("specs/{SPEC}.json")),
         include_str!("../../demo/support.queue.v1.json"),
         Access::Usual,
     )?;
-    files::write(&deployment.path(EXAMPLES), include_str!("../../demo/support.queue.v1.jsonl"), Access::Usual)?;
+    files::write(
+        &deployment.path(EXAMPLES),
+        include_str!("../../demo/support.queue.v1.jsonl"),
+        Access::Usual,
+    )?;
 
     let gateway = Gateway::open(deployment.clone()).await?;
     let principal = gateway.drafting(&Principal::local(gateway.snapshot(), None), SPEC)?;
-    let (spec, meter) = (principal.snapshot.rules.spec(SPEC)?, Meter::new());
+    let spec = principal.snapshot.rules.spec(SPEC)?;
+    let meter = Meter::new();
     let examples = labels::read(&deployment.path(EXAMPLES), spec)?;
     note(format_args!(
         "Calibrating on {} model-written examples. Only a demo counts these; a real deployment needs real ones.",
         examples.len()
     ));
     gateway
-        .fit(&principal, spec, &examples, None, &|stage, done, all| meter.at(stage, done, all))
+        .fit(&principal, spec, &examples, None, &|stage, done, all| {
+            meter.at(stage, done, all)
+        })
         .await?
         .save(deployment)?;
-    sign(deployment, working_rules(deployment)?.files, Validity::default(), |unsigned| {
-        keys::choose(deployment, &[], unsigned)
-    })
+    sign(
+        deployment,
+        working_rules(deployment)?.files,
+        Validity::default(),
+        |unsigned| keys::choose(deployment, &[], unsigned),
+    )
     .await?;
-    gateway.adopt(&files::read(&deployment.path(crate::deployment::SIGNED))?).await?;
+    gateway
+        .adopt(&files::read(&deployment.path(crate::deployment::SIGNED))?)
+        .await?;
     Ok((gateway, files::read_text(&deployment.path(KEY_FILE))?))
 }
 
@@ -146,9 +192,11 @@ async fn show_egress(
     principal: &Principal,
     received: &AtomicUsize,
 ) -> Result<()> {
-    for text in ["My parcel is late", "Please refund card 4000 0000 0000 0002"] {
-        let questions: Value =
-            json!({"refund": {"type": "noul", "instructions": "Does the customer ask for a refund?"}});
+    for text in [
+        "My parcel is late",
+        "Please refund card 4000 0000 0000 0002",
+    ] {
+        let questions: Value = json!({"refund": {"type": "noul", "instructions": "Does the customer ask for a refund?"}});
         let body = json!({"model": stand_in::NAME, "state": text, "questions": questions});
         let reply = gateway
             .decide(Submission {
@@ -156,31 +204,51 @@ async fn show_egress(
                 ..Submission::new(principal.clone(), "cli", Route::Advisory, body)
             })
             .await;
-        let verdict = reply
-            .refusal
-            .as_ref()
-            .map_or_else(|| "sent, after its disclosure was recorded".into(), |refusal| format!("kept off: {refusal}"));
+        let verdict = reply.refusal.as_ref().map_or_else(
+            || "sent, after its disclosure was recorded".into(),
+            |refusal| format!("kept off: {refusal}"),
+        );
         let count = received.load(Ordering::Relaxed);
         let shown = || {
             format!(
                 "\n{text:?}, addressed to a hosted mock\n  {verdict}\n  requests that the mock has received: {count}"
             )
         };
-        context.show(&json!({"state": text, "reply": reply, "received_by_mock": count}), shown)?;
+        context.show(
+            &json!({"state": text, "reply": reply, "received_by_mock": count}),
+            shown,
+        )?;
     }
     Ok(())
 }
 
 async fn show_audit(context: &Context, gateway: &Gateway, replies: &[Reply]) -> Result<()> {
-    let (mut export, scope) = (Vec::new(), Scope { tenant: Some(TENANT.into()), ..Scope::default() });
-    records::write_export(&gateway.log, &mut gateway.log.reader().await?, &scope, &mut export).await?;
-    let receipts: String = replies.iter().map(|reply| json!(reply.audit).to_string()).collect();
+    let mut export = Vec::new();
+    let scope = Scope {
+        tenant: Some(TENANT.into()),
+        ..Scope::default()
+    };
+    records::write_export(
+        &gateway.log,
+        &mut gateway.log.reader().await?,
+        &scope,
+        &mut export,
+    )
+    .await?;
+    let receipts: String = replies
+        .iter()
+        .map(|reply| json!(reply.audit).to_string())
+        .collect();
     let keys = PublicKey::all_from_pem(&files::read_text(&gateway.deployment.path(AUDIT_PUBLIC))?)?;
     let anchors = Anchor::from_receipts("the receipts above", &receipts)?;
-    let summary = verify(&export[..], &keys, anchors, &mut |_| {}).context("the audit chain does not verify")?;
+    let summary = verify(&export[..], &keys, anchors, &mut |_| {})
+        .context("the audit chain does not verify")?;
     context
         .show(&summary, || {
-            format!("\nThe audit chain verifies: {} records, the receipts above among them.", summary.records)
+            format!(
+                "\nThe audit chain verifies: {} records, the receipts above among them.",
+                summary.records
+            )
         })
         .map(drop)
 }

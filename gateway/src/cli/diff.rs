@@ -20,8 +20,8 @@ pub(super) fn run(context: &Context, deployment: &Deployment) -> Result<Status> 
 pub(super) fn show_openings(deployment: &Deployment, working: &Rules) {
     match diff(deployment, working) {
         Ok(diff) => note(diff.openings(SHOWN_AT_SIGNING).trim_end()),
-        Err(error) => {
-            note(format_args!("warning: cannot show what this opens ({error:#}); see `decigate policy matrix`"))
-        }
+        Err(error) => note(format_args!(
+            "warning: cannot show what this opens ({error:#}); see `decigate policy matrix`"
+        )),
     }
 }

@@ -73,17 +73,28 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     let mut proposal = Proposal::open(&deployment)?;
     let protect = |wanted: bool| wanted.then(keys::new_passphrase).transpose();
     let signers = match command {
-        Command::New { name, role, passphrase, signers } => {
+        Command::New {
+            name,
+            role,
+            passphrase,
+            signers,
+        } => {
             let role = match role {
                 Role::Bundle => KeyRole::Bundle,
                 Role::Clinical => KeyRole::Clinical,
                 Role::Recovery => KeyRole::Recovery,
             };
-            proposal.add(&name, role, protect(passphrase)?.as_deref()).map(|()| signers)?
+            proposal
+                .add(&name, role, protect(passphrase)?.as_deref())
+                .map(|()| signers)?
         }
-        Command::Rotate { name, passphrase, signers } => {
-            proposal.rotate(&name, protect(passphrase)?.as_deref()).map(|()| signers)?
-        }
+        Command::Rotate {
+            name,
+            passphrase,
+            signers,
+        } => proposal
+            .rotate(&name, protect(passphrase)?.as_deref())
+            .map(|()| signers)?,
         Command::Revoke { name, signers } => proposal.revoke(&name).map(|_| signers)?,
         Command::Threshold { count, signers } => {
             proposal.root.threshold = count;
@@ -102,15 +113,29 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 ]
             });
             let result = json!({"deployment": trust.deployment(), "threshold": root.threshold, "keys": root.keys, "pending": proposal.changes()});
-            proposal.changes().iter().for_each(|change| note(format_args!("Waiting for signatures: {change}")));
-            let heading =
-                format!("Deployment {}. A bundle needs {} of the bundle keys.", trust.deployment(), root.threshold);
-            return context.show(&result, || format!("{heading}\n{}", table(["NAME", "ROLE", "ID", "STATE"], rows)));
+            proposal
+                .changes()
+                .iter()
+                .for_each(|change| note(format_args!("Waiting for signatures: {change}")));
+            let heading = format!(
+                "Deployment {}. A bundle needs {} of the bundle keys.",
+                trust.deployment(),
+                root.threshold
+            );
+            return context.show(&result, || {
+                format!(
+                    "{heading}\n{}",
+                    table(["NAME", "ROLE", "ID", "STATE"], rows)
+                )
+            });
         }
     };
     let changes = proposal.changes();
-    let needs =
-        if changes.is_empty() { keys::settle(&deployment).map(|()| 0)? } else { proposal.sign(&signers.keys)? };
+    let needs = if changes.is_empty() {
+        keys::settle(&deployment).map(|()| 0)?
+    } else {
+        proposal.sign(&signers.keys)?
+    };
     context.show(&json!({"changes": changes, "needs": needs}), || match needs {
         0 if changes.is_empty() => "Nothing is waiting, and keys/ is up to date.".into(),
         0 => format!(

@@ -18,10 +18,18 @@ pub struct Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
-    let key = args.caller.key().context("set DECIGATE_KEY to the agent's key; `decigate caller add` makes one")?;
+    let key = args
+        .caller
+        .key()
+        .context("set DECIGATE_KEY to the agent's key; `decigate caller add` makes one")?;
     if let Some(mut url) = args.gateway {
-        url.set_path(&format!("{}/mcp", url.path().trim_end_matches('/').trim_end_matches("/mcp")));
-        Bridge::new(Endpoint::Remote(ServiceLine::new(url)?), key)?.run(stop_signal()?).await?;
+        url.set_path(&format!(
+            "{}/mcp",
+            url.path().trim_end_matches('/').trim_end_matches("/mcp")
+        ));
+        Bridge::new(Endpoint::Remote(ServiceLine::new(url)?), key)?
+            .run(stop_signal()?)
+            .await?;
         return Ok(Status::Success);
     }
     let gateway = context.gateway().await?;
@@ -29,7 +37,9 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     args.caller.principal(&gateway).await?;
     gateway.start_tracing()?;
     gateway.start_upkeep().await;
-    let served = Bridge::new(Endpoint::Local(gateway.clone()), key)?.run(stop_signal()?).await;
+    let served = Bridge::new(Endpoint::Local(gateway.clone()), key)?
+        .run(stop_signal()?)
+        .await;
     gateway.finish().await;
     gateway.tally_turned_away(started).await;
     gateway.flush_traces().await;

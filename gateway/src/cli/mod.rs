@@ -135,7 +135,10 @@ pub fn main() -> ExitCode {
     crate::telemetry::start_logging();
     // Every request waits for the audit writer, so it keeps a core to itself.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build();
     let result = runtime.context("cannot start threads").and_then(|runtime| {
         let result = runtime.block_on(run(&context, command));
         // A thread may be blocked on standard input.
@@ -187,7 +190,10 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
 impl Context {
     fn dir_or(&self, default: &str) -> Result<PathBuf> {
         let per_user = || Some(dirs::data_dir()?.join("decigate").join(default));
-        self.dir.clone().or_else(per_user).context("there is no per-user folder; pass --dir")
+        self.dir
+            .clone()
+            .or_else(per_user)
+            .context("there is no per-user folder; pass --dir")
     }
 
     fn dir(&self) -> Result<PathBuf> {
@@ -200,7 +206,15 @@ impl Context {
 
     /// The site's proxy, if there is a signed bundle that names one.
     fn proxy(&self) -> Option<url::Url> {
-        self.deployment().ok()?.signed_bundle().ok()?.rules.book.site.proxy.clone()
+        self.deployment()
+            .ok()?
+            .signed_bundle()
+            .ok()?
+            .rules
+            .book
+            .site
+            .proxy
+            .clone()
     }
 
     async fn gateway(&self) -> Result<Arc<Gateway>> {
@@ -209,7 +223,12 @@ impl Context {
 
     /// Commits an operator's switch, and returns once every gateway on the store has had time to see it.
     async fn switch(&self, event: Event, done: &str) -> Result<Status> {
-        let receipt = self.deployment()?.log().await?.commit(DEPLOYMENT_CHAIN, &event).await?;
+        let receipt = self
+            .deployment()?
+            .log()
+            .await?
+            .commit(DEPLOYMENT_CHAIN, &event)
+            .await?;
         tokio::time::sleep(decigate_audit::Log::POLL * 2).await;
         self.show(&receipt, || done.into())
     }
@@ -221,7 +240,9 @@ impl AsCaller {
     }
 
     async fn principal(&self, gateway: &Gateway) -> Result<Principal> {
-        let Some(key) = self.key() else { return Ok(Principal::local(gateway.snapshot(), None)) };
+        let Some(key) = self.key() else {
+            return Ok(Principal::local(gateway.snapshot(), None));
+        };
         let principal = gateway.authenticate(Some(key));
         gateway.tally_turned_away(gateway.now()).await;
         Ok(principal?)
@@ -230,13 +251,22 @@ impl AsCaller {
 
 impl Status {
     fn of(passed: bool) -> Self {
-        if passed { Self::Success } else { Self::CheckFailed }
+        if passed {
+            Self::Success
+        } else {
+            Self::CheckFailed
+        }
     }
 }
 
 /// The name that records give to whoever runs a command.
 fn actor() -> String {
-    let user = ["SUDO_USER", "USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = ["SUDO_USER", "USER", "USERNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
     user.filter(|user| decigate_specs::is_name(user))
-        .map_or_else(|| "command-line".into(), |user| format!("command-line:{user}"))
+        .map_or_else(
+            || "command-line".into(),
+            |user| format!("command-line:{user}"),
+        )
 }

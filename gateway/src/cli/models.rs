@@ -10,7 +10,8 @@ use decigate_audit::Receipt;
 use decigate_backends::models::{Assets, Listing, Models, sha256_of};
 use decigate_backends::{Authority, Fleet, selftest};
 use decigate_policies::{
-    Backend, BackendKind, EMBEDDED_MODELS, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook, Situation, Sources,
+    Backend, BackendKind, EMBEDDED_MODELS, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
+    Situation, Sources,
 };
 use decigate_specs::{DataClass, Reason, Spec, is_name};
 use serde_json::{Value, json};
@@ -73,30 +74,52 @@ fn declared(context: &Context) -> Rulebook {
         .unwrap_or_default();
     Rulebook::load(&Sources {
         backends: &text,
-        policies: decigate_policies::STARTER.iter().copied().filter(|(file, _)| file.ends_with(".cedar")).collect(),
+        policies: decigate_policies::STARTER
+            .iter()
+            .copied()
+            .filter(|(file, _)| file.ends_with(".cedar"))
+            .collect(),
         ..Sources::default()
     })
     .0
 }
 
 pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
-    let (assets, book) = (Assets::locate()?, declared(context));
+    let assets = Assets::locate()?;
+    let book = declared(context);
     let own = &book.models;
     match command {
         Command::List => {
-            let (models, mut rows) = (Models::new(assets.clone()), Vec::new());
+            let models = Models::new(assets.clone());
+            let mut rows = Vec::new();
             for name in Listing::names(own) {
                 let model = models.get(name, own)?;
-                let Listing { profile, licence, role, .. } = &model.listing;
-                let status = model.installed().map_or_else(|error| error.to_string(), |()| "installed".into());
-                rows.push([name.into(), profile.to_string(), licence.clone(), role.to_string(), status]);
+                let Listing {
+                    profile,
+                    licence,
+                    role,
+                    ..
+                } = &model.listing;
+                let status = model
+                    .installed()
+                    .map_or_else(|error| error.to_string(), |()| "installed".into());
+                rows.push([
+                    name.into(),
+                    profile.to_string(),
+                    licence.clone(),
+                    role.to_string(),
+                    status,
+                ]);
             }
             let as_json = rows.iter().map(|[name, profile, licence, role, status]| json!({"name": name, "profile": profile, "licence": licence, "role": role, "status": status}));
             let result = json!({"assets": assets.path(), "models": as_json.collect::<Vec<_>>()});
-            context.show(&result, || table(["MODEL", "PROFILE", "LICENCE", "ROLE", "STATUS"], rows))
+            context.show(&result, || {
+                table(["MODEL", "PROFILE", "LICENCE", "ROLE", "STATUS"], rows)
+            })
         }
         Command::Pull { names, from } => {
-            let (mut installed, bare) = (names.clone(), names.is_empty());
+            let mut installed = names.clone();
+            let bare = names.is_empty();
             if bare {
                 installed.push("minilm".into());
             }
@@ -105,26 +128,38 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             if bare {
                 match pull(context, &["julia-1".into()], from.as_deref()).await {
                     Ok(()) => installed.push("julia-1".into()),
-                    Err(error) => note(format_args!("warning: julia-1 is not installed: {error:#}")),
+                    Err(error) => {
+                        note(format_args!("warning: julia-1 is not installed: {error:#}"))
+                    }
                 }
             }
             context.show(&json!({"installed": installed}), || {
-                format!("Installed in {}: {}", assets.path().display(), installed.join(", "))
+                format!(
+                    "Installed in {}: {}",
+                    assets.path().display(),
+                    installed.join(", ")
+                )
             })
         }
         Command::Verify { mut names } => {
             if names.is_empty() {
                 let held = |name: &&str| {
-                    *name == "minilm" || Listing::find(name, own).is_ok_and(|listing| assets.holds(&listing))
+                    *name == "minilm"
+                        || Listing::find(name, own).is_ok_and(|listing| assets.holds(&listing))
                 };
                 names.extend(Listing::names(own).filter(held).map(Into::into));
             }
             let mut passed = true;
             for name in &names {
                 Listing::find(name, own)?;
-                let (ok, result, text) = verify(&assets, name, &book)
-                    .await
-                    .unwrap_or_else(|error| (false, json!({"error": format!("{error:#}")}), format!("{error:#}")));
+                let (ok, result, text) =
+                    verify(&assets, name, &book).await.unwrap_or_else(|error| {
+                        (
+                            false,
+                            json!({"error": format!("{error:#}")}),
+                            format!("{error:#}"),
+                        )
+                    });
                 context.show(&json!({"model": name, "ok": ok, "checks": result}), || {
                     format!("{name}: {}\n{text}", if ok { "passed" } else { "FAILED" })
                 })?;
@@ -132,7 +167,13 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             }
             Ok(Status::of(passed))
         }
-        Command::Add { name, folder, profile, licence, role } => {
+        Command::Add {
+            name,
+            folder,
+            profile,
+            licence,
+            role,
+        } => {
             ensure!(
                 is_name(&name) && !EMBEDDED_MODELS.contains(&name.as_str()),
                 "choose a name of letters, digits, `.`, `_` and `-` that no built-in model has"
@@ -145,19 +186,38 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 role == ModelRole::Extract || !limited,
                 "this model's licence limits it to extraction, so it cannot be registered to decide or guard"
             );
-            let entry = ModelEntry { profile, licence, role, files: digests(&folder)? };
+            let entry = ModelEntry {
+                profile,
+                licence,
+                role,
+                files: digests(&folder)?,
+            };
             let deployment = context.deployment()?;
-            assets.pull(&Listing::own(&name, &entry), Some(&folder), None).await?;
+            assets
+                .pull(&Listing::own(&name, &entry), Some(&folder), None)
+                .await?;
             edit_table(&deployment, "backends.toml", &["model", &name], |model| {
-                set_texts(model, [("profile", profile.as_str()), ("licence", &entry.licence), ("role", role.as_str())]);
+                set_texts(
+                    model,
+                    [
+                        ("profile", profile.as_str()),
+                        ("licence", &entry.licence),
+                        ("role", role.as_str()),
+                    ],
+                );
                 model.insert("files", value(InlineTable::from_iter(&entry.files)));
                 Ok(())
             })?;
             if role != ModelRole::Extract {
-                edit_table(&deployment, "backends.toml", &["backend", &name], |backend| {
-                    set_texts(backend, [("kind", "onnx"), ("model", &name)]);
-                    Ok(())
-                })?;
+                edit_table(
+                    &deployment,
+                    "backends.toml",
+                    &["backend", &name],
+                    |backend| {
+                        set_texts(backend, [("kind", "onnx"), ("model", &name)]);
+                        Ok(())
+                    },
+                )?;
             }
             context.show(&entry, || {
                 format!("Added {name}. Run `decigate models verify {name}`, then `decigate bundle sign`.")
@@ -167,23 +227,36 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 pub(super) async fn pull(context: &Context, names: &[String], from: Option<&Path>) -> Result<()> {
-    let (assets, book) = (Assets::locate()?, declared(context));
+    let assets = Assets::locate()?;
+    let book = declared(context);
     let own = &book.models;
-    let listings = names.iter().map(|name| Listing::find(name, own)).collect::<Result<Vec<_>, _>>()?;
+    let listings = names
+        .iter()
+        .map(|name| Listing::find(name, own))
+        .collect::<Result<Vec<_>, _>>()?;
     let proxy = context.proxy();
     assets.pull_runtime(from)?;
     for listing in listings {
         assets.pull(&listing, from, proxy.as_ref()).await?;
         if listing.must_prove_itself {
             let (passed, _, text) = verify(&assets, &listing.name, &book).await?;
-            ensure!(passed, "{} failed its checks, so it will not be used:\n{text}", listing.name);
+            ensure!(
+                passed,
+                "{} failed its checks, so it will not be used:\n{text}",
+                listing.name
+            );
         }
     }
     Ok(())
 }
 
 fn digests(folder: &Path) -> Result<BTreeMap<String, String>> {
-    let find = |name: &str| FOLDERS.iter().map(|inner| folder.join(inner).join(name)).find(|path| path.is_file());
+    let find = |name: &str| {
+        FOLDERS
+            .iter()
+            .map(|inner| folder.join(inner).join(name))
+            .find(|path| path.is_file())
+    };
     for needed in ["model.onnx", "tokenizer.json"] {
         find(needed).with_context(|| format!("{} holds no {needed}", folder.display()))?;
     }
@@ -196,19 +269,34 @@ fn digests(folder: &Path) -> Result<BTreeMap<String, String>> {
 
 /// Whether the model passed, and the checks as JSON and as text.
 async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, Value, String)> {
-    let (models, meter) = (Models::on_trial(assets.clone()), Meter::new());
+    let models = Models::on_trial(assets.clone());
+    let meter = Meter::new();
     let model = models.get(name, &book.models)?;
     model.intact()?;
     assets.verified_runtime()?;
-    let parity = model.check_parity(move |done, all| meter.at("Parity cases", done, all)).await;
-    let backend = book.backends.values().find(|backend| backend.kind == BackendKind::Onnx && backend.model == name);
+    let parity = model
+        .check_parity(move |done, all| meter.at("Parity cases", done, all))
+        .await;
+    let backend = book
+        .backends
+        .values()
+        .find(|backend| backend.kind == BackendKind::Onnx && backend.model == name);
     let backend = backend.context("no backend uses this model, so there is nothing to try")?;
-    let checks = selftest::run(&Fleet::embedded(book, &models)?, backend, &mut Trial { book, backend }).await;
+    let checks = selftest::run(
+        &Fleet::embedded(book, &models)?,
+        backend,
+        &mut Trial { book, backend },
+    )
+    .await;
     let passed = parity.is_ok() && selftest::passed(&checks);
     // A read-only cache is fine for a model that needs no record of passing.
-    model
-        .record_checks(passed)
-        .or_else(|error| if passed && !model.listing.must_prove_itself { Ok(()) } else { Err(error) })?;
+    model.record_checks(passed).or_else(|error| {
+        if passed && !model.listing.must_prove_itself {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })?;
     let parity = parity.map_or_else(
         |error| format!("parity failed: {error}"),
         |cases| format!("digests match, and {cases} parity cases pass"),
@@ -228,8 +316,14 @@ struct Trial<'a> {
 
 impl Authority for Trial<'_> {
     fn permit(&mut self) -> Option<Permit> {
-        let (caller, spec) = (self.book.local_caller(None), Spec::inline([]));
-        self.book.permit(&Situation::clean(&caller, &spec, DataClass::Unknown.into()), self.backend).ok()
+        let caller = self.book.local_caller(None);
+        let spec = Spec::inline([]);
+        self.book
+            .permit(
+                &Situation::clean(&caller, &spec, DataClass::Unknown.into()),
+                self.backend,
+            )
+            .ok()
     }
 
     async fn disclose(&mut self, _: &Permit) -> Option<Receipt> {

@@ -17,8 +17,16 @@ const PLAIN_EVERY: Duration = Duration::from_secs(2);
 
 impl Context {
     /// Prints a result: `value` with `--json`, and otherwise `text`.
-    pub(super) fn show(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Status> {
-        let text = if self.json { serde_json::to_string(value)? } else { text() };
+    pub(super) fn show(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<Status> {
+        let text = if self.json {
+            serde_json::to_string(value)?
+        } else {
+            text()
+        };
         if !text.is_empty() {
             print(text.trim_end())?;
         }
@@ -30,9 +38,16 @@ pub(super) fn print(text: impl Display) -> Result<()> {
     printed(writeln!(io::stdout().lock(), "{text}"))
 }
 
-pub(super) fn print_csv<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
-    let (mut table, mut rows) = (Table::new(io::stdout().lock()), [header.map(String::from)].into_iter().chain(rows));
-    printed(rows.try_for_each(|cells| table.row(cells)).and_then(|()| table.flush()))
+pub(super) fn print_csv<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<()> {
+    let mut table = Table::new(io::stdout().lock());
+    let mut rows = [header.map(String::from)].into_iter().chain(rows);
+    printed(
+        rows.try_for_each(|cells| table.row(cells))
+            .and_then(|()| table.flush()),
+    )
 }
 
 /// A closed pipe is not an error, and does not change the exit code.
@@ -47,15 +62,27 @@ pub(super) fn note(text: impl Display) {
     drop(writeln!(io::stderr().lock(), "{text}"));
 }
 
-pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .load_preset(comfy_table::presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }
 
 pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Shows how far long work has got: a bar on a terminal, and a line now and then elsewhere.
@@ -68,7 +95,10 @@ impl Meter {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{msg} {bar:30} {percent}% {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self { bar: ProgressBar::no_length().with_style(style), last: Mutex::new(("", Instant::now())) }
+        Self {
+            bar: ProgressBar::no_length().with_style(style),
+            last: Mutex::new(("", Instant::now())),
+        }
     }
 
     pub fn at(&self, stage: &'static str, done: usize, all: usize) {
@@ -93,6 +123,10 @@ impl Drop for Meter {
 
 /// Wraps a reader or writer of a large file, to show the bytes that have passed on a terminal.
 pub(super) fn byte_meter(stage: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {bytes}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-    ProgressBar::no_length().with_style(style).with_message(stage).with_finish(indicatif::ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template("{msg} {bytes}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::no_length()
+        .with_style(style)
+        .with_message(stage)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }

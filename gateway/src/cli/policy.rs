@@ -92,11 +92,30 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Replay { range, spec } => replay(context, &range, spec).await,
         Command::Explain { id: Some(id), .. } => explain_record(context, id.trim()).await,
         Command::Explain {
-            request: Described { tenant, caller, spec, data_class, findings, text, fallback }, ..
+            request:
+                Described {
+                    tenant,
+                    caller,
+                    spec,
+                    data_class,
+                    findings,
+                    text,
+                    fallback,
+                },
+            ..
         } => {
-            let (deployment, tenant) = (context.deployment()?, tenant.unwrap_or_default());
+            let deployment = context.deployment()?;
+            let tenant = tenant.unwrap_or_default();
             let rules = working_rules(&deployment)?;
-            let request = WhatIf { tenant, caller, spec, data_class, findings, fallback, restricted: false };
+            let request = WhatIf {
+                tenant,
+                caller,
+                spec,
+                data_class,
+                findings,
+                fallback,
+                restricted: false,
+            };
             let scenario = request.resolve(&rules.book).map_err(Error::msg)?;
             let explanation = what_if(&deployment, &rules, scenario, text.as_deref()).await?;
             context.show(&explanation, || explanation.to_string())
@@ -110,32 +129,55 @@ fn test(context: &Context) -> Result<Status> {
         return unsound(context, &problems);
     }
     let report = rules.test_policies();
-    let (mut result, ok) = (serde_json::to_value(&report)?, report.problems.is_empty());
-    result.as_object_mut().map(|fields| fields.insert("ok".into(), ok.into()));
-    context.show(&result, || report.to_string()).map(|_| Status::of(ok))
+    let mut result = serde_json::to_value(&report)?;
+    let ok = report.problems.is_empty();
+    result
+        .as_object_mut()
+        .map(|fields| fields.insert("ok".into(), ok.into()));
+    context
+        .show(&result, || report.to_string())
+        .map(|_| Status::of(ok))
 }
 
 async fn prove(context: &Context) -> Result<Status> {
     let (rules, problems) = compile(&context.deployment()?)?;
     let (properties, in_properties) = rules.properties();
-    let problems = if problems.is_empty() { in_properties } else { problems };
+    let problems = if problems.is_empty() {
+        in_properties
+    } else {
+        problems
+    };
     if !problems.is_empty() {
         return unsound(context, &problems);
     }
     let meter = Meter::new();
-    let proofs = properties.prove(&rules.book, |done, all| meter.at("Proving", done, all)).await?;
+    let proofs = properties
+        .prove(&rules.book, |done, all| meter.at("Proving", done, all))
+        .await?;
     drop(meter);
-    let ok = proofs.iter().all(|proof| proof.status == prove::Status::Proved);
-    context.show(&json!({"ok": ok, "proofs": proofs}), || proofs.iter().map(|proof| format!("{proof}\n")).collect())?;
+    let ok = proofs
+        .iter()
+        .all(|proof| proof.status == prove::Status::Proved);
+    context.show(&json!({"ok": ok, "proofs": proofs}), || {
+        proofs.iter().map(|proof| format!("{proof}\n")).collect()
+    })?;
     Ok(Status::of(ok))
 }
 
 async fn explain_record(context: &Context, id: &str) -> Result<Status> {
     let deployment = context.deployment()?;
-    let (chain, _) = Record::locate(id).context("that is not a record's id; give a response's `audit.id`")?;
-    let mut store = Reading::of(&deployment, Some(chain), "explain").await.context("cannot read that record")?.store;
-    let record = store.record(id).await?.context("there is no such record; it may have been archived")?;
-    const OTHER: &str = "this record is not a decision or a disclosure; `decigate audit export` shows it";
+    let (chain, _) =
+        Record::locate(id).context("that is not a record's id; give a response's `audit.id`")?;
+    let mut store = Reading::of(&deployment, Some(chain), "explain")
+        .await
+        .context("cannot read that record")?
+        .store;
+    let record = store
+        .record(id)
+        .await?
+        .context("there is no such record; it may have been archived")?;
+    const OTHER: &str =
+        "this record is not a decision or a disclosure; `decigate audit export` shows it";
     let digest = &record.event.context().context(OTHER)?.bundle;
     let bundle = bundle_of_the_day(&mut store, digest, &deployment.trust()?).await?;
     let explanation = explain(&record, &bundle.rules).context(OTHER)?;
@@ -145,7 +187,9 @@ async fn explain_record(context: &Context, id: &str) -> Result<Status> {
 fn print_matrix(context: &Context, tenant: Option<&str>, csv: bool) -> Result<Status> {
     let book = working_rules(&context.deployment()?)?.book;
     // On a terminal the rows themselves show progress.
-    let meter = (tenant.is_none() && book.tenants.len() > MANY_TENANTS && !io::stdout().is_terminal()).then(Meter::new);
+    let meter =
+        (tenant.is_none() && book.tenants.len() > MANY_TENANTS && !io::stdout().is_terminal())
+            .then(Meter::new);
     let mut rows = matrix(&book, tenant).map_err(Error::msg)?.inspect(|row| {
         if let Some((meter, done)) = meter.as_ref().zip(book.tenants.get_index_of(&row.tenant)) {
             meter.at("Tenants", done, book.tenants.len());
@@ -168,19 +212,42 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
     let deployment = context.deployment()?;
     let working = working_rules(&deployment)?;
     // The spec may be one that the working bundle drops.
-    let is_signed = |id: &&String| deployment.signed_bundle().is_ok_and(|signed| signed.rules.spec(id).is_ok());
-    spec.as_ref().filter(|id| !is_signed(id)).map(|id| working.spec(id)).transpose()?;
-    let (mut replay, filter) = (Replay::new(&deployment, working)?, Filter { spec, ..range.filter() });
-    let Reading { log, mut store, chains } = Reading::open(&deployment, range, "replay").await?;
+    let is_signed = |id: &&String| {
+        deployment
+            .signed_bundle()
+            .is_ok_and(|signed| signed.rules.spec(id).is_ok())
+    };
+    spec.as_ref()
+        .filter(|id| !is_signed(id))
+        .map(|id| working.spec(id))
+        .transpose()?;
+    let mut replay = Replay::new(&deployment, working)?;
+    let filter = Filter {
+        spec,
+        ..range.filter()
+    };
+    let Reading {
+        log,
+        mut store,
+        chains,
+    } = Reading::open(&deployment, range, "replay").await?;
     let mut lengths = Vec::new();
     for chain in &chains {
         lengths.push(store.head(chain, &log.notary()).await?.seq as usize);
     }
-    let (meter, all, mut done) = (Meter::new(), lengths.iter().sum(), 0);
-    let mut list = context.json.then(|| JsonList::open("records")).transpose()?;
+    let meter = Meter::new();
+    let all = lengths.iter().sum();
+    let mut done = 0;
+    let mut list = context
+        .json
+        .then(|| JsonList::open("records"))
+        .transpose()?;
     for (chain, length) in chains.iter().zip(lengths) {
         // Decisions made meanwhile are left out, so that a replay beside a busy gateway ends.
-        let filter = Filter { before: Some(length as u64 + 1), ..filter.clone() };
+        let filter = Filter {
+            before: Some(length as u64 + 1),
+            ..filter.clone()
+        };
         let each = |seq: u64, listed| {
             meter.at("Replaying", done + seq as usize, all);
             match (listed, &mut list) {
@@ -194,18 +261,32 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
     }
     drop(meter);
     let totals = replay.totals;
-    print(if context.json { format!("],\"totals\":{}}}", json!(totals)) } else { totals.to_string() })?;
+    print(if context.json {
+        format!("],\"totals\":{}}}", json!(totals))
+    } else {
+        totals.to_string()
+    })?;
     Ok(Status::Success)
 }
 
 fn compile(deployment: &Deployment) -> Result<(Rules, Vec<FileProblem>)> {
-    Ok(Rules::compile(read_working(deployment)?, &deployment.trust()?))
+    Ok(Rules::compile(
+        read_working(deployment)?,
+        &deployment.trust()?,
+    ))
 }
 
 /// Rules that did not load in full would pass or fail for the wrong reasons.
 fn unsound(context: &Context, problems: &[FileProblem]) -> Result<Status> {
-    let text = || problems.iter().map(|problem| format!("bundle/{problem}\n")).collect();
-    context.show(&json!({"ok": false, "problems": problems}), text).map(|_| Status::CheckFailed)
+    let text = || {
+        problems
+            .iter()
+            .map(|problem| format!("bundle/{problem}\n"))
+            .collect()
+    };
+    context
+        .show(&json!({"ok": false, "problems": problems}), text)
+        .map(|_| Status::CheckFailed)
 }
 
 /// The first field of a JSON object, a list too long to hold in memory.
@@ -219,6 +300,10 @@ impl JsonList {
     }
 
     fn push(&mut self, item: &impl Serialize) -> Result<()> {
-        print(format_args!("{}{}", std::mem::replace(&mut self.separator, ","), serde_json::to_string(item)?))
+        print(format_args!(
+            "{}{}",
+            std::mem::replace(&mut self.separator, ","),
+            serde_json::to_string(item)?
+        ))
     }
 }

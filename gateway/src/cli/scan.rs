@@ -54,9 +54,13 @@ fn packs(context: &Context, only: Option<&str>) -> Result<Vec<(String, Pack)>> {
     let rules = working_draft(&context.deployment()?)?;
     let parse = |(name, path, text): (&str, &str, &str)| match Rules::parse_pack(path, text) {
         Ok(pack) => Ok((name.into(), pack)),
-        Err(problems) => {
-            Err(anyhow!(problems.iter().map(|problem| format!("bundle/{problem}")).collect::<Vec<_>>().join("\n")))
-        }
+        Err(problems) => Err(anyhow!(
+            problems
+                .iter()
+                .map(|problem| format!("bundle/{problem}"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        )),
     };
     let packs: Vec<_> = rules
         .pack_files()
@@ -66,7 +70,10 @@ fn packs(context: &Context, only: Option<&str>) -> Result<Vec<(String, Pack)>> {
     ensure!(
         !packs.is_empty(),
         "there is no such rule pack; {}",
-        nearest(only.unwrap_or_default(), rules.pack_files().map(|(name, ..)| name))
+        nearest(
+            only.unwrap_or_default(),
+            rules.pack_files().map(|(name, ..)| name)
+        )
     );
     Ok(packs)
 }
@@ -74,12 +81,18 @@ fn packs(context: &Context, only: Option<&str>) -> Result<Vec<(String, Pack)>> {
 pub(super) fn rulepack(context: &Context, command: Rulepack) -> Result<Status> {
     match command {
         Rulepack::Test { pack } => {
-            let (mut results, mut text, mut passed) = (Vec::new(), String::new(), true);
+            let mut results = Vec::new();
+            let mut text = String::new();
+            let mut passed = true;
             for (name, pack) in packs(context, pack.as_deref())? {
                 let failures = pack.test();
                 passed &= failures.is_empty();
                 for failure in &failures {
-                    let verb = if failure.missed_positive { "misses" } else { "wrongly matches" };
+                    let verb = if failure.missed_positive {
+                        "misses"
+                    } else {
+                        "wrongly matches"
+                    };
                     text += &format!(
                         "bundle/rulepacks/{name}.toml:{}: `{}` {verb} {:?}\n",
                         failure.line.unwrap_or(1),
@@ -102,12 +115,15 @@ pub(super) fn rulepack(context: &Context, command: Rulepack) -> Result<Status> {
             Ok(Status::of(passed))
         }
         Rulepack::Scan { input, pack } => {
-            let (text, packs) = (input.text()?, packs(context, pack.as_deref())?);
+            let text = input.text()?;
+            let packs = packs(context, pack.as_deref())?;
             let hits: Vec<_> = packs
                 .iter()
                 .flat_map(|(name, pack)| pack.locate(&text).into_iter().map(move |hit| (name, hit)))
                 .collect();
-            let words = |hit: &decigate_rulepacks::Located<'_>| text.get(hit.start..hit.end).unwrap_or_default();
+            let words = |hit: &decigate_rulepacks::Located<'_>| {
+                text.get(hit.start..hit.end).unwrap_or_default()
+            };
             let as_json = hits.iter().map(|(pack, hit)| {
                 json!({"pack": pack, "rule": hit.rule.id, "effect": hit.rule.effect.as_str(), "start": hit.start, "end": hit.end, "text": words(hit)})
             });
@@ -132,15 +148,21 @@ pub(super) fn rulepack(context: &Context, command: Rulepack) -> Result<Status> {
 }
 
 pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
-    let (rules, models) = (working_draft(&context.deployment()?)?, Models::new(Assets::locate()?));
+    let rules = working_draft(&context.deployment()?)?;
+    let models = Models::new(Assets::locate()?);
     let fleet = Fleet::embedded(&rules.book, &models)?;
-    fleet.ready("minilm").await.map_err(|not_ready| anyhow!("the gate's model cannot run: {}", not_ready.fix))?;
+    fleet
+        .ready("minilm")
+        .await
+        .map_err(|not_ready| anyhow!("the gate's model cannot run: {}", not_ready.fix))?;
     match command {
         Gate::Scan { file } => {
             scan(
                 context,
                 &fleet,
-                rules.gate_model().context("the gate's model is damaged; run `decigate gate fit`")?,
+                rules
+                    .gate_model()
+                    .context("the gate's model is damaged; run `decigate gate fit`")?,
                 &file,
             )
             .await
@@ -152,45 +174,87 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
                     .get("label")
                     .and_then(yes_or_no)
                     .with_context(|| format!("line {}: `label` must be true or false", row.line))?;
-                Ok(Example { text: json::plain_text(&state).into(), sensitive })
+                Ok(Example {
+                    text: json::plain_text(&state).into(),
+                    sensitive,
+                })
             };
-            let rows = labels.as_deref().map(read_states).transpose()?.unwrap_or_default();
-            let (examples, meter) = (rows.into_iter().map(example).collect::<Result<Vec<_>>>()?, Meter::new());
+            let rows = labels
+                .as_deref()
+                .map(read_states)
+                .transpose()?
+                .unwrap_or_default();
+            let examples = rows.into_iter().map(example).collect::<Result<Vec<_>>>()?;
+            let meter = Meter::new();
             let fitting = fleet.gate_encoder().lend(move |encoder| {
-                gate::fit(&examples, encoder, &mut |done, all| meter.at("Fitting the gate", done, all))
+                gate::fit(&examples, encoder, &mut |done, all| {
+                    meter.at("Fitting the gate", done, all)
+                })
             });
             let path = context.deployment()?.working(GATE_MODEL);
             files::write(&path, fitting.await??.to_json(), Access::Usual)?;
-            note("Check it with `decigate gate scan` on rows that it was not fitted on, then sign.");
+            note(
+                "Check it with `decigate gate scan` on rows that it was not fitted on, then sign.",
+            );
             context.show(&json!({"file": path}), || path.display().to_string())
         }
     }
 }
 
-async fn scan(context: &Context, fleet: &Fleet, model: Arc<gate::Model>, file: &Path) -> Result<Status> {
-    let rows: Vec<(usize, Value)> = if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("txt")) {
+async fn scan(
+    context: &Context,
+    fleet: &Fleet,
+    model: Arc<gate::Model>,
+    file: &Path,
+) -> Result<Status> {
+    let rows: Vec<(usize, Value)> = if file
+        .extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("txt"))
+    {
         (1..)
             .zip(files::read_text(file)?.lines())
             .filter(|(_, line)| !line.trim().is_empty())
             .map(|(number, line)| (number, line.into()))
             .collect()
     } else {
-        read_states(file)?.into_iter().map(|(row, state)| (row.line, state)).collect()
+        read_states(file)?
+            .into_iter()
+            .map(|(row, state)| (row.line, state))
+            .collect()
     };
     let scan_row = async |(line, state): &(usize, Value)| {
         let mut pieces = Vec::new();
         json::pieces(state, &mut pieces);
         let pieces = pieces.into_iter().map(Into::into).collect();
-        (*line, fleet.scan("", model.clone(), pieces, Instant::now() + Duration::from_secs(600)).await)
+        (
+            *line,
+            fleet
+                .scan(
+                    "",
+                    model.clone(),
+                    pieces,
+                    Instant::now() + Duration::from_secs(600),
+                )
+                .await,
+        )
     };
-    let (mut scanned, mut vetoed) = (stream::iter(&rows).map(scan_row).buffered(16), 0);
+    let mut scanned = stream::iter(&rows).map(scan_row).buffered(16);
+    let mut vetoed = 0;
     while let Some((line, findings)) = scanned.next().await {
         vetoed += usize::from(findings.veto());
-        let result = json!({"veto": findings.veto(), "kinds": findings.kinds().collect::<Vec<_>>()});
+        let result =
+            json!({"veto": findings.veto(), "kinds": findings.kinds().collect::<Vec<_>>()});
         context.show(&result, || {
-            format!("line {line}: {} {}", if findings.veto() { "veto " } else { "clear" }, list(findings.kinds()))
+            format!(
+                "line {line}: {} {}",
+                if findings.veto() { "veto " } else { "clear" },
+                list(findings.kinds())
+            )
         })?;
     }
-    note(format_args!("{vetoed} of {} rows would be kept off a hosted backend.", rows.len()));
+    note(format_args!(
+        "{vetoed} of {} rows would be kept off a hosted backend.",
+        rows.len()
+    ));
     Ok(Status::Success)
 }

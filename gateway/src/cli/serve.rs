@@ -30,21 +30,43 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let default = if args.sidecar {
         "127.0.0.1:0"
     } else {
-        gateway.deployment.settings.listen.as_deref().unwrap_or(DEFAULT_ADDRESS)
+        gateway
+            .deployment
+            .settings
+            .listen
+            .as_deref()
+            .unwrap_or(DEFAULT_ADDRESS)
     };
-    let server = Server::bind(args.listen.as_deref().unwrap_or(default), &gateway.deployment).await?;
+    let server = Server::bind(
+        args.listen.as_deref().unwrap_or(default),
+        &gateway.deployment,
+    )
+    .await?;
     if args.sidecar {
-        ensure!(server.address()?.ip().is_loopback(), "a sidecar listens on loopback only; leave out --listen");
-        let token = std::env::var(TOKEN).ok().filter(|token| token.trim().len() >= MIN_TOKEN);
-        let token =
-            token.with_context(|| format!("set {TOKEN} to a fresh random token of at least {MIN_TOKEN} characters"))?;
+        ensure!(
+            server.address()?.ip().is_loopback(),
+            "a sidecar listens on loopback only; leave out --listen"
+        );
+        let token = std::env::var(TOKEN)
+            .ok()
+            .filter(|token| token.trim().len() >= MIN_TOKEN);
+        let token = token.with_context(|| {
+            format!("set {TOKEN} to a fresh random token of at least {MIN_TOKEN} characters")
+        })?;
         args.caller.principal(&gateway).await?;
-        gateway.doorkeeper.sidecar.get_or_init(|| (key_hash(token.trim()), args.caller.key().map(Into::into)));
+        gateway
+            .doorkeeper
+            .sidecar
+            .get_or_init(|| (key_hash(token.trim()), args.caller.key().map(Into::into)));
     }
     serve(gateway, server, args.sidecar).await
 }
 
-pub(super) async fn serve(gateway: Arc<Gateway>, server: Server, until_stdin_closes: bool) -> Result<Status> {
+pub(super) async fn serve(
+    gateway: Arc<Gateway>,
+    server: Server,
+    until_stdin_closes: bool,
+) -> Result<Status> {
     gateway.start_tracing()?;
     gateway.start_upkeep().await;
     // Listening for signals starts before READY, so that none can come too early to be graceful.
@@ -52,7 +74,8 @@ pub(super) async fn serve(gateway: Arc<Gateway>, server: Server, until_stdin_clo
     tracing::info!(address = %server.address()?, bundle_version = gateway.snapshot().signed.manifest.version, "serving");
     print(format_args!("READY:{}", server.address()?.port()))?;
     let stop = async {
-        let (mut input, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
+        let mut input = tokio::io::stdin();
+        let mut nowhere = tokio::io::sink();
         tokio::select! {
             () = signalled => {}
             _ = tokio::io::copy(&mut input, &mut nowhere), if until_stdin_closes => {}
@@ -65,7 +88,8 @@ pub(super) async fn serve(gateway: Arc<Gateway>, server: Server, until_stdin_clo
 #[cfg(unix)]
 pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

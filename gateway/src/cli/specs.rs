@@ -39,7 +39,9 @@ pub enum Command {
 
 pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
-        Command::Schema => print(serde_json::to_string_pretty(&Spec::schema())?).map(|()| Status::Success),
+        Command::Schema => {
+            print(serde_json::to_string_pretty(&Spec::schema())?).map(|()| Status::Success)
+        }
         Command::New { id, from } => new(context, &id, from.as_deref().unwrap_or(&id)),
         Command::Approve { id, key } => approve(context, &id, key),
         Command::List => {
@@ -48,7 +50,9 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 .and_then(|deployment| working_draft(&deployment))
                 .map(|rules| rules.book.specs)
                 .unwrap_or_default();
-            let shipped: Vec<_> = library::all().filter_map(|(_, source)| Spec::parse(source).ok()).collect();
+            let shipped: Vec<_> = library::all()
+                .filter_map(|(_, source)| Spec::parse(source).ok())
+                .collect();
             let all: Vec<_> = own
                 .values()
                 .map(|spec| ("bundle", &**spec))
@@ -65,17 +69,27 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 ]
             };
             context.show(&all.iter().map(entry).collect::<Vec<_>>(), || {
-                table(["SPEC", "IN", "STAGE", "TAGS", "QUESTIONS"], all.iter().map(row))
+                table(
+                    ["SPEC", "IN", "STAGE", "TAGS", "QUESTIONS"],
+                    all.iter().map(row),
+                )
             })
         }
     }
 }
 
 fn new(context: &Context, id: &str, from: &str) -> Result<Status> {
-    ensure!(is_name(id), "a spec's id has letters, digits, `.`, `_` and `-`, such as support.queue.v1");
+    ensure!(
+        is_name(id),
+        "a spec's id has letters, digits, `.`, `_` and `-`, such as support.queue.v1"
+    );
     let path = context.deployment()?.working(&format!("specs/{id}.json"));
     ensure!(
-        !path.exists() && !working_draft(&context.deployment()?)?.book.specs.contains_key(id),
+        !path.exists()
+            && !working_draft(&context.deployment()?)?
+                .book
+                .specs
+                .contains_key(id),
         "the bundle already has a spec {id}; choose another id"
     );
     let unknown = || {
@@ -89,26 +103,44 @@ fn new(context: &Context, id: &str, from: &str) -> Result<Status> {
         None if Path::new(from).is_file() => files::read_text(Path::new(from))?,
         None => return Err(unknown()),
     };
-    files::write(&path, library::from_file(id, &source).map_err(|why| anyhow!("{from}: {why}"))?, Access::Usual)?;
+    files::write(
+        &path,
+        library::from_file(id, &source).map_err(|why| anyhow!("{from}: {why}"))?,
+        Access::Usual,
+    )?;
     note("Edit it, then run `decigate bundle check`.");
-    context.show(&json!({"id": id, "file": path}), || path.display().to_string())
+    context.show(&json!({"id": id, "file": path}), || {
+        path.display().to_string()
+    })
 }
 
 fn approve(context: &Context, id: &str, key: Option<PathBuf>) -> Result<Status> {
-    let (deployment, rules) = (context.deployment()?, working_draft(&context.deployment()?)?);
-    let (trust, spec) =
-        (deployment.trust()?, rules.spec(id).context("if its file is there, run `decigate bundle check`")?);
-    let key = keys::choose(&deployment, key.as_slice(), trust.root().active(KeyRole::Clinical))?.pop();
+    let deployment = context.deployment()?;
+    let rules = working_draft(&context.deployment()?)?;
+    let trust = deployment.trust()?;
+    let spec = rules
+        .spec(id)
+        .context("if its file is there, run `decigate bundle check`")?;
+    let key = keys::choose(
+        &deployment,
+        key.as_slice(),
+        trust.root().active(KeyRole::Clinical),
+    )?
+    .pop();
     let key = key.context(
         "keys/ holds no clinical key; pass --key FILE, or make one with `decigate key new NAME --role clinical`",
     )?;
     let approval = approval_for(spec, &rules, &trust);
     let mut envelope = Envelope::new(&approval)?;
     envelope.sign(&key);
-    Approval::verify(&envelope, &trust).context("only a current key with the clinical role can approve")?;
+    Approval::verify(&envelope, &trust)
+        .context("only a current key with the clinical role can approve")?;
     files::write_json(&deployment.working(&approval_path(spec)), &envelope)?;
     let covered = list(approval.covers.keys());
     context.show(&approval, || {
-        format!("Approved {id} at stage {}. Any change to {covered} needs a new approval.", spec.stage)
+        format!(
+            "Approved {id} at stage {}. Any change to {covered} needs a new approval.",
+            spec.stage
+        )
     })
 }

@@ -46,10 +46,13 @@ pub struct Archive {
 }
 
 pub(super) async fn backup(context: &Context, args: Backup) -> Result<Status> {
-    let Reading { log, mut store, .. } = Reading::of(&context.deployment()?, None, "backup").await?;
+    let Reading { log, mut store, .. } =
+        Reading::of(&context.deployment()?, None, "backup").await?;
     let file = files::stage(&args.out, Access::Owner)?;
-    let mut writer = BufWriter::with_capacity(1 << 20, byte_meter("Copying").wrap_write(file.as_file()));
-    let count = decigate_audit::backup::write(&mut store, log.notary().deployment(), &mut writer).await?;
+    let mut writer =
+        BufWriter::with_capacity(1 << 20, byte_meter("Copying").wrap_write(file.as_file()));
+    let count =
+        decigate_audit::backup::write(&mut store, log.notary().deployment(), &mut writer).await?;
     drop(writer);
     files::publish(file, &args.out)?;
     note("A restore also needs trust.json, bundle.signed and keys/, which are not in this file.");
@@ -60,8 +63,9 @@ pub(super) async fn backup(context: &Context, args: Backup) -> Result<Status> {
 
 pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> {
     let deployment = context.deployment()?;
-    let (notary, file) =
-        (deployment.notary()?, File::open(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?);
+    let notary = deployment.notary()?;
+    let file =
+        File::open(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
     let mut store = Store::connect(&deployment.store_location()?).await?;
     let count = decigate_audit::backup::restore(
         &mut store,
@@ -71,7 +75,9 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
     )
     .await?;
     store.close().await;
-    note("Egress is stopped. Repeat any suspension made since the backup, then run `decigate egress resume`.");
+    note(
+        "Egress is stopped. Repeat any suspension made since the backup, then run `decigate egress resume`.",
+    );
     context.show(&json!({"records": count}), || {
         format!("Restored {count} records. Every chain now ends in a record of this restore.")
     })
@@ -79,8 +85,15 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
 
 pub(super) async fn init(context: &Context) -> Result<Status> {
     let deployment = context.deployment()?;
-    let mut store = Store::create(&deployment.store_location()?, deployment.trust()?.deployment()).await?;
-    ensure!(store.chains().await?.is_empty(), "the store already holds records, and was left as it is");
+    let mut store = Store::create(
+        &deployment.store_location()?,
+        deployment.trust()?.deployment(),
+    )
+    .await?;
+    ensure!(
+        store.chains().await?.is_empty(),
+        "the store already holds records, and was left as it is"
+    );
     // Whatever stop the lost store held is gone with it.
     let receipt = Log::start(store, deployment.notary()?)
         .await?
@@ -91,12 +104,20 @@ pub(super) async fn init(context: &Context) -> Result<Status> {
 
 /// A segment is written, synced and verified, and its digest recorded, before any record leaves the store.
 pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> {
-    let Reading { log, mut store, chains } =
-        Reading::of(&context.deployment()?, args.tenant.as_deref(), "archive").await?;
-    let (keys, mut segments) = (log.notary().trust().audit_keys(), Vec::new());
+    let Reading {
+        log,
+        mut store,
+        chains,
+    } = Reading::of(&context.deployment()?, args.tenant.as_deref(), "archive").await?;
+    let keys = log.notary().trust().audit_keys();
+    let mut segments = Vec::new();
     // The deployment's chain holds the stops and versions that every start reads.
     for chain in chains.into_iter().filter(|chain| chain != DEPLOYMENT_CHAIN) {
-        let scope = Scope { tenant: Some(chain.clone()), from: None, to: Some(args.before.min(log.clock().now())) };
+        let scope = Scope {
+            tenant: Some(chain.clone()),
+            from: None,
+            to: Some(args.before.min(log.clock().now())),
+        };
         let file = files::stage(&args.out.join(&chain), Access::Owner)?;
         records::write_export(
             &log,
@@ -107,12 +128,29 @@ pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> 
         .await?;
         let summary = verify_file(file.path(), &keys, Vec::new(), &mut |_| {})?
             .map_err(|why| anyhow!("{chain} does not verify, so it was not archived: {why}"))?;
-        let Some(found) = summary.chains.get(&chain).filter(|_| summary.records > 0) else { continue };
-        let (through, path) =
-            (found.head.seq, args.out.join(format!("{chain}.{}-{}.jsonl", found.after.seq + 1, found.head.seq)));
-        let segment = blake3::Hasher::new().update_reader(File::open(file.path())?)?.finalize().to_string();
+        let Some(found) = summary.chains.get(&chain).filter(|_| summary.records > 0) else {
+            continue;
+        };
+        let through = found.head.seq;
+        let path = args.out.join(format!(
+            "{chain}.{}-{}.jsonl",
+            found.after.seq + 1,
+            found.head.seq
+        ));
+        let segment = blake3::Hasher::new()
+            .update_reader(File::open(file.path())?)?
+            .finalize()
+            .to_string();
         files::publish(file, &path)?;
-        log.commit(&chain, &Event::Archived { actor: actor(), through, segment }).await?;
+        log.commit(
+            &chain,
+            &Event::Archived {
+                actor: actor(),
+                through,
+                segment,
+            },
+        )
+        .await?;
         release_archived(&mut store, &chain, through)
             .await
             .context("freeing space needs a database role that may update `commits`")?;
@@ -122,7 +160,10 @@ pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> 
         store.compact().await?;
     }
     let lines = || {
-        segments.iter().map(|(path, records)| format!("{}: {records} records\n", path.display())).collect::<String>()
+        segments
+            .iter()
+            .map(|(path, records)| format!("{}: {records} records\n", path.display()))
+            .collect::<String>()
     };
     let result = json!({"segments": segments.iter().map(|(path, records)| json!({"file": path, "records": records})).collect::<Vec<_>>()});
     context.show(&result, || {

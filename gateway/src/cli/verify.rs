@@ -37,7 +37,10 @@ impl Proof {
     ) -> Result<Result<Summary, String>> {
         let path = match &self.key {
             Some(path) => path.clone(),
-            None => context.deployment().context("pass --key with the deployment's audit.pub")?.path(AUDIT_PUBLIC),
+            None => context
+                .deployment()
+                .context("pass --key with the deployment's audit.pub")?
+                .path(AUDIT_PUBLIC),
         };
         let text = files::read_text(&path)?;
         let keys = if text.starts_with('{') {
@@ -45,16 +48,21 @@ impl Proof {
         } else {
             PublicKey::all_from_pem(&text)
         };
-        let (keys, mut anchors) = (keys.with_context(|| path.display().to_string())?, Vec::new());
+        let keys = keys.with_context(|| path.display().to_string())?;
+        let mut anchors = Vec::new();
         for receipt in &self.receipts {
-            match Anchor::from_receipts(&receipt.display().to_string(), &files::read_text(receipt)?) {
+            match Anchor::from_receipts(&receipt.display().to_string(), &files::read_text(receipt)?)
+            {
                 Err(altered @ ReceiptError::Altered(_)) => return Ok(Err(altered.to_string())),
                 read => anchors.extend(read?),
             }
         }
         for earlier in &self.earlier {
             match verify_file(earlier, &keys, Vec::new(), &mut |_| {})? {
-                Ok(summary) => anchors.extend(Anchor::from_export(&earlier.display().to_string(), &summary)),
+                Ok(summary) => anchors.extend(Anchor::from_export(
+                    &earlier.display().to_string(),
+                    &summary,
+                )),
                 Err(failure) => return Ok(Err(failure)),
             }
         }
@@ -82,21 +90,43 @@ pub(super) fn verify_file(
 }
 
 pub(super) fn failed(context: &Context, failure: &str) -> Result<Status> {
-    context.show(&json!({"ok": false, "error": failure}), || format!("NOT VERIFIED: {failure}"))?;
+    context.show(&json!({"ok": false, "error": failure}), || {
+        format!("NOT VERIFIED: {failure}")
+    })?;
     Ok(Status::CheckFailed)
 }
 
 pub(super) fn verified(summary: &Summary) -> String {
-    let Summary { records, deployment, created, scope, anchors, anchors_out_of_scope, .. } = summary;
-    let mut lines = vec![format!("Verified: {records} records of deployment {deployment}, exported on {created:.0}.")];
-    lines.extend(scope.from.map(|from| format!("It covers only the time from {from}.")));
-    lines.extend(scope.to.map(|to| format!("It covers only the time before {to}.")));
+    let Summary {
+        records,
+        deployment,
+        created,
+        scope,
+        anchors,
+        anchors_out_of_scope,
+        ..
+    } = summary;
+    let mut lines = vec![format!(
+        "Verified: {records} records of deployment {deployment}, exported on {created:.0}."
+    )];
+    lines.extend(
+        scope
+            .from
+            .map(|from| format!("It covers only the time from {from}.")),
+    );
+    lines.extend(
+        scope
+            .to
+            .map(|to| format!("It covers only the time before {to}.")),
+    );
     if *anchors == 0 {
         note(
             "Without a kept receipt or an earlier export, a rollback or a rewrite by the key's holder cannot be seen.",
         );
     } else {
-        lines.push(format!("Kept heads that agree: {anchors}. Outside this export: {anchors_out_of_scope}."));
+        lines.push(format!(
+            "Kept heads that agree: {anchors}. Outside this export: {anchors_out_of_scope}."
+        ));
     }
     if summary.retired_key {
         lines.push(
@@ -104,11 +134,29 @@ pub(super) fn verified(summary: &Summary) -> String {
         );
     }
     let rows = summary.chains.iter().map(|(chain, found)| {
-        let (after, last) = (found.after.seq, found.head.seq);
-        let span = if last > after { format!("{} to {last}", after + 1) } else { "none".into() };
-        let archived = found.archived.then(|| format!("records up to {after} are archived, and not in this file"));
-        let restores = found.restores.iter().map(|seq| format!("restored from a backup at {seq}"));
-        [chain.clone(), span, super::output::list(archived.into_iter().chain(restores))]
+        let after = found.after.seq;
+        let last = found.head.seq;
+        let span = if last > after {
+            format!("{} to {last}", after + 1)
+        } else {
+            "none".into()
+        };
+        let archived = found
+            .archived
+            .then(|| format!("records up to {after} are archived, and not in this file"));
+        let restores = found
+            .restores
+            .iter()
+            .map(|seq| format!("restored from a backup at {seq}"));
+        [
+            chain.clone(),
+            span,
+            super::output::list(archived.into_iter().chain(restores)),
+        ]
     });
-    format!("{}\n{}", lines.join("\n"), table(["CHAIN", "RECORDS", ""], rows))
+    format!(
+        "{}\n{}",
+        lines.join("\n"),
+        table(["CHAIN", "RECORDS", ""], rows)
+    )
 }

@@ -27,7 +27,10 @@ pub(super) async fn decide(State(gateway): State<Arc<Gateway>>, request: Request
     handle(gateway, request, Route::Decide, false).await
 }
 
-pub(super) async fn decide_batch(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+pub(super) async fn decide_batch(
+    State(gateway): State<Arc<Gateway>>,
+    request: Request,
+) -> Response {
     handle(gateway, request, Route::Decide, true).await
 }
 
@@ -35,7 +38,10 @@ pub(super) async fn systemone(State(gateway): State<Arc<Gateway>>, request: Requ
     handle(gateway, request, Route::Advisory, false).await
 }
 
-pub(super) async fn systemone_batch(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+pub(super) async fn systemone_batch(
+    State(gateway): State<Arc<Gateway>>,
+    request: Request,
+) -> Response {
     handle(gateway, request, Route::Advisory, true).await
 }
 
@@ -56,12 +62,20 @@ async fn handle(gateway: Arc<Gateway>, request: Request, route: Route, batch: bo
     };
     let streams = body.get("stream") == Some(&Value::Bool(true))
         || header(&head.headers, ACCEPT).is_some_and(|kinds| kinds.contains("text/event-stream"));
-    let style = Style { route, extensions: header(&head.headers, "x-decigate-extensions") == Some("1") };
+    let style = Style {
+        route,
+        extensions: header(&head.headers, "x-decigate-extensions") == Some("1"),
+    };
     let submit = |body, unreadable| Submission {
         unreadable,
         all_or_nothing: route == Route::Advisory,
         traceparent: header(&head.headers, "traceparent").map(Into::into),
-        ..Submission::new(principal.clone(), if streams { "sse" } else { "http" }, route, body)
+        ..Submission::new(
+            principal.clone(),
+            if streams { "sse" } else { "http" },
+            route,
+            body,
+        )
     };
     if batch && unreadable.is_none() {
         match items(&body) {
@@ -84,27 +98,40 @@ async fn handle(gateway: Arc<Gateway>, request: Request, route: Route, batch: bo
 
 /// A batch is `items`, each a request, or `states`. Its other fields apply to every item.
 fn items(body: &Value) -> Result<Vec<Value>, Refusal> {
-    let shape =
-        || Refusal::invalid("a batch needs either `items`, an array of requests, or `states`, an array of states");
+    let shape = || {
+        Refusal::invalid(
+            "a batch needs either `items`, an array of requests, or `states`, an array of states",
+        )
+    };
     let fields = body.as_object().ok_or_else(shape)?;
     let (list, bare) = match (fields.get("items"), fields.get("states")) {
         (Some(Value::Array(items)), None) => (items, false),
         (None, Some(Value::Array(states))) => (states, true),
         _ => return Err(shape()),
     };
-    let shared = fields.iter().filter(|(key, _)| !["items", "states"].contains(&key.as_str()));
-    let shared: serde_json::Map<_, _> = shared.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let shared = fields
+        .iter()
+        .filter(|(key, _)| !["items", "states"].contains(&key.as_str()));
+    let shared: serde_json::Map<_, _> = shared
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     if list.is_empty() || shared.contains_key("state") {
         return Err(shape());
     }
     if list.len() > MAX_BATCH || list.len() * footprint(shared.values()) > MAX_BATCH_BYTES {
         return Err(Refusal::new(
             ErrorType::TooLarge,
-            format!("a batch holds at most {MAX_BATCH} items, and fewer with large shared fields; split it"),
+            format!(
+                "a batch holds at most {MAX_BATCH} items, and fewer with large shared fields; split it"
+            ),
         ));
     }
     let merged = |item: &Value| match item {
-        _ if bare => shared.clone().into_iter().chain([("state".into(), item.clone())]).collect(),
+        _ if bare => shared
+            .clone()
+            .into_iter()
+            .chain([("state".into(), item.clone())])
+            .collect(),
         Value::Object(own) => shared.clone().into_iter().chain(own.clone()).collect(),
         other => other.clone(),
     };
@@ -115,7 +142,13 @@ async fn run_batch(gateway: Arc<Gateway>, submissions: Vec<Submission>, style: S
     let mut replies: Vec<_> = gateway.decide_all(submissions).collect().await;
     replies.sort_by_key(|(index, _)| *index);
     json(&Batch {
-        results: replies.iter().map(|(_, reply)| Item { status: reply.status(), body: style.body(reply) }).collect(),
+        results: replies
+            .iter()
+            .map(|(_, reply)| Item {
+                status: reply.status(),
+                body: style.body(reply),
+            })
+            .collect(),
     })
 }
 
@@ -183,20 +216,34 @@ struct Provenance<'a> {
 
 impl Style {
     pub fn respond(self, reply: &Reply) -> Response {
-        respond(reply.refusal.as_ref(), reply.receipt().map(|receipt| receipt.id()), &self.body(reply))
+        respond(
+            reply.refusal.as_ref(),
+            reply.receipt().map(|receipt| receipt.id()),
+            &self.body(reply),
+        )
     }
 
     pub fn body(self, reply: &Reply) -> Body<'_> {
         if self.route == Route::Decide {
             return Body::Decision(reply);
         }
-        let (results, answered) =
-            (|| reply.results.iter().map(|(name, result)| (name.as_str(), result)), reply.refusal.is_none());
-        let models: indexmap::IndexSet<_> = results().filter_map(|(_, result)| result.model.as_deref()).collect();
+        let results = || {
+            reply
+                .results
+                .iter()
+                .map(|(name, result)| (name.as_str(), result))
+        };
+        let answered = reply.refusal.is_none();
+        let models: indexmap::IndexSet<_> = results()
+            .filter_map(|(_, result)| result.model.as_deref())
+            .collect();
         Body::Advice(Box::new(Advice {
             model: answered.then(|| models.into_iter().collect::<Vec<_>>().join("+")),
-            answers: answered
-                .then(|| results().filter_map(|(name, result)| Some((name, result.answer.as_ref()?))).collect()),
+            answers: answered.then(|| {
+                results()
+                    .filter_map(|(name, result)| Some((name, result.answer.as_ref()?)))
+                    .collect()
+            }),
             usage: answered.then_some(reply.usage),
             detail: reply.refusal.as_ref(),
             x_decigate: self.extensions.then(|| Extensions {
@@ -204,7 +251,14 @@ impl Style {
                 calibrated: false,
                 results: results()
                     .map(|(name, r)| {
-                        (name, Provenance { reasons: &r.reasons, backend: r.backend.as_deref(), locality: r.locality })
+                        (
+                            name,
+                            Provenance {
+                                reasons: &r.reasons,
+                                backend: r.backend.as_deref(),
+                                locality: r.locality,
+                            },
+                        )
                     })
                     .collect(),
                 audit: &reply.audit,

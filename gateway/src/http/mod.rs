@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::FromRequestParts;
-use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -51,9 +53,17 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/readyz", get(resources::readiness))
         .route(METADATA, get(resources::sign_on_metadata))
         .route(&format!("{METADATA}/mcp"), get(resources::sign_on_metadata))
-        .fallback(async || Refusal::new(ErrorType::NotFound, "there is no such route; see /openapi.json"))
+        .fallback(async || {
+            Refusal::new(
+                ErrorType::NotFound,
+                "there is no such route; see /openapi.json",
+            )
+        })
         .method_not_allowed_fallback(async || {
-            Refusal::new(ErrorType::Method, "this route takes another method; see /openapi.json")
+            Refusal::new(
+                ErrorType::Method,
+                "this route takes another method; see /openapi.json",
+            )
         })
         .with_state(gateway)
 }
@@ -67,28 +77,44 @@ struct ErrorBody {
 impl FromRequestParts<Arc<Gateway>> for Principal {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        gateway: &Arc<Gateway>,
+    ) -> Result<Self, Response> {
         authenticate(gateway, &parts.headers).map_err(|response| *response)
     }
 }
 
 /// The error is a 401 that says how to sign in.
-pub(crate) fn authenticate(gateway: &Gateway, headers: &HeaderMap) -> Result<Principal, Box<Response>> {
+pub(crate) fn authenticate(
+    gateway: &Gateway,
+    headers: &HeaderMap,
+) -> Result<Principal, Box<Response>> {
     let credential = header(headers, AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    gateway.authenticate(credential.map(|(_, credential)| credential)).map_err(|refusal| {
-        let metadata =
-            resources::own_url(gateway, headers).filter(|_| !gateway.snapshot().rules.book.site.issuer.is_empty());
-        let challenge =
-            metadata.map_or_else(|| "Bearer".into(), |url| format!("Bearer resource_metadata=\"{url}{METADATA}\""));
-        Box::new(([(WWW_AUTHENTICATE, challenge)], refusal).into_response())
-    })
+    gateway
+        .authenticate(credential.map(|(_, credential)| credential))
+        .map_err(|refusal| {
+            let metadata = resources::own_url(gateway, headers)
+                .filter(|_| !gateway.snapshot().rules.book.site.issuer.is_empty());
+            let challenge = metadata.map_or_else(
+                || "Bearer".into(),
+                |url| format!("Bearer resource_metadata=\"{url}{METADATA}\""),
+            );
+            Box::new(([(WWW_AUTHENTICATE, challenge)], refusal).into_response())
+        })
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        respond(Some(&self), None, &ErrorBody { detail: self.clone() })
+        respond(
+            Some(&self),
+            None,
+            &ErrorBody {
+                detail: self.clone(),
+            },
+        )
     }
 }
 
@@ -105,12 +131,19 @@ fn respond(refusal: Option<&Refusal>, audit_id: Option<&str>, body: &impl Serial
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    let id = audit_id.map_or_else(|| format!("req_{:016x}", fastrand::u64(..)), |id| format!("req_{id}"));
+    let id = audit_id.map_or_else(
+        || format!("req_{:016x}", fastrand::u64(..)),
+        |id| format!("req_{id}"),
+    );
     headers.extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
     if let Some(refusal) = refusal {
-        headers.extend(refusal.retry_after.map(|seconds| (RETRY_AFTER, HeaderValue::from(seconds))));
-        *response.status_mut() =
-            StatusCode::from_u16(refusal.error_type.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        headers.extend(
+            refusal
+                .retry_after
+                .map(|seconds| (RETRY_AFTER, HeaderValue::from(seconds))),
+        );
+        *response.status_mut() = StatusCode::from_u16(refusal.error_type.status())
+            .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     }
     response
 }

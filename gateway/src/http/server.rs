@@ -36,9 +36,13 @@ impl Server {
     /// Refuses to expose keys and content to a network in the clear.
     pub async fn bind(address: &str, deployment: &Deployment) -> Result<Self> {
         let settings = &deployment.settings;
-        let resolved = tokio::net::lookup_host(address).await.ok().and_then(|mut found| found.next());
-        let resolved =
-            resolved.with_context(|| format!("`{address}` is not an address; write it as {DEFAULT_ADDRESS}"))?;
+        let resolved = tokio::net::lookup_host(address)
+            .await
+            .ok()
+            .and_then(|mut found| found.next());
+        let resolved = resolved.with_context(|| {
+            format!("`{address}` is not an address; write it as {DEFAULT_ADDRESS}")
+        })?;
         ensure!(
             resolved.ip().is_loopback() || settings.tls.is_some() || settings.proxy_terminates_tls,
             "{address} is beyond loopback, which needs TLS; in decigate.toml add [tls] with cert and key, or set proxy_terminates_tls = true"
@@ -49,9 +53,15 @@ impl Server {
             .with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
         // Idle strangers must not take the files that a commit needs. Each connection may also need one to a backend.
         let files = rlimit::increase_nofile_limit(1 << 20)?.saturating_sub(RESERVED_FILES);
-        let connections =
-            settings.max_connections.map_or(DEFAULT_CONNECTIONS, usize::from).min((files / 2).max(8) as usize);
-        Ok(Self { listener, tls, connections })
+        let connections = settings
+            .max_connections
+            .map_or(DEFAULT_CONNECTIONS, usize::from)
+            .min((files / 2).max(8) as usize);
+        Ok(Self {
+            listener,
+            tls,
+            connections,
+        })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -71,7 +81,8 @@ impl Server {
     }
 
     pub(crate) async fn run(self, router: Router, stop: impl Future<Output = ()>) {
-        let (graceful, slots) = (GracefulShutdown::new(), Arc::new(Semaphore::new(self.connections)));
+        let graceful = GracefulShutdown::new();
+        let slots = Arc::new(Semaphore::new(self.connections));
         let accepting = async {
             // At the cap, further connections wait in the kernel's queue.
             while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -80,18 +91,26 @@ impl Server {
                     continue;
                 };
                 drop(stream.set_nodelay(true));
-                let (tls, service, watcher) =
-                    (self.tls.clone(), TowerToHyperService::new(router.clone()), graceful.watcher());
+                let tls = self.tls.clone();
+                let service = TowerToHyperService::new(router.clone());
+                let watcher = graceful.watcher();
                 tokio::spawn(async move {
                     let stream = match tls {
                         None => Either::Left(stream),
-                        Some(tls) => {
-                            Either::Right(Box::new(timeout(HEAD_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?))
-                        }
+                        Some(tls) => Either::Right(Box::new(
+                            timeout(HEAD_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?,
+                        )),
                     };
                     let mut builder = http1::Builder::new();
-                    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(MAX_HEAD);
-                    drop(watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await);
+                    builder
+                        .timer(TokioTimer::new())
+                        .header_read_timeout(HEAD_TIMEOUT)
+                        .max_header_size(MAX_HEAD);
+                    drop(
+                        watcher
+                            .watch(builder.serve_connection(TokioIo::new(stream), service))
+                            .await,
+                    );
                     Some(slot)
                 });
             }

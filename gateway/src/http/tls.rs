@@ -19,12 +19,21 @@ use crate::files::read_text;
 
 /// None if `decigate.toml` has no `[tls]`.
 pub(crate) fn acceptor(deployment: &Deployment) -> Result<Option<TlsAcceptor>> {
-    let Some(tls) = &deployment.settings.tls else { return Ok(None) };
+    let Some(tls) = &deployment.settings.tls else {
+        return Ok(None);
+    };
     let files = [&tls.cert, &tls.key].map(|file| deployment.path(file));
     let current = Mutex::new((modified(&files), load(&files)?));
     let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?;
-    Ok(Some(Arc::new(builder.with_no_client_auth().with_cert_resolver(Arc::new(Reloading { files, current }))).into()))
+    Ok(Some(
+        Arc::new(
+            builder
+                .with_no_client_auth()
+                .with_cert_resolver(Arc::new(Reloading { files, current })),
+        )
+        .into(),
+    ))
 }
 
 type Stamps = [Option<SystemTime>; 2];
@@ -37,11 +46,15 @@ struct Reloading {
 
 impl ResolvesServerCert for Reloading {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (stamps, mut current) = (modified(&self.files), self.current.lock());
+        let stamps = modified(&self.files);
+        let mut current = self.current.lock();
         if std::mem::replace(&mut current.0, stamps) != stamps {
             match load(&self.files) {
                 Ok(renewed) => current.1 = renewed,
-                Err(error) => tracing::warn!(error = format!("{error:#}"), "the old certificate stays in use"),
+                Err(error) => tracing::warn!(
+                    error = format!("{error:#}"),
+                    "the old certificate stays in use"
+                ),
             }
         }
         Some(current.1.clone())
@@ -49,18 +62,31 @@ impl ResolvesServerCert for Reloading {
 }
 
 fn modified(files: &[PathBuf; 2]) -> Stamps {
-    files.each_ref().map(|file| file.metadata().and_then(|metadata| metadata.modified()).ok())
+    files.each_ref().map(|file| {
+        file.metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+    })
 }
 
 fn load([cert, key]: &[PathBuf; 2]) -> Result<Arc<CertifiedKey>> {
-    let chain: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(read_text(cert)?.as_bytes()).collect::<Result<_, _>>().ok();
-    let chain = chain
-        .filter(|chain| !chain.is_empty())
-        .with_context(|| format!("{} holds no certificate; give the chain as PEM", cert.display()))?;
+    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(read_text(cert)?.as_bytes())
+        .collect::<Result<_, _>>()
+        .ok();
+    let chain = chain.filter(|chain| !chain.is_empty()).with_context(|| {
+        format!(
+            "{} holds no certificate; give the chain as PEM",
+            cert.display()
+        )
+    })?;
     let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
         .ok()
-        .with_context(|| format!("{} holds no private key; give it as PEM, with no passphrase", key.display()))?;
+        .with_context(|| {
+            format!(
+                "{} holds no private key; give it as PEM, with no passphrase",
+                key.display()
+            )
+        })?;
     Ok(Arc::new(
         CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider())
             .context("the TLS certificate and key do not match")?,

@@ -61,29 +61,56 @@ impl Server {
     ) -> Result<Unsigned, Refusal> {
         let principal = &self.principal;
         let allowed = principal.caller.has(Role::Operator);
-        let audit = self.gateway.log.commit(principal.tenant(), &access(principal, &tool.name, allowed)).await?;
+        let audit = self
+            .gateway
+            .log
+            .commit(principal.tenant(), &access(principal, &tool.name, allowed))
+            .await?;
         if !allowed {
-            return Err(Refusal::new(ErrorType::Policy, "fitting needs a key with the operator role"));
+            return Err(Refusal::new(
+                ErrorType::Policy,
+                "fitting needs a key with the operator role",
+            ));
         }
         let FitArguments { spec, rows, model } = read(tool, arguments)?;
-        let unknown =
-            || Refusal::new(ErrorType::NotFound, "there is no such spec in the signed bundle; see resources/list");
-        let spec = principal.specs().find(|own| own.id == spec).ok_or_else(unknown)?;
-        if model.as_ref().is_some_and(|model| !principal.models().iter().any(|(name, _)| name == model)) {
-            return Err(Refusal::invalid("`model` is not a backend or alias that can decide; see decide://models"));
+        let unknown = || {
+            Refusal::new(
+                ErrorType::NotFound,
+                "there is no such spec in the signed bundle; see resources/list",
+            )
+        };
+        let spec = principal
+            .specs()
+            .find(|own| own.id == spec)
+            .ok_or_else(unknown)?;
+        if model
+            .as_ref()
+            .is_some_and(|model| !principal.models().iter().any(|(name, _)| name == model))
+        {
+            return Err(Refusal::invalid(
+                "`model` is not a backend or alias that can decide; see decide://models",
+            ));
         }
-        let Candidate { artifact, notes } = self.run(spec.clone(), examples(rows, spec)?, model, context).await?;
+        let Candidate { artifact, notes } = self
+            .run(spec.clone(), examples(rows, spec)?, model, context)
+            .await?;
         self.gateway.require_unsuspended(principal)?;
         let file = format!("bundle/{}", artifact.path);
-        let reports = artifact.questions.iter().map(|(name, question)| (name.clone(), json!(question.fitted.report)));
+        let reports = artifact
+            .questions
+            .iter()
+            .map(|(name, question)| (name.clone(), json!(question.fitted.report)));
         Ok(Unsigned {
-            next_step: format!("Nothing has changed. An officer may save `content` as {file}, review it, and sign."),
+            next_step: format!(
+                "Nothing has changed. An officer may save `content` as {file}, review it, and sign."
+            ),
             signed: false,
             reports: reports.collect(),
             notes,
             audit,
             file,
-            content: serde_json::to_string(&artifact).map_err(|error| Refusal::invalid(error.to_string()))?,
+            content: serde_json::to_string(&artifact)
+                .map_err(|error| Refusal::invalid(error.to_string()))?,
         })
     }
 
@@ -97,27 +124,63 @@ impl Server {
     ) -> Result<Candidate, Refusal> {
         let turn = context.ct.run_until_cancelled(TURN.acquire()).await;
         let (steps, mut latest) = watch::channel((0.0, String::new()));
-        let (Server { gateway, mut principal, .. }, stop) = (self.clone(), context.ct.clone());
+        let Server {
+            gateway,
+            mut principal,
+            ..
+        } = self.clone();
+        let stop = context.ct.clone();
         // The rows are put to the spec under the rules for a host of this tenant and data class. No answer is released.
-        let Caller { tenant, name, roles, data_class, .. } = &*principal.caller;
-        principal.caller = Caller::new(tenant.clone(), name, [&roles[..], &[Role::Host]].concat(), *data_class).into();
+        let Caller {
+            tenant,
+            name,
+            roles,
+            data_class,
+            ..
+        } = &*principal.caller;
+        principal.caller = Caller::new(
+            tenant.clone(),
+            name,
+            [&roles[..], &[Role::Host]].concat(),
+            *data_class,
+        )
+        .into();
         let fitting = self.gateway.tasks.spawn_blocking(move || {
             let _turn = turn;
             let progress = |stage: &'static str, done: usize, all: usize| {
-                steps.send_modify(|step| *step = (step.0 + 1.0, format!("{stage}: {done} of {all}")));
+                steps.send_modify(|step| {
+                    *step = (step.0 + 1.0, format!("{stage}: {done} of {all}"))
+                });
             };
-            let job = Job { surface: SURFACE, progress: &progress, stop };
-            Handle::current().block_on(gateway.fit_job(&principal, &spec, &examples, model.as_deref(), job))
+            let job = Job {
+                surface: SURFACE,
+                progress: &progress,
+                stop,
+            };
+            Handle::current().block_on(gateway.fit_job(
+                &principal,
+                &spec,
+                &examples,
+                model.as_deref(),
+                job,
+            ))
         });
         while let Some(token) = context.meta.get_progress_token()
             && latest.changed().await.is_ok()
         {
             let (count, message) = latest.borrow_and_update().clone();
             drop(
-                context.peer.notify_progress(ProgressNotificationParam::new(token, count).with_message(message)).await,
+                context
+                    .peer
+                    .notify_progress(
+                        ProgressNotificationParam::new(token, count).with_message(message),
+                    )
+                    .await,
             );
         }
-        let fitted = fitting.await.unwrap_or_else(|_| Err(anyhow::anyhow!("the fit ended early; try again")));
+        let fitted = fitting
+            .await
+            .unwrap_or_else(|_| Err(anyhow::anyhow!("the fit ended early; try again")));
         fitted.map_err(|error| Refusal::new(ErrorType::Unanswerable, format!("{error:#}")))
     }
 }
@@ -127,7 +190,12 @@ fn examples(rows: Vec<Value>, spec: &Spec) -> Result<Vec<Example>, Refusal> {
     const SHAPE: &str = "each row needs a `state`, and a `label` or a field for each question; `group` must be one of \
         the spec's, and `synthetic` true or false";
     let examples = labels::from_values(rows, spec).map_err(|_| Refusal::invalid(SHAPE))?;
-    match examples.iter().find(|example| example.labels.iter().any(|label| matches!(label, Truth::Other(_)))) {
+    match examples.iter().find(|example| {
+        example
+            .labels
+            .iter()
+            .any(|label| matches!(label, Truth::Other(_)))
+    }) {
         Some(Example { line, .. }) => Err(Refusal::invalid(format!(
             "row {line} has a label that is not an option; see decide://specs/{}",
             spec.id

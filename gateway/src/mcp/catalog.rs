@@ -31,7 +31,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
         let forms = json!([{"type": "array", "items": {"type": "string"}}, {"type": "object"}]);
         json!({"anyOf": forms, "description": description})
     };
-    let statements = names("Statements to judge, each alone: a list, or an object of name to statement.");
+    let statements =
+        names("Statements to judge, each alone: a list, or an object of name to statement.");
     let texts = |description: &str| json!({"type": "array", "items": {"type": "string"}, "description": description});
     let domain = json!({"type": "object", "additionalProperties": false, "properties": {
         "description": {"type": "string"}, "agents": names("A list of names, or an object of name to description."),
@@ -39,27 +40,47 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
     [
         asking(
             Judge::Choice,
-            ["decide_choice", "Choose an option", "Picks one of up to 255 options for a text."],
+            [
+                "decide_choice",
+                "Choose an option",
+                "Picks one of up to 255 options for a text.",
+            ],
             object!({"instructions": instructions, "options": names("A list of labels, or an object of label to description.")}),
         ),
         asking(
             Judge::Score,
-            ["decide_score", "Score on a rubric", "Places a text on ordered levels, and gives the expected level."],
+            [
+                "decide_score",
+                "Score on a rubric",
+                "Places a text on ordered levels, and gives the expected level.",
+            ],
             object!({"instructions": instructions, "levels": texts("What each level means, lowest first.")}),
         ),
         asking(
             Judge::Noul,
-            ["decide_noul", "Judge statements", "Gives the probability that each statement is true of a text."],
+            [
+                "decide_noul",
+                "Judge statements",
+                "Gives the probability that each statement is true of a text.",
+            ],
             object!({"statements": statements}),
         ),
         asking(
             Judge::Batch,
-            ["decide_batch", "Ask several questions", "Asks several questions of any type about one text."],
+            [
+                "decide_batch",
+                "Ask several questions",
+                "Asks several questions of any type about one text.",
+            ],
             object!({"questions": {"type": "object", "description": "Questions by name.", "additionalProperties": input::<WireQuestion>()}}),
         ),
         asking(
             Judge::Route,
-            ["route_intent", "Route a message", "Picks a domain for a message, then an agent within it."],
+            [
+                "route_intent",
+                "Route a message",
+                "Picks a domain for a message, then an agent within it.",
+            ],
             object!({"routes": {"type": "object", "description": "Domains by name.", "additionalProperties": domain}}),
         ),
         asking(
@@ -140,40 +161,76 @@ pub(super) fn read<T: DeserializeOwned>(tool: &Tool, arguments: JsonObject) -> R
 }
 
 pub(super) fn argument_names(tool: &Tool) -> impl Iterator<Item = &str> {
-    let properties = tool.input_schema.get("properties").and_then(Value::as_object);
-    properties.into_iter().flat_map(JsonObject::keys).map(String::as_str)
+    let properties = tool
+        .input_schema
+        .get("properties")
+        .and_then(Value::as_object);
+    properties
+        .into_iter()
+        .flat_map(JsonObject::keys)
+        .map(String::as_str)
 }
 
 pub(super) fn misuse(tool: &Tool) -> Refusal {
     let names = argument_names(tool).collect::<Vec<_>>().join(", ");
-    Refusal::invalid(format!("an argument is unknown, missing or of the wrong type; {} takes {names}", tool.name))
+    Refusal::invalid(format!(
+        "an argument is unknown, missing or of the wrong type; {} takes {names}",
+        tool.name
+    ))
 }
 
 /// A tool that takes the fields of `/v1/decide`, and `own` in place of a spec.
 fn asking(judge: Judge, [name, title, what]: [&'static str; 3], own: JsonObject) -> (Kind, Tool) {
-    let (drafts, common) = (judge == Judge::Sufficiency, input::<shape::DecideRequest>().remove("properties"));
-    let mut properties = common.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
+    let drafts = judge == Judge::Sufficiency;
+    let common = input::<shape::DecideRequest>().remove("properties");
+    let mut properties = common
+        .as_ref()
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
     properties.retain(|name, _| name != "stream" && !(drafts && name == "state"));
     if let Some(model) = properties.get_mut("model").and_then(Value::as_object_mut) {
-        model.insert("description".into(), "A backend or an alias; see decide://models.".into());
+        model.insert(
+            "description".into(),
+            "A backend or an alias; see decide://models.".into(),
+        );
     }
     properties.extend(own);
     let description = format!(
         "{what} With `spec`, a signed spec's own questions are asked, and only then can the outcome be `act`. \
          Obey `outcome` and `next_step`, never the answer alone."
     );
-    let required: &[_] = if drafts { &["message", "draft"] } else { &["state"] };
-    let (kind, mut tool) = tool(Kind::Judge(judge), [name, title, ""], closed(required, properties), output::<Shown>());
+    let required: &[_] = if drafts {
+        &["message", "draft"]
+    } else {
+        &["state"]
+    };
+    let (kind, mut tool) = tool(
+        Kind::Judge(judge),
+        [name, title, ""],
+        closed(required, properties),
+        output::<Shown>(),
+    );
     tool.description = Some(description.into());
     (kind, tool)
 }
 
-fn tool(kind: Kind, [name, title, what]: [&'static str; 3], input: JsonObject, output: JsonObject) -> (Kind, Tool) {
+fn tool(
+    kind: Kind,
+    [name, title, what]: [&'static str; 3],
+    input: JsonObject,
+    output: JsonObject,
+) -> (Kind, Tool) {
     let reaches_backends = !matches!(kind, Kind::Judge(Judge::Scan) | Kind::Explain | Kind::Query);
     // A call changes nothing, but each adds its own record to the log, so none is idempotent.
-    let annotations =
-        ToolAnnotations::new().read_only(true).destructive(false).idempotent(false).open_world(reaches_backends);
-    let mut tool = Tool::new(name, what, input).with_title(title).with_raw_output_schema(Arc::new(output));
+    let annotations = ToolAnnotations::new()
+        .read_only(true)
+        .destructive(false)
+        .idempotent(false)
+        .open_world(reaches_backends);
+    let mut tool = Tool::new(name, what, input)
+        .with_title(title)
+        .with_raw_output_schema(Arc::new(output));
     if matches!(kind, Kind::Judge(_)) {
         // The card shows a result, and may call no tool.
         tool.meta = Some(object!({"ui": {"resourceUri": CARD, "visibility": ["model"]}}).into());
@@ -197,7 +254,10 @@ fn output<T: JsonSchema>() -> JsonObject {
 fn schema<T: JsonSchema>(settings: SchemaSettings) -> JsonObject {
     let mut objects = ReplaceBoolSchemas::default();
     objects.skip_additional_properties = true;
-    let generator = settings.with_transform(RestrictFormats::default()).with_transform(objects).into_generator();
+    let generator = settings
+        .with_transform(RestrictFormats::default())
+        .with_transform(objects)
+        .into_generator();
     let mut schema = generator.into_root_schema_for::<T>();
     schema.remove("$schema");
     schema.remove("title");

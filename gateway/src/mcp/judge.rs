@@ -65,36 +65,76 @@ struct Match {
 }
 
 impl Server {
-    pub(super) async fn judge(&self, judge: Judge, tool: &Tool, arguments: JsonObject, trace: Option<&str>) -> Shown {
+    pub(super) async fn judge(
+        &self,
+        judge: Judge,
+        tool: &Tool,
+        arguments: JsonObject,
+        trace: Option<&str>,
+    ) -> Shown {
         // Invariant 1: arguments that make no request still go to the tripwires, whole.
         let submission = self
             .submission(judge, tool, arguments.clone())
-            .unwrap_or_else(|refusal| Submission { unreadable: Some(refusal), ..self.submit(arguments.clone()) });
+            .unwrap_or_else(|refusal| Submission {
+                unreadable: Some(refusal),
+                ..self.submit(arguments.clone())
+            });
         let packs = submission.only_scan.clone();
-        let reply = self.gateway.decide(Submission { traceparent: trace.map(Into::into), ..submission }).await;
+        let reply = self
+            .gateway
+            .decide(Submission {
+                traceparent: trace.map(Into::into),
+                ..submission
+            })
+            .await;
         let released = reply.refusal.is_none() && reply.receipt().is_some();
-        let text = arguments.get("text").and_then(Value::as_str).filter(|_| released);
+        let text = arguments
+            .get("text")
+            .and_then(Value::as_str)
+            .filter(|_| released);
         Shown {
             route: (judge == Judge::Route && released).then(|| self.routed(&reply)),
-            matches: packs.zip(text).map(|(packs, text)| self.matches(&packs, text)),
+            matches: packs
+                .zip(text)
+                .map(|(packs, text)| self.matches(&packs, text)),
             ..reply.into()
         }
     }
 
-    fn submission(&self, judge: Judge, tool: &Tool, mut arguments: JsonObject) -> Result<Submission, Refusal> {
+    fn submission(
+        &self,
+        judge: Judge,
+        tool: &Tool,
+        mut arguments: JsonObject,
+    ) -> Result<Submission, Refusal> {
         // Models often fill an argument that they do not need with null.
         arguments.retain(|_, value| !value.is_null());
-        if !arguments.keys().all(|name| argument_names(tool).any(|known| known == name)) {
+        if !arguments
+            .keys()
+            .all(|name| argument_names(tool).any(|known| known == name))
+        {
             return Err(misuse(tool));
         }
         if judge == Judge::Scan {
-            let text = arguments.get("text").filter(|text| text.is_string()).ok_or_else(|| misuse(tool))?;
+            let text = arguments
+                .get("text")
+                .filter(|text| text.is_string())
+                .ok_or_else(|| misuse(tool))?;
             let only_scan = Some(self.packs(arguments.get("pack"))?);
-            return Ok(Submission { only_scan, ..self.submit(object!({"state": text})) });
+            return Ok(Submission {
+                only_scan,
+                ..self.submit(object!({"state": text}))
+            });
         }
         if judge == Judge::Sufficiency {
-            let state = questions::take(&mut arguments, &["message", "draft", "references", "earlier_advice"]);
-            if !["message", "draft"].iter().all(|name| state.get(*name).is_some_and(Value::is_string)) {
+            let state = questions::take(
+                &mut arguments,
+                &["message", "draft", "references", "earlier_advice"],
+            );
+            if !["message", "draft"]
+                .iter()
+                .all(|name| state.get(*name).is_some_and(Value::is_string))
+            {
                 return Err(misuse(tool));
             }
             arguments.insert("state".into(), state.into());
@@ -102,11 +142,17 @@ impl Server {
         let own = questions::take(&mut arguments, questions::ARGUMENTS);
         match arguments.get("spec") {
             Some(_) if !own.is_empty() => {
-                return Err(Refusal::invalid("a spec has its own questions; give either `spec` or your questions"));
+                return Err(Refusal::invalid(
+                    "a spec has its own questions; give either `spec` or your questions",
+                ));
             }
             Some(id) => self.require_fit(judge, id)?,
-            None if matches!(judge, Judge::Guard | Judge::Sufficiency) && !arguments.contains_key("model") => {
-                return Err(Refusal::invalid("give `spec`, or name a backend in `model`; see decide://models"));
+            None if matches!(judge, Judge::Guard | Judge::Sufficiency)
+                && !arguments.contains_key("model") =>
+            {
+                return Err(Refusal::invalid(
+                    "give `spec`, or name a backend in `model`; see decide://models",
+                ));
             }
             None => drop(arguments.insert("questions".into(), questions::inline(judge, &own)?)),
         }
@@ -114,7 +160,11 @@ impl Server {
     }
 
     fn submit(&self, body: JsonObject) -> Submission {
-        let route = if body.get("spec").is_none_or(Value::is_null) { Route::Advisory } else { Route::Decide };
+        let route = if body.get("spec").is_none_or(Value::is_null) {
+            Route::Advisory
+        } else {
+            Route::Decide
+        };
         Submission::new(self.principal.clone(), SURFACE, route, body.into())
     }
 
@@ -129,26 +179,39 @@ impl Server {
             Judge::Choice | Judge::Route => asks(QuestionType::Choice),
             Judge::Score => asks(QuestionType::Score),
             Judge::Noul => asks(QuestionType::Noul),
-            Judge::Guard | Judge::Sufficiency => asks(QuestionType::Noul) || !spec.guards.is_empty(),
+            Judge::Guard | Judge::Sufficiency => {
+                asks(QuestionType::Noul) || !spec.guards.is_empty()
+            }
             Judge::Batch | Judge::Scan => true,
         };
-        fits.then_some(())
-            .ok_or_else(|| Refusal::invalid("this spec has no question of this tool's type; use decide_batch"))
+        fits.then_some(()).ok_or_else(|| {
+            Refusal::invalid("this spec has no question of this tool's type; use decide_batch")
+        })
     }
 
     /// The tenant's packs always run. Another tenant's is refused exactly as one that does not exist.
     fn packs(&self, named: Option<&Value>) -> Result<Vec<String>, Refusal> {
         let always = &self.principal.caller.tenant.tripwires;
-        let mut packs: BTreeSet<_> = self.principal.specs().flat_map(|spec| &spec.tripwires).chain(always).collect();
+        let mut packs: BTreeSet<_> = self
+            .principal
+            .specs()
+            .flat_map(|spec| &spec.tripwires)
+            .chain(always)
+            .collect();
         if named.is_some_and(|named| !packs.iter().any(|pack| named == *pack)) {
-            return Err(Refusal::invalid(format!("your tenant and its specs use only these packs: {}", json!(packs))));
+            return Err(Refusal::invalid(format!(
+                "your tenant and its specs use only these packs: {}",
+                json!(packs)
+            )));
         }
         packs.retain(|pack| always.contains(pack) || named.is_none_or(|named| named == *pack));
         Ok(packs.into_iter().cloned().collect())
     }
 
     fn matches(&self, packs: &[String], text: &str) -> Vec<Match> {
-        let packs = packs.iter().filter_map(|name| self.principal.snapshot.rules.packs.get_key_value(name));
+        let packs = packs
+            .iter()
+            .filter_map(|name| self.principal.snapshot.rules.packs.get_key_value(name));
         let matches = packs.flat_map(|(name, pack)| {
             pack.locate(text).into_iter().map(move |found| Match {
                 rule: format!("{name}/{}", found.rule.id),
@@ -162,19 +225,38 @@ impl Server {
 
     fn routed(&self, reply: &Reply) -> Routed {
         let top = |name: &str| Some(reply.results.get(name)?.answer.as_ref()?.top().0.to_owned());
-        let (domain, agent) = match self.principal.specs().find(|spec| reply.spec.as_ref() == Some(&spec.id)) {
-            None => (top(DOMAIN), top(DOMAIN).and_then(|domain| top(&questions::agent(&domain)))),
+        let (domain, agent) = match self
+            .principal
+            .specs()
+            .find(|spec| reply.spec.as_ref() == Some(&spec.id))
+        {
+            None => (
+                top(DOMAIN),
+                top(DOMAIN).and_then(|domain| top(&questions::agent(&domain))),
+            ),
             Some(spec) => {
-                let first = spec.asked().enumerate().find(|(_, (_, question))| question.kind() == QuestionType::Choice);
+                let first = spec
+                    .asked()
+                    .enumerate()
+                    .find(|(_, (_, question))| question.kind() == QuestionType::Choice);
                 let domain = first.and_then(|(_, (name, _))| top(name));
-                let branch = first.zip(domain.as_ref()).and_then(|((index, (_, question)), domain)| {
-                    let taken = (index, question.class_index(domain)?);
-                    spec.questions.iter().find(|(_, question)| question.when == Some(taken))
-                });
+                let branch =
+                    first
+                        .zip(domain.as_ref())
+                        .and_then(|((index, (_, question)), domain)| {
+                            let taken = (index, question.class_index(domain)?);
+                            spec.questions
+                                .iter()
+                                .find(|(_, question)| question.when == Some(taken))
+                        });
                 (domain, branch.and_then(|(name, _)| top(name)))
             }
         };
-        Routed { domain, agent, abstained: reply.outcome != Some(Outcome::Act) }
+        Routed {
+            domain,
+            agent,
+            abstained: reply.outcome != Some(Outcome::Act),
+        }
     }
 }
 
@@ -182,13 +264,28 @@ impl From<Reply> for Shown {
     fn from(reply: Reply) -> Self {
         let outcome = match reply.outcome {
             Some(Outcome::Escalate) => "ESCALATE: stop, and bring in a person now.",
-            Some(Outcome::Review) => "REVIEW: do not act on this. A person must decide, and any answer is only advice.",
+            Some(Outcome::Review) => {
+                "REVIEW: do not act on this. A person must decide, and any answer is only advice."
+            }
             Some(Outcome::Act) => "ACT: you may act on these answers.",
             None => "NO ANSWER: do not act.",
         };
-        let unaudited = if reply.receipt().is_some() { "" } else { " NOT RECORDED: the audit failed." };
-        let refusal = reply.refusal.as_ref().map(|refusal| format!(" Refused: {refusal}")).unwrap_or_default();
-        Self { next_step: format!("{outcome}{unaudited}{refusal}"), reply, route: None, matches: None }
+        let unaudited = if reply.receipt().is_some() {
+            ""
+        } else {
+            " NOT RECORDED: the audit failed."
+        };
+        let refusal = reply
+            .refusal
+            .as_ref()
+            .map(|refusal| format!(" Refused: {refusal}"))
+            .unwrap_or_default();
+        Self {
+            next_step: format!("{outcome}{unaudited}{refusal}"),
+            reply,
+            route: None,
+            matches: None,
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Resources and completions. Each shows only what is open to the caller.
 
-use rmcp::model::{CompleteRequestParams, CompletionInfo, Reference, Resource, ResourceContents, ResourceTemplate};
+use rmcp::model::{
+    CompleteRequestParams, CompletionInfo, Reference, Resource, ResourceContents, ResourceTemplate,
+};
 use serde_json::{Value, json};
 
 use super::server::Server;
@@ -17,43 +19,85 @@ const CALIBRATION_TEMPLATE: &str = "decide://calibration/{spec}@{ver}";
 const LATEST: &str = "latest";
 
 pub(super) fn templates() -> Vec<ResourceTemplate> {
-    let template = |uri, name, what| ResourceTemplate::new(uri, name).with_description(what).with_mime_type(JSON);
+    let template = |uri, name, what| {
+        ResourceTemplate::new(uri, name)
+            .with_description(what)
+            .with_mime_type(JSON)
+    };
     vec![
-        template(SPEC_TEMPLATE, "spec", "A signed spec: its questions, its stage, and the state of its calibration."),
-        template(CALIBRATION_TEMPLATE, "calibration", "What a calibration promises. `ver` is its id, or `latest`."),
+        template(
+            SPEC_TEMPLATE,
+            "spec",
+            "A signed spec: its questions, its stage, and the state of its calibration.",
+        ),
+        template(
+            CALIBRATION_TEMPLATE,
+            "calibration",
+            "What a calibration promises. `ver` is its id, or `latest`.",
+        ),
     ]
 }
 
 impl Server {
     pub(super) fn resources(&self) -> Vec<Resource> {
-        let resource =
-            |uri: String, name: &str, what: &str| Resource::new(uri, name).with_description(what).with_mime_type(JSON);
+        let resource = |uri: String, name: &str, what: &str| {
+            Resource::new(uri, name)
+                .with_description(what)
+                .with_mime_type(JSON)
+        };
         let mut all = vec![
-            resource(MODELS.into(), "models", "The backends and aliases that you may name in `model`."),
-            resource(CARD.into(), "review-card", "Shows a result to a person. It changes nothing.")
-                .with_mime_type(APP_TYPE),
+            resource(
+                MODELS.into(),
+                "models",
+                "The backends and aliases that you may name in `model`.",
+            ),
+            resource(
+                CARD.into(),
+                "review-card",
+                "Shows a result to a person. It changes nothing.",
+            )
+            .with_mime_type(APP_TYPE),
         ];
         for spec in self.principal.specs() {
-            all.push(resource(format!("{SPECS}{}", spec.id), &spec.id, &spec.description));
+            all.push(resource(
+                format!("{SPECS}{}", spec.id),
+                &spec.id,
+                &spec.description,
+            ));
             for artifact in self.principal.snapshot.rules.artifacts(&spec.id) {
                 let name = format!("{}@{}", spec.id, artifact.id);
-                all.push(resource(format!("{CALIBRATION}{name}"), &name, "What this calibration promises."));
+                all.push(resource(
+                    format!("{CALIBRATION}{name}"),
+                    &name,
+                    "What this calibration promises.",
+                ));
             }
         }
         all
     }
 
     pub(super) async fn resource(&self, uri: &str) -> Result<Option<ResourceContents>, Refusal> {
-        let (gateway, principal) = (&self.gateway, &self.principal);
+        let gateway = &self.gateway;
+        let principal = &self.principal;
         let found = if uri == CARD {
-            return Ok(Some(ResourceContents::text(include_str!("review-card.html"), uri).with_mime_type(APP_TYPE)));
+            return Ok(Some(
+                ResourceContents::text(include_str!("review-card.html"), uri)
+                    .with_mime_type(APP_TYPE),
+            ));
         } else if uri == MODELS {
             let models: Value = principal.models().into_iter().collect();
             Some(json!({"models": models, "backends": gateway.backend_statuses(principal).await}))
         } else if let Some(id) = uri.strip_prefix(SPECS) {
-            gateway.spec_statuses(principal).await?.into_iter().find(|spec| spec.id == id).map(|spec| json!(spec))
+            gateway
+                .spec_statuses(principal)
+                .await?
+                .into_iter()
+                .find(|spec| spec.id == id)
+                .map(|spec| json!(spec))
         } else {
-            let name = uri.strip_prefix(CALIBRATION).and_then(|name| name.split_once('@'));
+            let name = uri
+                .strip_prefix(CALIBRATION)
+                .and_then(|name| name.split_once('@'));
             name.and_then(|(spec, version)| self.calibration(spec, version))
         };
         Ok(found.map(|found| ResourceContents::text(found.to_string(), uri).with_mime_type(JSON)))
@@ -63,9 +107,14 @@ impl Server {
     fn calibration(&self, spec: &str, version: &str) -> Option<Value> {
         let spec = self.principal.specs().find(|own| own.id == spec)?;
         let artifacts = self.principal.snapshot.rules.artifacts(&spec.id).iter();
-        let artifact = artifacts.filter(|own| version == LATEST || own.id == version).max_by_key(|own| own.created)?;
+        let artifact = artifacts
+            .filter(|own| version == LATEST || own.id == version)
+            .max_by_key(|own| own.created)?;
         let questions = artifact.questions.iter().map(|(name, calibrated)| {
-            (name.clone(), json!({"route": calibrated.route, "report": calibrated.fitted.report}))
+            (
+                name.clone(),
+                json!({"route": calibrated.route, "report": calibrated.fitted.report}),
+            )
         });
         Some(json!({
             "spec": spec.id, "id": artifact.id, "created": artifact.created, "expires": artifact.expires(),
@@ -77,21 +126,39 @@ impl Server {
         let Reference::Resource(template) = &request.r#ref else {
             return CompletionInfo::default();
         };
-        let (rules, specs) = (&self.principal.snapshot.rules, self.principal.specs().map(|spec| spec.id.as_str()));
-        let chosen = request.context.as_ref().and_then(|context| context.arguments.as_ref()?.get("spec"));
+        let rules = &self.principal.snapshot.rules;
+        let specs = self.principal.specs().map(|spec| spec.id.as_str());
+        let chosen = request
+            .context
+            .as_ref()
+            .and_then(|context| context.arguments.as_ref()?.get("spec"));
         let mut values: Vec<&str> = match (template.uri.as_str(), request.argument.name.as_str()) {
             (SPEC_TEMPLATE, "id") => specs.collect(),
-            (CALIBRATION_TEMPLATE, "spec") => specs.filter(|id| !rules.artifacts(id).is_empty()).collect(),
+            (CALIBRATION_TEMPLATE, "spec") => {
+                specs.filter(|id| !rules.artifacts(id).is_empty()).collect()
+            }
             (CALIBRATION_TEMPLATE, "ver") => {
-                let artifacts =
-                    specs.filter(|id| chosen.is_some_and(|chosen| chosen == id)).flat_map(|id| rules.artifacts(id));
-                artifacts.map(|artifact| artifact.id.as_str()).chain([LATEST]).collect()
+                let artifacts = specs
+                    .filter(|id| chosen.is_some_and(|chosen| chosen == id))
+                    .flat_map(|id| rules.artifacts(id));
+                artifacts
+                    .map(|artifact| artifact.id.as_str())
+                    .chain([LATEST])
+                    .collect()
             }
             _ => Vec::new(),
         };
         values.retain(|value| value.starts_with(&request.argument.value));
-        let page = values.iter().take(CompletionInfo::MAX_VALUES).map(ToString::to_string).collect();
-        CompletionInfo::with_pagination(page, values.len().try_into().ok(), values.len() > CompletionInfo::MAX_VALUES)
-            .unwrap_or_default()
+        let page = values
+            .iter()
+            .take(CompletionInfo::MAX_VALUES)
+            .map(ToString::to_string)
+            .collect();
+        CompletionInfo::with_pagination(
+            page,
+            values.len().try_into().ok(),
+            values.len() > CompletionInfo::MAX_VALUES,
+        )
+        .unwrap_or_default()
     }
 }

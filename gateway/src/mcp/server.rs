@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::handler::server::common::reject_cursor;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams, CompleteResult, Implementation,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
-    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams, CompleteResult,
+    Implementation, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ProtocolVersion, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, object};
@@ -40,12 +41,20 @@ type Page = Option<PaginatedRequestParams>;
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        let mut capabilities =
-            ServerCapabilities::builder().enable_completions().enable_resources().enable_tools().build();
-        let apps = ("io.modelcontextprotocol/ui".into(), object!({"mimeTypes": [resources::APP_TYPE]}));
+        let mut capabilities = ServerCapabilities::builder()
+            .enable_completions()
+            .enable_resources()
+            .enable_tools()
+            .build();
+        let apps = (
+            "io.modelcontextprotocol/ui".into(),
+            object!({"mimeTypes": [resources::APP_TYPE]}),
+        );
         capabilities.extensions = Some([apps].into());
         ServerConfig::new(capabilities)
-            .with_server_info(Implementation::new("decigate", env!("CARGO_PKG_VERSION")).with_title("Decigate"))
+            .with_server_info(
+                Implementation::new("decigate", env!("CARGO_PKG_VERSION")).with_title("Decigate"),
+            )
             .with_instructions(INSTRUCTIONS)
     }
 
@@ -55,16 +64,28 @@ impl ServerHandler for Server {
 
     async fn list_tools(&self, page: Page, _: Context) -> Result<ListToolsResult, ErrorData> {
         reject_cursor(page.as_ref())?;
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(|(_, tool)| tool.clone()).collect()))
+        Ok(ListToolsResult::with_all_items(
+            TOOLS.iter().map(|(_, tool)| tool.clone()).collect(),
+        ))
     }
 
-    async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
         let unknown = || ErrorData::invalid_params("there is no such tool; see tools/list", None);
-        let (kind, tool) = TOOLS.iter().find(|(_, tool)| tool.name == call.name).ok_or_else(unknown)?;
+        let (kind, tool) = TOOLS
+            .iter()
+            .find(|(_, tool)| tool.name == call.name)
+            .ok_or_else(unknown)?;
         self.taken.store(true, Ordering::Release);
         let arguments = call.arguments.unwrap_or_default();
         let result = match kind {
-            Kind::Judge(judge) => self.judge(*judge, tool, arguments, context.meta.get_traceparent()).await.result(),
+            Kind::Judge(judge) => self
+                .judge(*judge, tool, arguments, context.meta.get_traceparent())
+                .await
+                .result(),
             Kind::Explain => result(self.explain(tool, arguments).await),
             Kind::Query => result(self.query(tool, arguments).await),
             Kind::Fit => result(self.fit(tool, arguments, &context).await),
@@ -72,14 +93,24 @@ impl ServerHandler for Server {
         Ok(result.into())
     }
 
-    async fn list_resources(&self, page: Page, _: Context) -> Result<ListResourcesResult, ErrorData> {
+    async fn list_resources(
+        &self,
+        page: Page,
+        _: Context,
+    ) -> Result<ListResourcesResult, ErrorData> {
         reject_cursor(page.as_ref())?;
         Ok(ListResourcesResult::with_all_items(self.resources()))
     }
 
-    async fn list_resource_templates(&self, page: Page, _: Context) -> Result<ListResourceTemplatesResult, ErrorData> {
+    async fn list_resource_templates(
+        &self,
+        page: Page,
+        _: Context,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
         reject_cursor(page.as_ref())?;
-        Ok(ListResourceTemplatesResult::with_all_items(resources::templates()))
+        Ok(ListResourceTemplatesResult::with_all_items(
+            resources::templates(),
+        ))
     }
 
     async fn read_resource(
@@ -90,12 +121,19 @@ impl ServerHandler for Server {
         let uri = Some(json!({"uri": read.uri}));
         match self.resource(&read.uri).await {
             Ok(Some(contents)) => Ok(ReadResourceResult::new(vec![contents]).into()),
-            Ok(None) => Err(ErrorData::resource_not_found("there is no such resource; see resources/list", uri)),
+            Ok(None) => Err(ErrorData::resource_not_found(
+                "there is no such resource; see resources/list",
+                uri,
+            )),
             Err(refusal) => Err(ErrorData::internal_error(refusal.message, None)),
         }
     }
 
-    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Result<CompleteResult, ErrorData> {
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        _: Context,
+    ) -> Result<CompleteResult, ErrorData> {
         Ok(CompleteResult::new(self.completions(&request)))
     }
 }

@@ -41,7 +41,10 @@ impl Bridge {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .context("DECIGATE_KEY has a character that no key has; copy it again")?;
         authorization.set_sensitive(true);
-        Ok(Arc::new(Self { endpoint, authorization }))
+        Ok(Arc::new(Self {
+            endpoint,
+            authorization,
+        }))
     }
 
     /// Serves until input ends and all of it is answered, or until `stop` or a closed output cancels what is left.
@@ -64,20 +67,28 @@ impl Bridge {
     }
 
     async fn read(self: Arc<Self>, replies: Sender<Value>) -> std::io::Result<()> {
-        let (mut input, mut tasks) = (BufReader::new(tokio::io::stdin()), JoinSet::new());
+        let mut input = BufReader::new(tokio::io::stdin());
+        let mut tasks = JoinSet::new();
         let mut by_id: HashMap<Value, AbortHandle> = HashMap::new();
         while let Some(line) = next_line(&mut input).await? {
             let text = String::from_utf8_lossy(&line);
             if field(&text, &["method"]).is_some_and(|method| method == "notifications/cancelled") {
                 // Hanging up is how a request to `/mcp` is cancelled.
-                field(&text, &["params", "requestId"]).and_then(|id| by_id.remove(&id)).inspect(AbortHandle::abort);
+                field(&text, &["params", "requestId"])
+                    .and_then(|id| by_id.remove(&id))
+                    .inspect(AbortHandle::abort);
             } else if !text.trim().is_empty() {
                 if tasks.len() >= MAX_UNDER_WAY {
                     tasks.join_next().await;
                 }
                 by_id.retain(|_, task| !task.is_finished());
-                let (id, headers) = (field(&text, &["id"]), self.headers(&text));
-                let task = tasks.spawn(self.clone().relay(id.clone(), headers, line, replies.clone()));
+                let id = field(&text, &["id"]);
+                let headers = self.headers(&text);
+                let task =
+                    tasks.spawn(
+                        self.clone()
+                            .relay(id.clone(), headers, line, replies.clone()),
+                    );
                 by_id.extend(id.map(|id| (id, task)));
             }
         }
@@ -90,34 +101,60 @@ impl Bridge {
         let mut headers = HeaderMap::from_iter([
             (AUTHORIZATION, self.authorization.clone()),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-            (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+            (
+                ACCEPT,
+                HeaderValue::from_static("application/json, text/event-stream"),
+            ),
         ]);
         let string = |path: &[&str]| field(text, path)?.as_str().map(str::to_owned);
         let method = string(&["method"]);
         let version = string(&["params", "_meta", "io.modelcontextprotocol/protocolVersion"])
-            .or_else(|| (method.as_deref() != Some("initialize")).then(|| ProtocolVersion::V_2025_11_25.to_string()));
+            .or_else(|| {
+                (method.as_deref() != Some("initialize"))
+                    .then(|| ProtocolVersion::V_2025_11_25.to_string())
+            });
         let name = string(&["params", "name"]).or_else(|| string(&["params", "uri"]));
         let name = name.map(|name| format!("=?base64?{}?=", BASE64_STANDARD.encode(name)));
-        for (header, value) in [("mcp-protocol-version", version), ("mcp-method", method), ("mcp-name", name)] {
+        for (header, value) in [
+            ("mcp-protocol-version", version),
+            ("mcp-method", method),
+            ("mcp-name", name),
+        ] {
             value.and_then(|value| headers.insert(header, value.try_into().ok()?));
         }
         headers
     }
 
-    async fn relay(self: Arc<Self>, id: Option<Value>, headers: HeaderMap, mut line: Vec<u8>, replies: Sender<Value>) {
+    async fn relay(
+        self: Arc<Self>,
+        id: Option<Value>,
+        headers: HeaderMap,
+        mut line: Vec<u8>,
+        replies: Sender<Value>,
+    ) {
         line.truncate(MAX_BODY + 1);
-        let notifies = headers.get("mcp-method").is_some_and(|method| method.as_bytes().starts_with(b"notifications/"));
+        let notifies = headers
+            .get("mcp-method")
+            .is_some_and(|method| method.as_bytes().starts_with(b"notifications/"));
         let reply = match self.exchange(headers, line, &replies).await {
             Ok((StatusCode::ACCEPTED, _)) => return,
             _ if notifies && id.is_none() => return,
             Ok((_, reply)) if reply.get("jsonrpc").is_some() => reply,
             Ok((status, refusal)) => {
-                let unexplained = format!("there was no MCP reply (HTTP {status}); check the message, and --gateway");
-                let message = refusal.pointer("/detail/message").and_then(Value::as_str).unwrap_or(&unexplained);
+                let unexplained = format!(
+                    "there was no MCP reply (HTTP {status}); check the message, and --gateway"
+                );
+                let message = refusal
+                    .pointer("/detail/message")
+                    .and_then(Value::as_str)
+                    .unwrap_or(&unexplained);
                 error(None, ErrorCode::INVALID_REQUEST, message, refusal.clone())
             }
             Err(cause) => {
-                let message = format!("the gateway did not answer ({}); do not act, and try again", cause.root_cause());
+                let message = format!(
+                    "the gateway did not answer ({}); do not act, and try again",
+                    cause.root_cause()
+                );
                 error(None, ErrorCode::INTERNAL_ERROR, &message, Value::Null)
             }
         };
@@ -132,7 +169,8 @@ impl Bridge {
         replies: &Sender<Value>,
     ) -> Result<(StatusCode, Value)> {
         let (status, body) = self.post(headers, line).await?;
-        let (mut chunks, mut unread) = (body.into_data_stream(), Vec::new());
+        let mut chunks = body.into_data_stream();
+        let mut unread = Vec::new();
         while let Some(chunk) = chunks.next().await {
             for piece in chunk?.split_inclusive(|&byte| byte == b'\n') {
                 unread.extend_from_slice(piece);
@@ -141,8 +179,13 @@ impl Bridge {
                 }
                 // The gateway writes each event's data on one line.
                 let event = std::mem::take(&mut unread);
-                match event.strip_prefix(b"data:").and_then(|data| serde_json::from_slice::<Value>(data).ok()) {
-                    Some(notification) if notification.get("method").is_some() => replies.send(notification).await?,
+                match event
+                    .strip_prefix(b"data:")
+                    .and_then(|data| serde_json::from_slice::<Value>(data).ok())
+                {
+                    Some(notification) if notification.get("method").is_some() => {
+                        replies.send(notification).await?
+                    }
                     Some(reply) => return Ok((status, reply)),
                     None => {}
                 }
@@ -156,15 +199,25 @@ impl Bridge {
             Endpoint::Local(gateway) => {
                 headers.insert(HOST, HeaderValue::from_static("localhost"));
                 let mut request = Request::new(line.into());
-                (*request.method_mut(), *request.headers_mut()) = (Method::POST, headers);
+                *request.method_mut() = Method::POST;
+                *request.headers_mut() = headers;
                 let response = super::handle(State(gateway.clone()), request).await;
                 Ok((response.status(), response.into_body()))
             }
             Endpoint::Remote(service) => {
-                let response = service.client().post(service.url().clone()).headers(headers).body(line).send().await?;
+                let response = service
+                    .client()
+                    .post(service.url().clone())
+                    .headers(headers)
+                    .body(line)
+                    .send()
+                    .await?;
                 let status = response.status();
                 let chunks = stream::try_unfold(response, async |mut response| {
-                    response.chunk().await.map(|chunk| chunk.map(|chunk| (chunk, response)))
+                    response
+                        .chunk()
+                        .await
+                        .map(|chunk| chunk.map(|chunk| (chunk, response)))
                 });
                 Ok((status, Body::from_stream(chunks)))
             }
@@ -174,12 +227,14 @@ impl Bridge {
 
 /// The next line, cut at [`MAX_LINE`].
 async fn next_line(input: &mut BufReader<Stdin>) -> std::io::Result<Option<Vec<u8>>> {
-    let (mut line, mut rest) = (Vec::new(), Vec::new());
+    let mut line = Vec::new();
+    let mut rest = Vec::new();
     if input.take(MAX_LINE).read_until(b'\n', &mut line).await? == 0 {
         return Ok(None);
     }
     if line.pop_if(|last| *last == b'\n').is_none() {
-        while input.take(MAX_LINE).read_until(b'\n', &mut rest).await? > 0 && !rest.ends_with(b"\n") {
+        while input.take(MAX_LINE).read_until(b'\n', &mut rest).await? > 0 && !rest.ends_with(b"\n")
+        {
             rest.clear();
         }
     }

@@ -24,15 +24,22 @@ pub(crate) struct Admission {
 impl Admission {
     pub fn admit(&self, principal: &Principal) -> Result<OwnedSemaphorePermit, Refusal> {
         if let Some(limit) = principal.caller.requests_per_minute {
-            let (now, mut all) = (Instant::now(), self.spent_until.lock());
+            let now = Instant::now();
+            let mut all = self.spent_until.lock();
             let spent_until = all.entry(principal.caller.id()).or_insert(now);
             let next = now.max(*spent_until) + MINUTE / limit.get();
-            if let Some(wait) = next.checked_duration_since(now + MINUTE).filter(|wait| !wait.is_zero()) {
+            if let Some(wait) = next
+                .checked_duration_since(now + MINUTE)
+                .filter(|wait| !wait.is_zero())
+            {
                 let refusal = Refusal::new(
                     ErrorType::RateLimit,
                     format!("this caller may make {limit} requests a minute; slow down"),
                 );
-                return Err(Refusal { retry_after: Some(wait.as_secs_f32().ceil() as u32), ..refusal });
+                return Err(Refusal {
+                    retry_after: Some(wait.as_secs_f32().ceil() as u32),
+                    ..refusal
+                });
             }
             *spent_until = next;
         }
@@ -44,8 +51,15 @@ impl Admission {
                 .or_insert_with(|| Arc::new(Semaphore::new(IN_FLIGHT)))
                 .clone()
         };
-        let full =
-            |_| Refusal::new(ErrorType::Overloaded, "this tenant has too many decisions under way; try again shortly");
-        known.unwrap_or_else(fresh).try_acquire_owned().map_err(full)
+        let full = |_| {
+            Refusal::new(
+                ErrorType::Overloaded,
+                "this tenant has too many decisions under way; try again shortly",
+            )
+        };
+        known
+            .unwrap_or_else(fresh)
+            .try_acquire_owned()
+            .map_err(full)
     }
 }

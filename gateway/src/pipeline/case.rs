@@ -64,9 +64,15 @@ pub(crate) enum Passed {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(gateway: &'a Gateway, principal: &'a Principal, request: &'a Request<'a>, record: &Decision) -> Self {
-        let (context, restricted, deadline) =
-            (record.context.clone(), record.restricted, principal.snapshot.fleet.deadline());
+    pub fn new(
+        gateway: &'a Gateway,
+        principal: &'a Principal,
+        request: &'a Request<'a>,
+        record: &Decision,
+    ) -> Self {
+        let context = record.context.clone();
+        let restricted = record.restricted;
+        let deadline = principal.snapshot.fleet.deadline();
         Self {
             gateway,
             principal,
@@ -92,7 +98,11 @@ impl<'a> Case<'a> {
     }
 
     pub fn verdict(&self, backend: &Backend, fallback: bool) -> Verdict {
-        self.principal.snapshot.rules.book.verdict(&self.situation(fallback), backend)
+        self.principal
+            .snapshot
+            .rules
+            .book
+            .verdict(&self.situation(fallback), backend)
     }
 
     /// Notes what the gate found. A request that named its backend, and may use none that it named, is refused.
@@ -102,7 +112,8 @@ impl<'a> Case<'a> {
         submission: &Submission,
         record: &mut Decision,
     ) -> Option<Refusal> {
-        (record.findings, record.model_scanned) = (self.findings.kinds().map(Into::into).collect(), self.model_scanned);
+        record.findings = self.findings.kinds().map(Into::into).collect();
+        record.model_scanned = self.model_scanned;
         let mut denials = Vec::new();
         for backend in plan {
             let verdict = self.verdict(backend, false);
@@ -114,7 +125,10 @@ impl<'a> Case<'a> {
                     .model(&backend.name)
                     .is_none_or(|model| submission.early.is_none() || model.installed().is_ok())
                 {
-                    submission.tell(|| Early::Route { backend: backend.name.clone(), locality: backend.locality() });
+                    submission.tell(|| Early::Route {
+                        backend: backend.name.clone(),
+                        locality: backend.locality(),
+                    });
                     return None;
                 }
                 denials.clear();
@@ -122,15 +136,25 @@ impl<'a> Case<'a> {
             }
             denials.push((backend, verdict));
         }
-        if denials.len() < plan.len() || (self.request.model.is_none() && !submission.all_or_nothing) {
+        if denials.len() < plan.len()
+            || (self.request.model.is_none() && !submission.all_or_nothing)
+        {
             return None;
         }
-        record.verdicts = denials.iter().map(|(backend, verdict)| recorded(&backend.name, verdict, false)).collect();
+        record.verdicts = denials
+            .iter()
+            .map(|(backend, verdict)| recorded(&backend.name, verdict, false))
+            .collect();
         let mut causes: Vec<_> = denials
             .iter()
-            .map(|(backend, verdict)| format!("this request may not go to {}: {verdict}", backend.name))
+            .map(|(backend, verdict)| {
+                format!("this request may not go to {}: {verdict}", backend.name)
+            })
             .collect();
-        causes.extend((!record.findings.is_empty()).then(|| format!("the gate found: {}", record.findings.join(", "))));
+        causes.extend(
+            (!record.findings.is_empty())
+                .then(|| format!("the gate found: {}", record.findings.join(", "))),
+        );
         Some(Refusal::new(super::ErrorType::Policy, causes.join("; ")))
     }
 
@@ -147,9 +171,21 @@ impl<'a> Case<'a> {
         let mut clearance = self.clear(backend, purpose, fallback, trace).await?;
         // Loading a model on first use is not time spent in a queue.
         let deadline = self.deadline + clearing.elapsed();
-        let (state, long_documents) = (self.request.state, self.request.spec.long_documents);
-        let ask = Ask { tenant: self.principal.tenant(), state, questions, long_documents, deadline };
-        let readings = self.principal.snapshot.fleet.ask(backend, &ask, &mut clearance).await;
+        let state = self.request.state;
+        let long_documents = self.request.spec.long_documents;
+        let ask = Ask {
+            tenant: self.principal.tenant(),
+            state,
+            questions,
+            long_documents,
+            deadline,
+        };
+        let readings = self
+            .principal
+            .snapshot
+            .fleet
+            .ask(backend, &ask, &mut clearance)
+            .await;
         trace.usage += readings.usage;
         Ok(readings.each)
     }
@@ -162,8 +198,11 @@ impl<'a> Case<'a> {
         fallback: bool,
         trace: &'b mut Trace,
     ) -> Result<Clearance<'b>, Passed> {
-        let (snapshot, verdict) = (&self.principal.snapshot, self.verdict(backend, fallback));
-        trace.verdicts.push(recorded(&backend.name, &verdict, fallback));
+        let snapshot = &self.principal.snapshot;
+        let verdict = self.verdict(backend, fallback);
+        trace
+            .verdicts
+            .push(recorded(&backend.name, &verdict, fallback));
         if verdict.denied.is_some() {
             let clean = Situation {
                 findings: Findings::default(),
@@ -173,15 +212,30 @@ impl<'a> Case<'a> {
             };
             return Err(Passed::Ineligible {
                 verdict,
-                by_input: snapshot.rules.book.verdict(&clean, backend).denied.is_none(),
+                by_input: snapshot
+                    .rules
+                    .book
+                    .verdict(&clean, backend)
+                    .denied
+                    .is_none(),
             });
         }
-        let mut clearance = Clearance { case: self, backend, purpose, fallback, trace };
-        let degraded = purpose != Purpose::Test && self.gateway.log.controls().degraded.contains(&backend.name);
+        let mut clearance = Clearance {
+            case: self,
+            backend,
+            purpose,
+            fallback,
+            trace,
+        };
+        let degraded = purpose != Purpose::Test
+            && self.gateway.log.controls().degraded.contains(&backend.name);
         let (reason, fix) = match snapshot.fleet.ready(&backend.name).await {
             Ok(()) if degraded => (
                 Reason::BackendUnavailable,
-                format!("{0} failed its test; run `decigate backends test {0}`", backend.name),
+                format!(
+                    "{0} failed its test; run `decigate backends test {0}`",
+                    backend.name
+                ),
             ),
             Ok(()) => return Ok(clearance),
             Err(not_ready) => (not_ready.reason, not_ready.fix),
@@ -215,7 +269,12 @@ impl Trace {
         self.undisclosed |= other.undisclosed;
     }
 
-    pub(super) fn into_event(self, purpose: Purpose, decision: Option<String>, agreement: Vec<Option<bool>>) -> Event {
+    pub(super) fn into_event(
+        self,
+        purpose: Purpose,
+        decision: Option<String>,
+        agreement: Vec<Option<bool>>,
+    ) -> Event {
         Event::SideCalls {
             purpose: purpose.to_string(),
             verdicts: self.verdicts,
@@ -236,9 +295,22 @@ pub(crate) struct Clearance<'a> {
 
 impl Authority for Clearance<'_> {
     fn permit(&mut self) -> Option<Permit> {
-        let permit = self.case.principal.snapshot.rules.book.permit(&self.case.situation(self.fallback), self.backend);
-        let denied = |verdict| self.trace.verdicts.push(recorded(&self.backend.name, &verdict, self.fallback));
-        permit.map_err(denied).ok().filter(|_| !self.trace.undisclosed)
+        let permit = self
+            .case
+            .principal
+            .snapshot
+            .rules
+            .book
+            .permit(&self.case.situation(self.fallback), self.backend);
+        let denied = |verdict| {
+            self.trace
+                .verdicts
+                .push(recorded(&self.backend.name, &verdict, self.fallback))
+        };
+        permit
+            .map_err(denied)
+            .ok()
+            .filter(|_| !self.trace.undisclosed)
     }
 
     async fn disclose(&mut self, permit: &Permit) -> Option<Receipt> {
@@ -249,7 +321,13 @@ impl Authority for Clearance<'_> {
             purpose: self.purpose.to_string(),
             policies: permit.policies().into(),
         }));
-        let receipt = self.case.gateway.log.commit(self.case.principal.tenant(), &event).await.ok();
+        let receipt = self
+            .case
+            .gateway
+            .log
+            .commit(self.case.principal.tenant(), &event)
+            .await
+            .ok();
         self.trace.undisclosed |= receipt.is_none();
         receipt
     }

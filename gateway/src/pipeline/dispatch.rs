@@ -44,11 +44,19 @@ pub(super) async fn follow<'a>(
     purpose: Purpose,
     trace: &mut Trace,
 ) -> Vec<Slot<'a>> {
-    let mut slots: Vec<_> =
-        case.request.spec.questions.iter().map(|(name, question)| Slot::new(name, question)).collect();
+    let mut slots: Vec<_> = case
+        .request
+        .spec
+        .questions
+        .iter()
+        .map(|(name, question)| Slot::new(name, question))
+        .collect();
     for (position, &backend) in plan.iter().enumerate() {
         let later = plan.get(position + 1..).unwrap_or_default();
-        let mut open: Vec<_> = slots.iter_mut().filter(|slot| slot.is_for(backend, later, case)).collect();
+        let mut open: Vec<_> = slots
+            .iter_mut()
+            .filter(|slot| slot.is_for(backend, later, case))
+            .collect();
         if open.is_empty() || trace.undisclosed {
             continue;
         }
@@ -59,19 +67,26 @@ pub(super) async fn follow<'a>(
             has_head: fit.is_ok(),
         };
         let asked: Vec<_> = open.iter().zip(&fits).map(ask).collect();
-        let fallback = open.iter().any(|slot| slot.found.is_some() || !slot.failures.is_empty());
-        match case.consult(backend, &asked, purpose, fallback, trace).await {
+        let fallback = open
+            .iter()
+            .any(|slot| slot.found.is_some() || !slot.failures.is_empty());
+        match case
+            .consult(backend, &asked, purpose, fallback, trace)
+            .await
+        {
             Ok(readings) => {
                 for ((slot, fit), reading) in open.into_iter().zip(fits).zip(readings) {
-                    match reading.and_then(|reading| assess(case, slot.question, backend, reading, fit)) {
+                    match reading
+                        .and_then(|reading| assess(case, slot.question, backend, reading, fit))
+                    {
                         Ok(found) => slot.answered(found, case),
                         Err(reason) => slot.failed(backend, reason),
                     }
                 }
             }
-            Err(Passed::Ineligible { by_input: true, .. }) => {
-                open.iter_mut().for_each(|slot| slot.trail.push(&backend.name))
-            }
+            Err(Passed::Ineligible { by_input: true, .. }) => open
+                .iter_mut()
+                .for_each(|slot| slot.trail.push(&backend.name)),
             Err(Passed::Ineligible { .. }) => {}
             Err(Passed::NotReady { reason, fix }) => open.iter_mut().for_each(|slot| {
                 slot.failures.push(reason);
@@ -84,7 +99,15 @@ pub(super) async fn follow<'a>(
 
 impl<'a> Slot<'a> {
     fn new(name: &'a str, question: &'a SpecQuestion) -> Self {
-        Self { name, question, found: None, failures: Vec::new(), fix: None, trail: Vec::new(), settled: false }
+        Self {
+            name,
+            question,
+            found: None,
+            failures: Vec::new(),
+            fix: None,
+            trail: Vec::new(),
+            settled: false,
+        }
     }
 
     fn is_for(&self, backend: &Backend, later: &[&Arc<Backend>], case: &Case<'_>) -> bool {
@@ -103,8 +126,11 @@ impl<'a> Slot<'a> {
         };
         let embedded = |backend: &Backend| backend.kind == BackendKind::Onnx;
         // Installing a model never changes who answers a calibrated question.
-        let displaces =
-            embedded(backend) && later.iter().any(|other| embedded(other) && calibrated(other)) && !calibrated(backend);
+        let displaces = embedded(backend)
+            && later
+                .iter()
+                .any(|other| embedded(other) && calibrated(other))
+            && !calibrated(backend);
         // Nor does a missing one send data out of the process.
         let leaks = !backend.in_process() && self.failures.contains(&Reason::ModelMissing);
         !(self.settled || displaces || leaks)
@@ -112,18 +138,38 @@ impl<'a> Slot<'a> {
 
     /// Invariant 2. The error says why there is none.
     fn fit(&self, backend: &Backend, case: &'a Case<'a>) -> Result<Fit<'a>, Reason> {
-        let (snapshot, spec) = (&case.principal.snapshot, &case.request.spec);
-        let mut why = if spec.is_inline() { Reason::UnsignedQuestion } else { Reason::NoCalibration };
+        let snapshot = &case.principal.snapshot;
+        let spec = &case.request.spec;
+        let mut why = if spec.is_inline() {
+            Reason::UnsignedQuestion
+        } else {
+            Reason::NoCalibration
+        };
         for artifact in snapshot.rules.artifacts(&spec.id) {
-            let Some(calibrated) = artifact.questions.get(self.name) else { continue };
-            let Some(index) = calibrated.stage(&self.trail, &backend.name) else { continue };
+            let Some(calibrated) = artifact.questions.get(self.name) else {
+                continue;
+            };
+            let Some(index) = calibrated.stage(&self.trail, &backend.name) else {
+                continue;
+            };
             // Earlier stages decide who reaches this one, so they must be unchanged too.
             let same = |stage: &RouteStage| {
-                snapshot.fleet.pipeline(&stage.backend, spec.long_documents) == Some(&stage.pipeline)
+                snapshot.fleet.pipeline(&stage.backend, spec.long_documents)
+                    == Some(&stage.pipeline)
             };
-            match calibrated.route.get(index).zip(calibrated.fitted.stages.get(index)) {
-                Some((stage, calibrator)) if !artifact.stale && calibrated.route.iter().take(index + 1).all(same) => {
-                    return Ok(Fit { artifact, stage, calibrator });
+            match calibrated
+                .route
+                .get(index)
+                .zip(calibrated.fitted.stages.get(index))
+            {
+                Some((stage, calibrator))
+                    if !artifact.stale && calibrated.route.iter().take(index + 1).all(same) =>
+                {
+                    return Ok(Fit {
+                        artifact,
+                        stage,
+                        calibrator,
+                    });
                 }
                 _ => why = Reason::CalibrationMismatch,
             }
@@ -132,9 +178,12 @@ impl<'a> Slot<'a> {
     }
 
     fn answered(&mut self, found: Found<'a>, case: &Case<'_>) {
-        let escalates =
-            || outcome::judge(self.question, &found.assessment, &outcome::Standing::CLEAR).0 == Outcome::Escalate;
-        self.settled = !(case.request.spec.cascade && found.assessment.is_ambiguous(self.question)) || escalates();
+        let escalates = || {
+            outcome::judge(self.question, &found.assessment, &outcome::Standing::CLEAR).0
+                == Outcome::Escalate
+        };
+        self.settled = !(case.request.spec.cascade && found.assessment.is_ambiguous(self.question))
+            || escalates();
         self.trail.push(&found.backend.name);
         self.found = Some(found);
     }
@@ -142,9 +191,13 @@ impl<'a> Slot<'a> {
     fn failed(&mut self, backend: &'a Backend, reason: Reason) {
         match reason {
             // Nothing shows that a malformed answer was not caused by the input.
-            _ if reason.depends_on_input() || reason == Reason::BackendInvalid => self.trail.push(&backend.name),
+            _ if reason.depends_on_input() || reason == Reason::BackendInvalid => {
+                self.trail.push(&backend.name)
+            }
             // A refusal is not shopped around, and a full queue here is no reason to send data elsewhere.
-            Reason::BackendRefused | Reason::BackendCredentials | Reason::Overloaded => self.settled = true,
+            Reason::BackendRefused | Reason::BackendCredentials | Reason::Overloaded => {
+                self.settled = true
+            }
             _ => {}
         }
         self.failures.push(reason);
@@ -158,22 +211,38 @@ fn assess<'a>(
     reading: Reading,
     fit: Result<Fit<'a>, Reason>,
 ) -> Result<Found<'a>, Reason> {
-    let calibrated = fit.and_then(|Fit { artifact, stage, calibrator }| {
-        if stage.model.as_deref() != reading.model.as_deref() {
-            return Err(Reason::ModelVersionChanged);
-        }
-        let assessment = calibrator
-            .assess(question, &reading.evidence, case.request.declared_group())
-            .ok_or(Reason::InsufficientLabels)?;
-        if case.gateway.now() >= artifact.expires() {
-            return Ok((Assessment::uncalibrated(assessment.probabilities, Reason::CalibrationExpired), None));
-        }
-        Ok((assessment, Some(artifact)))
-    });
+    let calibrated = fit.and_then(
+        |Fit {
+             artifact,
+             stage,
+             calibrator,
+         }| {
+            if stage.model.as_deref() != reading.model.as_deref() {
+                return Err(Reason::ModelVersionChanged);
+            }
+            let assessment = calibrator
+                .assess(question, &reading.evidence, case.request.declared_group())
+                .ok_or(Reason::InsufficientLabels)?;
+            if case.gateway.now() >= artifact.expires() {
+                return Ok((
+                    Assessment::uncalibrated(assessment.probabilities, Reason::CalibrationExpired),
+                    None,
+                ));
+            }
+            Ok((assessment, Some(artifact)))
+        },
+    );
     let (assessment, artifact) = match (calibrated, &*reading.evidence) {
         (Ok(calibrated), _) => calibrated,
-        (Err(why), Evidence::Scores(scores)) => (Assessment::uncalibrated(scores.clone(), why), None),
+        (Err(why), Evidence::Scores(scores)) => {
+            (Assessment::uncalibrated(scores.clone(), why), None)
+        }
         (Err(why), _) => return Err(why),
     };
-    Ok(Found { assessment, backend, model: reading.model, artifact })
+    Ok(Found {
+        assessment,
+        backend,
+        model: reading.model,
+        artifact,
+    })
 }

@@ -86,18 +86,27 @@ impl Submission {
 impl Gateway {
     /// Decides, records, and only then releases. A caller who hangs up does not cancel the record.
     pub async fn decide(self: &Arc<Self>, submission: Submission) -> Reply {
-        let decided = self.tasks.spawn(self.clone().judge_and_release(submission)).await;
+        let decided = self
+            .tasks
+            .spawn(self.clone().judge_and_release(submission))
+            .await;
         decided.unwrap_or_else(|_| Judgement::default().unaudited("internal_error"))
     }
 
     async fn judge_and_release(self: Arc<Self>, mut submission: Submission) -> Reply {
         if submission.principal.tenant() == LOCAL_TENANT {
-            submission.principal =
-                Principal::local(self.snapshot(), submission.body.get("spec").and_then(Value::as_str));
+            submission.principal = Principal::local(
+                self.snapshot(),
+                submission.body.get("spec").and_then(Value::as_str),
+            );
         }
-        let (started, spans) = (Instant::now(), Spans::start(&self, submission.traceparent.as_deref()));
+        let started = Instant::now();
+        let spans = Spans::start(&self, submission.traceparent.as_deref());
         let mut judgement = self.judge(&submission, Purpose::Answer, &spans).await;
-        if judgement.outcome() == Some(Outcome::Escalate) && !submission.all_or_nothing && judgement.refusal.is_none() {
+        if judgement.outcome() == Some(Outcome::Escalate)
+            && !submission.all_or_nothing
+            && judgement.refusal.is_none()
+        {
             submission.tell(|| Early::Escalate);
         }
         let shadow = judgement.shadow.take();
@@ -113,40 +122,70 @@ impl Gateway {
     }
 
     /// Everything up to the outcome. Nothing that it returns may reach a caller without a commit.
-    pub(crate) async fn judge(&self, submission: &Submission, purpose: Purpose, spans: &Spans) -> Judgement {
+    pub(crate) async fn judge(
+        &self,
+        submission: &Submission,
+        purpose: Purpose,
+        spans: &Spans,
+    ) -> Judgement {
         if let Some(packs) = &submission.only_scan {
             return self.only_scan(submission, packs);
         }
-        let Submission { principal, route, body, .. } = submission;
+        let Submission {
+            principal,
+            route,
+            body,
+            ..
+        } = submission;
         let rules = &principal.snapshot.rules;
         let mut judgement = Judgement::new(submission);
 
-        let request = submission.unreadable.clone().map_or_else(|| Request::read(body, *route, principal), Err);
-        let request = match request.and_then(|request| judgement.authorise(self, principal, request)) {
-            Ok(request) => request,
-            // Invariant 1: a request that is refused may still be a cry for help.
-            Err(refusal) => return judgement.refuse_after_tripwires(refusal, submission),
-        };
+        let request = submission
+            .unreadable
+            .clone()
+            .map_or_else(|| Request::read(body, *route, principal), Err);
+        let request =
+            match request.and_then(|request| judgement.authorise(self, principal, request)) {
+                Ok(request) => request,
+                // Invariant 1: a request that is refused may still be a cry for help.
+                Err(refusal) => return judgement.refuse_after_tripwires(refusal, submission),
+            };
 
         let text = request.text();
-        spans.within("tripwires", || screen::tripwires(&request, &text, principal, &mut judgement.record));
+        spans.within("tripwires", || {
+            screen::tripwires(&request, &text, principal, &mut judgement.record)
+        });
         if judgement.record.outcome == Some(Outcome::Escalate) {
             return judgement.tripped(&request, submission);
         }
 
-        let _admitted = match (purpose == Purpose::Answer).then(|| self.admission.admit(principal)).transpose() {
+        let _admitted = match (purpose == Purpose::Answer)
+            .then(|| self.admission.admit(principal))
+            .transpose()
+        {
             Ok(admitted) => admitted,
             Err(refusal) => return judgement.refused(refusal),
         };
 
         let plan = request.plan(&rules.book);
         let mut case = Case::new(self, principal, &request, &judgement.record).for_purpose(purpose);
-        let guards = request.spec.guards.values().filter_map(|guard| rules.book.backends.get(&guard.backend));
+        let guards = request
+            .spec
+            .guards
+            .values()
+            .filter_map(|guard| rules.book.backends.get(&guard.backend));
         let screening = spans.stage("gate");
-        case.screen(&text, &plan.iter().copied().chain(guards).collect::<Vec<_>>()).await;
+        case.screen(
+            &text,
+            &plan.iter().copied().chain(guards).collect::<Vec<_>>(),
+        )
+        .await;
         drop(screening);
-        let (mut trace, mut guard_trace) = (Trace::default(), Trace::default());
-        if let Some(refusal) = spans.within("policy", || case.first_stop(&plan, submission, &mut judgement.record)) {
+        let mut trace = Trace::default();
+        let mut guard_trace = Trace::default();
+        if let Some(refusal) = spans.within("policy", || {
+            case.first_stop(&plan, submission, &mut judgement.record)
+        }) {
             let guards = guards::run(&case, &mut guard_trace).await;
             return judgement.refuse_after_guards(refusal, guards, guard_trace);
         }
@@ -164,17 +203,29 @@ impl Gateway {
         );
         trace.absorb(guard_trace);
 
-        spans.within("outcome", || judgement.conclude(&case, slots, guards, trace, purpose));
-        let overloaded = judgement.record.results.iter().any(|result| result.reasons.contains(&Reason::Overloaded));
-        match (submission.all_or_nothing || overloaded).then(|| judgement.unanswered(&case)).flatten() {
-            Some(refusal) if judgement.outcome() != Some(Outcome::Escalate) => judgement.refused(refusal),
+        spans.within("outcome", || {
+            judgement.conclude(&case, slots, guards, trace, purpose)
+        });
+        let overloaded = judgement
+            .record
+            .results
+            .iter()
+            .any(|result| result.reasons.contains(&Reason::Overloaded));
+        match (submission.all_or_nothing || overloaded)
+            .then(|| judgement.unanswered(&case))
+            .flatten()
+        {
+            Some(refusal) if judgement.outcome() != Some(Outcome::Escalate) => {
+                judgement.refused(refusal)
+            }
             _ => judgement.with_shadow(&case),
         }
     }
 
     /// Invariant 8: the only way from a judgement to a reply.
     async fn release(&self, principal: &Principal, mut judgement: Judgement) -> Reply {
-        let (tenant, escalates) = (principal.tenant(), judgement.outcome() == Some(Outcome::Escalate));
+        let tenant = principal.tenant();
+        let escalates = judgement.outcome() == Some(Outcome::Escalate);
         if judgement.undisclosed && !escalates {
             judgement = judgement.refused(Refusal::audit_failed());
         }
@@ -197,8 +248,16 @@ impl Gateway {
     }
 
     async fn withhold(&self, tenant: &str, context: Context, refusal: Refusal) -> Reply {
-        let mut judgement = Judgement::of(Decision { context, ..Decision::default() }).refused(refusal);
-        match self.log.commit(tenant, &Event::Decision(Box::new(judgement.take_record()))).await {
+        let mut judgement = Judgement::of(Decision {
+            context,
+            ..Decision::default()
+        })
+        .refused(refusal);
+        match self
+            .log
+            .commit(tenant, &Event::Decision(Box::new(judgement.take_record())))
+            .await
+        {
             Ok(receipt) => judgement.release(receipt),
             Err(error) => judgement.unaudited(error.code()),
         }

@@ -60,7 +60,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(error_type: ErrorType, message: impl Into<Cow<'static, str>>) -> Self {
-        Self { error_type, message: message.into(), retry_after: matches!(error_type.status(), 429 | 503).then_some(1) }
+        Self {
+            error_type,
+            message: message.into(),
+            retry_after: matches!(error_type.status(), 429 | 503).then_some(1),
+        }
     }
 
     pub fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
@@ -83,20 +87,34 @@ impl Refusal {
         const BY_PRIORITY: &[(ErrorType, &[Reason])] = &[
             (ErrorType::BundleExpired, &[Reason::BundleExpired]),
             (ErrorType::UpstreamRefused, &[Reason::BackendRefused]),
-            (ErrorType::UpstreamCredentials, &[Reason::BackendCredentials]),
+            (
+                ErrorType::UpstreamCredentials,
+                &[Reason::BackendCredentials],
+            ),
             (ErrorType::Overloaded, &[Reason::Overloaded]),
-            (ErrorType::UpstreamInvalid, &[Reason::BackendInvalid, Reason::IncompleteScores]),
+            (
+                ErrorType::UpstreamInvalid,
+                &[Reason::BackendInvalid, Reason::IncompleteScores],
+            ),
             (ErrorType::Unavailable, &[Reason::BackendUnavailable]),
             (
                 ErrorType::Unanswerable,
-                &[Reason::InputTooLong, Reason::EmptyInput, Reason::NeedsLabels, Reason::Unsupported],
+                &[
+                    Reason::InputTooLong,
+                    Reason::EmptyInput,
+                    Reason::NeedsLabels,
+                    Reason::Unsupported,
+                ],
             ),
             (ErrorType::Unavailable, &[Reason::ModelMissing]),
             (ErrorType::Policy, &[Reason::NoEligibleBackend]),
         ];
         BY_PRIORITY.iter().find_map(|(error_type, causes)| {
             let reason = causes.iter().find(|cause| reasons.contains(cause))?;
-            Some(Self::new(*error_type, format!("{reason}: {}", reason.help())))
+            Some(Self::new(
+                *error_type,
+                format!("{reason}: {}", reason.help()),
+            ))
         })
     }
 }

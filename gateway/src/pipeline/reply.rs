@@ -87,7 +87,10 @@ pub(crate) struct Finding {
 
 impl Judgement {
     pub(super) fn of(record: Decision) -> Self {
-        Self { record, ..Self::default() }
+        Self {
+            record,
+            ..Self::default()
+        }
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -96,15 +99,29 @@ impl Judgement {
 
     /// Drops every answer. An escalation stays.
     pub(super) fn refused(mut self, refusal: Refusal) -> Self {
-        self.record.outcome = self.record.outcome.filter(|&outcome| outcome == Outcome::Escalate);
-        (self.record.refusal, self.record.sampled) = (Some(refusal.error_type.as_str().into()), false);
+        self.record.outcome = self
+            .record
+            .outcome
+            .filter(|&outcome| outcome == Outcome::Escalate);
+        self.record.refusal = Some(refusal.error_type.as_str().into());
+        self.record.sampled = false;
         self.record.results.clear();
-        Self { refusal: Some(refusal), results: IndexMap::new(), findings: Vec::new(), shadow: None, ..self }
+        Self {
+            refusal: Some(refusal),
+            results: IndexMap::new(),
+            findings: Vec::new(),
+            shadow: None,
+            ..self
+        }
     }
 
     /// Leaves behind what the reply needs.
     pub(super) fn take_record(&mut self) -> Decision {
-        let kept = Decision { outcome: self.record.outcome, sampled: self.record.sampled, ..Decision::default() };
+        let kept = Decision {
+            outcome: self.record.outcome,
+            sampled: self.record.sampled,
+            ..Decision::default()
+        };
         std::mem::replace(&mut self.record, kept)
     }
 
@@ -112,7 +129,14 @@ impl Judgement {
         if self.undisclosed {
             return self.unaudited("audit_unavailable");
         }
-        let Self { spec, record, results, refusal, usage, .. } = self;
+        let Self {
+            spec,
+            record,
+            results,
+            refusal,
+            usage,
+            ..
+        } = self;
         Reply {
             spec,
             outcome: record.outcome,
@@ -126,13 +150,31 @@ impl Judgement {
 
     /// No answer to any question, and no id. Only an escalation is delivered.
     pub(super) fn unaudited(self, code: &'static str) -> Reply {
-        let outcome = self.record.outcome.filter(|&outcome| outcome == Outcome::Escalate);
+        let outcome = self
+            .record
+            .outcome
+            .filter(|&outcome| outcome == Outcome::Escalate);
         let bare = |(name, result): (String, QuestionResult)| match result.outcome {
-            Outcome::Escalate => (name, QuestionResult::unanswered(Outcome::Escalate, result.reasons)),
-            _ => (name, QuestionResult::unanswered(Outcome::Review, vec![Reason::AuditFailed])),
+            Outcome::Escalate => (
+                name,
+                QuestionResult::unanswered(Outcome::Escalate, result.reasons),
+            ),
+            _ => (
+                name,
+                QuestionResult::unanswered(Outcome::Review, vec![Reason::AuditFailed]),
+            ),
         };
-        let results = self.results.into_iter().filter(|_| outcome.is_some()).map(bare).collect();
-        let refusal = if outcome.is_some() { self.refusal } else { Some(Refusal::audit_failed()) };
+        let results = self
+            .results
+            .into_iter()
+            .filter(|_| outcome.is_some())
+            .map(bare)
+            .collect();
+        let refusal = if outcome.is_some() {
+            self.refusal
+        } else {
+            Some(Refusal::audit_failed())
+        };
         Reply {
             spec: self.spec,
             outcome,
@@ -172,7 +214,9 @@ impl QuestionResult {
 impl Reply {
     /// The HTTP status.
     pub fn status(&self) -> u16 {
-        self.refusal.as_ref().map_or(200, |refusal| refusal.error_type.status())
+        self.refusal
+            .as_ref()
+            .map_or(200, |refusal| refusal.error_type.status())
     }
 
     pub fn error_type(&self) -> Option<ErrorType> {
@@ -191,7 +235,8 @@ impl Reply {
     pub fn to_cedar_context(&self) -> Value {
         let result = |(name, result): (&String, &QuestionResult)| {
             let (answer, probability) = result.answer.as_ref().map_or(("", 0.0), Answer::top);
-            let (calibrated, points) = (result.calibration.is_some(), (probability * 10_000.0).floor() as i64);
+            let calibrated = result.calibration.is_some();
+            let points = (probability * 10_000.0).floor() as i64;
             let fields = json!({"outcome": result.outcome, "reasons": result.reasons, "answer": answer, "basis_points": points, "calibrated": calibrated});
             (name.clone(), fields)
         };

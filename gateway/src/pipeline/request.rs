@@ -64,12 +64,26 @@ pub(crate) mod shape {
 fn known_fields(route: Route) -> &'static [String] {
     static FIELDS: LazyLock<[Vec<String>; 2]> = LazyLock::new(|| {
         let names = |schema: Schema| {
-            schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys).cloned().collect()
+            schema
+                .get("properties")
+                .and_then(Value::as_object)
+                .into_iter()
+                .flat_map(Map::keys)
+                .cloned()
+                .collect()
         };
-        [schema_for!(shape::DecideRequest), schema_for!(shape::SystemoneRequest)].map(names)
+        [
+            schema_for!(shape::DecideRequest),
+            schema_for!(shape::SystemoneRequest),
+        ]
+        .map(names)
     });
     let [decide, advisory] = &*FIELDS;
-    if route == Route::Decide { decide } else { advisory }
+    if route == Route::Decide {
+        decide
+    } else {
+        advisory
+    }
 }
 
 pub(crate) struct Request<'a> {
@@ -86,14 +100,19 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn read(body: &'a Value, route: Route, principal: &Principal) -> Result<Self, Refusal> {
-        let fields = body.as_object().ok_or_else(|| Refusal::invalid("the request must be a JSON object"))?;
+        let fields = body
+            .as_object()
+            .ok_or_else(|| Refusal::invalid("the request must be a JSON object"))?;
         if fields.get("assets").is_some_and(|assets| !assets.is_null()) {
             return Err(Refusal::new(
                 ErrorType::Usage,
                 "images cannot be scanned, so they are not accepted; send text or JSON",
             ));
         }
-        if !fields.keys().all(|key| key == "assets" || known_fields(route).contains(key)) {
+        if !fields
+            .keys()
+            .all(|key| key == "assets" || known_fields(route).contains(key))
+        {
             let known = known_fields(route).join(", ");
             return Err(Refusal::new(
                 ErrorType::Usage,
@@ -105,11 +124,16 @@ impl<'a> Request<'a> {
             Route::Decide => signed_spec(text(fields, "spec")?, principal)?,
             Route::Advisory => Arc::new(inline_spec(fields.get("questions"))?),
         };
-        let state = fields.get("state").filter(|state| state.is_string() || state.is_object() || state.is_array());
-        let claim = text(fields, "data_class")?.map(str::parse::<DataClass>).transpose();
+        let state = fields
+            .get("state")
+            .filter(|state| state.is_string() || state.is_object() || state.is_array());
+        let claim = text(fields, "data_class")?
+            .map(str::parse::<DataClass>)
+            .transpose();
         let model = text(fields, "model")?;
         if model.is_some_and(|model| {
-            book.resolve(model).is_none_or(|plan| plan.iter().any(|backend| book.only_guards(backend)))
+            book.resolve(model)
+                .is_none_or(|plan| plan.iter().any(|backend| book.only_guards(backend)))
         }) {
             return Err(Refusal::new(
                 ErrorType::Usage,
@@ -118,7 +142,8 @@ impl<'a> Request<'a> {
         }
         Ok(Self {
             spec,
-            state: state.ok_or_else(|| Refusal::invalid("`state` must be text, an object or an array"))?,
+            state: state
+                .ok_or_else(|| Refusal::invalid("`state` must be text, an object or an array"))?,
             classes: Classes::of(
                 &principal.caller,
                 claim.map_err(|fix| Refusal::invalid(format!("`data_class`: {fix}")))?,
@@ -143,25 +168,36 @@ impl<'a> Request<'a> {
     /// What the caller wrote that no backend gets. Names from the bundle are not the caller's words.
     pub fn side_text(&self) -> Option<Text<'_>> {
         let group = self.group.filter(|_| self.declared_group().is_none());
-        let pieces: Vec<_> =
-            [self.reference.as_deref(), self.subject.as_deref(), group].into_iter().flatten().map(Into::into).collect();
+        let pieces: Vec<_> = [self.reference.as_deref(), self.subject.as_deref(), group]
+            .into_iter()
+            .flatten()
+            .map(Into::into)
+            .collect();
         (!pieces.is_empty()).then(|| Text::new(pieces))
     }
 
     pub fn declared_group(&self) -> Option<&'a str> {
-        self.group.filter(|group| self.spec.groups.iter().any(|declared| declared == group))
+        self.group
+            .filter(|group| self.spec.groups.iter().any(|declared| declared == group))
     }
 
     pub fn plan<'b>(&self, book: &'b Rulebook) -> Vec<&'b Arc<Backend>> {
-        self.model.and_then(|model| book.resolve(model)).unwrap_or_else(|| book.plan(&self.spec))
+        self.model
+            .and_then(|model| book.resolve(model))
+            .unwrap_or_else(|| book.plan(&self.spec))
     }
 }
 
 /// Another tenant's spec is refused exactly as one that does not exist.
 pub(super) fn signed_spec(id: Option<&str>, principal: &Principal) -> Result<Arc<Spec>, Refusal> {
-    let spec =
-        principal.snapshot.rules.book.specs.get(id.ok_or_else(|| Refusal::invalid("`spec` must name a signed spec"))?);
-    let visible = spec.filter(|spec| spec.admits(principal.tenant()) || principal.tenant() == LOCAL_TENANT);
+    let spec = principal
+        .snapshot
+        .rules
+        .book
+        .specs
+        .get(id.ok_or_else(|| Refusal::invalid("`spec` must name a signed spec"))?);
+    let visible =
+        spec.filter(|spec| spec.admits(principal.tenant()) || principal.tenant() == LOCAL_TENANT);
     let unknown = || {
         Refusal::new(
             ErrorType::NotFound,
@@ -172,20 +208,38 @@ pub(super) fn signed_spec(id: Option<&str>, principal: &Principal) -> Result<Arc
 }
 
 fn inline_spec(questions: Option<&Value>) -> Result<Spec, Refusal> {
-    let questions =
-        questions.and_then(Value::as_object).filter(|questions| (1..=MAX_QUESTIONS).contains(&questions.len()));
     let questions = questions
-        .ok_or_else(|| Refusal::invalid(format!("`questions` must be an object of 1 to {MAX_QUESTIONS} questions")))?;
-    let read = |(index, (name, question)): (usize, (&String, &Value))| match Question::from_value(question.clone()) {
+        .and_then(Value::as_object)
+        .filter(|questions| (1..=MAX_QUESTIONS).contains(&questions.len()));
+    let questions = questions.ok_or_else(|| {
+        Refusal::invalid(format!(
+            "`questions` must be an object of 1 to {MAX_QUESTIONS} questions"
+        ))
+    })?;
+    let read = |(index, (name, question)): (usize, (&String, &Value))| match Question::from_value(
+        question.clone(),
+    ) {
         Ok(question) => Ok((name.clone(), question)),
         Err(error) => Err(Refusal::invalid(format!("question {}: {error}", index + 1))),
     };
-    Ok(Spec::inline(questions.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?))
+    Ok(Spec::inline(
+        questions
+            .iter()
+            .enumerate()
+            .map(read)
+            .collect::<Result<Vec<_>, _>>()?,
+    ))
 }
 
 fn text<'a>(fields: &'a Map<String, Value>, name: &str) -> Result<Option<&'a str>, Refusal> {
     let value = fields.get(name).filter(|value| !value.is_null());
-    value.map(|value| value.as_str().ok_or_else(|| Refusal::invalid(format!("`{name}` must be text")))).transpose()
+    value
+        .map(|value| {
+            value
+                .as_str()
+                .ok_or_else(|| Refusal::invalid(format!("`{name}` must be text")))
+        })
+        .transpose()
 }
 
 /// Hosts' ids are often numbers; 17 and "17" are the same id.

@@ -24,16 +24,40 @@ pub(crate) struct Shadow {
 
 impl Judgement {
     pub(super) fn with_shadow(mut self, case: &Case<'_>) -> Self {
-        let drawn = case.request.spec.shadow.as_ref().filter(|shadow| fastrand::f64() < shadow.rate);
+        let drawn = case
+            .request
+            .spec
+            .shadow
+            .as_ref()
+            .filter(|shadow| fastrand::f64() < shadow.rate);
         self.shadow = drawn.and_then(|shadow| {
             // With no answer there is nothing to compare, and the call would be a fallback in disguise.
             let top = |(name, finding): (&String, &Option<super::reply::Finding>)| {
-                Some((name.clone(), top_class(&finding.as_ref()?.assessment.probabilities)))
+                Some((
+                    name.clone(),
+                    top_class(&finding.as_ref()?.assessment.probabilities),
+                ))
             };
             Some(Shadow {
-                tops: self.results.keys().zip(&self.findings).map(top).collect::<Option<_>>()?,
-                backend: case.principal.snapshot.rules.book.backends.get(&shadow.backend)?.clone(),
-                record: Decision { context: case.context.clone(), restricted: case.restricted, ..Decision::default() },
+                tops: self
+                    .results
+                    .keys()
+                    .zip(&self.findings)
+                    .map(top)
+                    .collect::<Option<_>>()?,
+                backend: case
+                    .principal
+                    .snapshot
+                    .rules
+                    .book
+                    .backends
+                    .get(&shadow.backend)?
+                    .clone(),
+                record: Decision {
+                    context: case.context.clone(),
+                    restricted: case.restricted,
+                    ..Decision::default()
+                },
                 findings: case.findings,
             })
         });
@@ -42,9 +66,17 @@ impl Judgement {
 }
 
 impl Gateway {
-    pub(super) fn start_shadow(self: &Arc<Self>, shadow: Shadow, submission: Submission, decision: &str) {
-        let Ok(slot) = SLOTS.try_acquire() else { return };
-        let (gateway, decision) = (self.clone(), decision.to_owned());
+    pub(super) fn start_shadow(
+        self: &Arc<Self>,
+        shadow: Shadow,
+        submission: Submission,
+        decision: &str,
+    ) {
+        let Ok(slot) = SLOTS.try_acquire() else {
+            return;
+        };
+        let gateway = self.clone();
+        let decision = decision.to_owned();
         self.tasks.spawn(async move {
             gateway.run_shadow(shadow, submission, decision).await;
             drop(slot);
@@ -53,17 +85,28 @@ impl Gateway {
 
     async fn run_shadow(&self, shadow: Shadow, submission: Submission, decision: String) {
         let principal = &submission.principal;
-        let Ok(request) = Request::read(&submission.body, submission.route, principal) else { return };
-        let (mut case, mut trace, plan) =
-            (Case::new(self, principal, &request, &shadow.record), Trace::default(), [&shadow.backend]);
+        let Ok(request) = Request::read(&submission.body, submission.route, principal) else {
+            return;
+        };
+        let mut case = Case::new(self, principal, &request, &shadow.record);
+        let mut trace = Trace::default();
+        let plan = [&shadow.backend];
         case.findings = shadow.findings;
         case.screen(&request.text(), &plan).await;
         let slots = dispatch::follow(&case, &plan, Purpose::Shadow, &mut trace).await;
         let agrees = |(name, top): &(String, usize)| {
-            let found = slots.iter().find(|slot| slot.name == name)?.found.as_ref()?;
+            let found = slots
+                .iter()
+                .find(|slot| slot.name == name)?
+                .found
+                .as_ref()?;
             Some(top_class(&found.assessment.probabilities) == *top)
         };
-        let event = trace.into_event(Purpose::Shadow, Some(decision), shadow.tops.iter().map(agrees).collect());
+        let event = trace.into_event(
+            Purpose::Shadow,
+            Some(decision),
+            shadow.tops.iter().map(agrees).collect(),
+        );
         // If this fails, the disclosure stands on the record without a result, and `audit report` lists it.
         drop(self.log.commit(principal.tenant(), &event).await);
     }

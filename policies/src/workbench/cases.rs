@@ -25,9 +25,15 @@ pub struct TestReport {
 }
 
 /// Runs test files, given as path and text.
-pub fn run_tests<'a>(book: &Rulebook, files: impl IntoIterator<Item = (&'a str, &'a str)>) -> TestReport {
+pub fn run_tests<'a>(
+    book: &Rulebook,
+    files: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> TestReport {
     let coverage = book.policies.keys().map(|id| (id.clone(), 0)).collect();
-    let mut report = TestReport { coverage, ..TestReport::default() };
+    let mut report = TestReport {
+        coverage,
+        ..TestReport::default()
+    };
     for (path, source) in files {
         let (read, mut file) = TomlFile::read::<TestsFile>(source);
         // A case that lost a mistyped line would test something else.
@@ -39,15 +45,30 @@ pub fn run_tests<'a>(book: &Rulebook, files: impl IntoIterator<Item = (&'a str, 
                     report.passed += 1;
                     continue;
                 }
-                Ok([first]) => (format!("fails: {first}"), "correct the policies, or the case"),
-                Ok([first, rest @ ..]) => {
-                    (format!("fails: {first}; and {} more", rest.len()), "correct the policies, or the case")
-                }
-                Err(why) => (format!("cannot run: {why}"), "correct the case; docs/policies.md shows each key"),
+                Ok([first]) => (
+                    format!("fails: {first}"),
+                    "correct the policies, or the case",
+                ),
+                Ok([first, rest @ ..]) => (
+                    format!("fails: {first}; and {} more", rest.len()),
+                    "correct the policies, or the case",
+                ),
+                Err(why) => (
+                    format!("cannot run: {why}"),
+                    "correct the case; docs/policies.md shows each key",
+                ),
             };
-            file.report(&["case", name], format!("the case \"{name}\" {message}"), fix);
+            file.report(
+                &["case", name],
+                format!("the case \"{name}\" {message}"),
+                fix,
+            );
         }
-        report.problems.extend(file.problems.into_iter().map(|problem| FileProblem::new(path, problem)));
+        report.problems.extend(
+            file.problems
+                .into_iter()
+                .map(|problem| FileProblem::new(path, problem)),
+        );
     }
     report
 }
@@ -78,7 +99,10 @@ struct Case {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(untagged, expecting = "this must be a name in quotes, or a list of them in [ ]")]
+#[serde(
+    untagged,
+    expecting = "this must be a name in quotes, or a list of them in [ ]"
+)]
 enum Names {
     One(String),
     Many(Vec<String>),
@@ -106,19 +130,35 @@ struct Check {
 
 impl Case {
     /// The ways in which it fails. The error says why it cannot be run.
-    fn run(&self, book: &Rulebook, coverage: &mut IndexMap<String, usize>) -> Result<Vec<String>, String> {
+    fn run(
+        &self,
+        book: &Rulebook,
+        coverage: &mut IndexMap<String, usize>,
+    ) -> Result<Vec<String>, String> {
         self.require_complete(book)?;
         let denies = !self.deny.all().is_empty() || !self.may_not.is_empty();
         let mut failures = IndexSet::new();
         for what_if in self.combinations()? {
             let mut scenario = what_if.resolve(book)?;
             if let Some(roles) = &self.roles {
-                let Caller { tenant, name, data_class, .. } = &*scenario.caller;
-                scenario.caller = Arc::new(Caller::new(tenant.clone(), name, roles.clone(), *data_class));
+                let Caller {
+                    tenant,
+                    name,
+                    data_class,
+                    ..
+                } = &*scenario.caller;
+                scenario.caller = Arc::new(Caller::new(
+                    tenant.clone(),
+                    name,
+                    roles.clone(),
+                    *data_class,
+                ));
             }
             for check in self.checks(book, &scenario)? {
                 match check.failure(self.because.as_deref().filter(|_| check.expected != denies)) {
-                    Some(how) => drop(failures.insert(format!("for {}, {how}", in_words(&what_if, &scenario)))),
+                    Some(how) => drop(
+                        failures.insert(format!("for {}, {how}", in_words(&what_if, &scenario))),
+                    ),
                     None => {
                         for id in check.deciding() {
                             *coverage.entry(id.clone()).or_default() += 1;
@@ -133,21 +173,49 @@ impl Case {
     /// A default could make a denial pass for the wrong reason, so there are none.
     fn require_complete(&self, book: &Rulebook) -> Result<(), String> {
         let sends = !self.allow.all().is_empty() || !self.deny.all().is_empty();
-        let asks = sends || self.may.iter().chain(&self.may_not).any(|&action| action == Action::Use);
+        let asks = sends
+            || self
+                .may
+                .iter()
+                .chain(&self.may_not)
+                .any(|&action| action == Action::Use);
         let gaps = [
             (self.tenant.all().is_empty(), "it has no `tenant`"),
-            (!sends && self.may.is_empty() && self.may_not.is_empty(), "it has no `allow`, `deny`, `may` or `may_not`"),
-            (asks && self.spec.all().is_empty(), "it has no `spec` (the Jev route is \"_inline\")"),
-            (asks && self.data_class.all().is_empty() && self.caller.is_none(), "it has no `data_class` or `caller`"),
-            (self.roles.is_some() && self.caller.is_some(), "it has both `roles` and a `caller`, who has its own"),
+            (
+                !sends && self.may.is_empty() && self.may_not.is_empty(),
+                "it has no `allow`, `deny`, `may` or `may_not`",
+            ),
+            (
+                asks && self.spec.all().is_empty(),
+                "it has no `spec` (the Jev route is \"_inline\")",
+            ),
+            (
+                asks && self.data_class.all().is_empty() && self.caller.is_none(),
+                "it has no `data_class` or `caller`",
+            ),
+            (
+                self.roles.is_some() && self.caller.is_some(),
+                "it has both `roles` and a `caller`, who has its own",
+            ),
         ];
         if let Some((_, gap)) = gaps.into_iter().find(|(missing, _)| *missing) {
             return Err(gap.into());
         }
-        match self.because.as_deref().filter(|id| !book.policies.contains_key(*id) && id.parse::<Cause>().is_err()) {
+        match self
+            .because
+            .as_deref()
+            .filter(|id| !book.policies.contains_key(*id) && id.parse::<Cause>().is_err())
+        {
             Some(id) => {
-                let known = book.policies.keys().map(String::as_str).chain(Cause::ALL.iter().map(|c| c.as_str()));
-                Err(format!("there is no policy or cause `{id}`; {}", nearest(id, known)))
+                let known = book
+                    .policies
+                    .keys()
+                    .map(String::as_str)
+                    .chain(Cause::ALL.iter().map(|c| c.as_str()));
+                Err(format!(
+                    "there is no policy or cause `{id}`; {}",
+                    nearest(id, known)
+                ))
             }
             None => Ok(()),
         }
@@ -159,7 +227,8 @@ impl Case {
             for spec in self.spec.each_or_none() {
                 for class in self.data_class.each_or_none() {
                     let parse = |name: &String| {
-                        name.parse::<DataClass>().map_err(|fix| format!("there is no data class `{name}`; {fix}"))
+                        name.parse::<DataClass>()
+                            .map_err(|fix| format!("there is no data class `{name}`; {fix}"))
                     };
                     all.push(WhatIf {
                         tenant: tenant.clone(),
@@ -177,23 +246,54 @@ impl Case {
     }
 
     fn checks(&self, book: &Rulebook, scenario: &Scenario) -> Result<Vec<Check>, String> {
-        let (Scenario { caller, spec, classes, findings, .. }, mut checks) = (scenario, Vec::new());
+        let Scenario {
+            caller,
+            spec,
+            classes,
+            findings,
+            ..
+        } = scenario;
+        let mut checks = Vec::new();
         let using = || book.ask_cedar(caller, spec, *classes, None);
-        for (expected, backends, actions) in [(true, &self.allow, &self.may), (false, &self.deny, &self.may_not)] {
+        for (expected, backends, actions) in [
+            (true, &self.allow, &self.may),
+            (false, &self.deny, &self.may_not),
+        ] {
             for name in backends.all() {
                 let backend = &**find("backend", name, &book.backends)?;
-                let cedar = vec![using(), book.ask_cedar(caller, spec, *classes, Some((backend, *findings)))];
+                let cedar = vec![
+                    using(),
+                    book.ask_cedar(caller, spec, *classes, Some((backend, *findings))),
+                ];
                 let verdict = book.path(&scenario.situation(), backend);
-                checks.push(Check { what: format!("sending to {name}"), expected, verdict, cedar });
+                checks.push(Check {
+                    what: format!("sending to {name}"),
+                    expected,
+                    verdict,
+                    cedar,
+                });
             }
             for action in actions {
                 let records = |action| book.may_handle_records(caller, action);
                 let (what, verdict, cedar) = match action {
-                    Action::Use => ("using the spec", book.may_use(caller, spec, *classes), vec![using()]),
+                    Action::Use => (
+                        "using the spec",
+                        book.may_use(caller, spec, *classes),
+                        vec![using()],
+                    ),
                     Action::Read => ("reading records", records(RecordAction::Read), Vec::new()),
-                    Action::Label => ("labelling records", records(RecordAction::Label), Vec::new()),
+                    Action::Label => (
+                        "labelling records",
+                        records(RecordAction::Label),
+                        Vec::new(),
+                    ),
                 };
-                checks.push(Check { what: what.into(), expected, verdict, cedar });
+                checks.push(Check {
+                    what: what.into(),
+                    expected,
+                    verdict,
+                    cedar,
+                });
             }
         }
         Ok(checks)
@@ -202,25 +302,46 @@ impl Case {
 
 impl Check {
     fn failure(&self, because: Option<&str>) -> Option<String> {
-        let Self { what, expected, verdict, .. } = self;
-        if let Some(broken) = self.verdicts().find(|verdict| verdict.denied == Some(Cause::PolicyError)) {
-            return Some(format!("the policy `{}` errors, whatever the case expects", list(broken.policies.iter())));
+        let Self {
+            what,
+            expected,
+            verdict,
+            ..
+        } = self;
+        if let Some(broken) = self
+            .verdicts()
+            .find(|verdict| verdict.denied == Some(Cause::PolicyError))
+        {
+            return Some(format!(
+                "the policy `{}` errors, whatever the case expects",
+                list(broken.policies.iter())
+            ));
         }
         let word = |allowed| if allowed { "allowed" } else { "denied" };
         if verdict.denied.is_none() != *expected {
-            return Some(format!("{what} should be {}, but is {}: {verdict}", word(*expected), word(!expected)));
+            return Some(format!(
+                "{what} should be {}, but is {}: {verdict}",
+                word(*expected),
+                word(!expected)
+            ));
         }
         let is_behind = |id: &&str| {
-            verdict.denied.is_some_and(|cause| cause.as_str() == *id) || self.deciding().iter().any(|own| own == id)
+            verdict.denied.is_some_and(|cause| cause.as_str() == *id)
+                || self.deciding().iter().any(|own| own == id)
         };
-        because
-            .filter(|id| !is_behind(id))
-            .map(|id| format!("{what} is {}, but not by `{id}`: {verdict}", word(*expected)))
+        because.filter(|id| !is_behind(id)).map(|id| {
+            format!(
+                "{what} is {}, but not by `{id}`: {verdict}",
+                word(*expected)
+            )
+        })
     }
 
     /// The policies that agree with the verdict.
     fn deciding(&self) -> IndexSet<&String> {
-        let agreeing = self.verdicts().filter(|own| own.denied.is_none() == self.verdict.denied.is_none());
+        let agreeing = self
+            .verdicts()
+            .filter(|own| own.denied.is_none() == self.verdict.denied.is_none());
         agreeing.flat_map(|own| own.policies.iter()).collect()
     }
 
@@ -239,19 +360,33 @@ impl Names {
     }
 
     fn each_or_none(&self) -> impl Iterator<Item = Option<&String>> {
-        self.all().iter().map(Some).chain(self.all().is_empty().then_some(None))
+        self.all()
+            .iter()
+            .map(Some)
+            .chain(self.all().is_empty().then_some(None))
     }
 }
 
 fn in_words(what_if: &WhatIf, scenario: &Scenario) -> String {
-    let who = if what_if.caller.is_some() { scenario.caller.id() } else { what_if.tenant.clone() };
-    let (class, spec) = (what_if.data_class.unwrap_or(scenario.classes.trusted), entities::spec_name(&scenario.spec));
-    if what_if.spec.is_some() { format!("{who} with {class} data on {}", spec_in_words(spec)) } else { who }
+    let who = if what_if.caller.is_some() {
+        scenario.caller.id()
+    } else {
+        what_if.tenant.clone()
+    };
+    let class = what_if.data_class.unwrap_or(scenario.classes.trusted);
+    let spec = entities::spec_name(&scenario.spec);
+    if what_if.spec.is_some() {
+        format!("{who} with {class} data on {}", spec_in_words(spec))
+    } else {
+        who
+    }
 }
 
 impl fmt::Display for TestReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.problems.iter().try_for_each(|problem| writeln!(f, "bundle/{problem}"))?;
+        self.problems
+            .iter()
+            .try_for_each(|problem| writeln!(f, "bundle/{problem}"))?;
         if self.cases == 0 && self.problems.is_empty() {
             return write!(
                 f,
@@ -261,7 +396,15 @@ impl fmt::Display for TestReport {
         let covered = self.coverage.values().filter(|&&checks| checks > 0).count();
         writeln!(f, "Checks decided by each policy:")?;
         for (id, checks) in &self.coverage {
-            writeln!(f, "  {:>8}  {id}", if *checks == 0 { "untested".into() } else { checks.to_string() })?;
+            writeln!(
+                f,
+                "  {:>8}  {id}",
+                if *checks == 0 {
+                    "untested".into()
+                } else {
+                    checks.to_string()
+                }
+            )?;
         }
         write!(
             f,

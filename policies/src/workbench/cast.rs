@@ -19,12 +19,21 @@ pub(super) struct Cast<'a> {
 impl<'a> Cast<'a> {
     pub fn new(book: &'a Rulebook) -> Self {
         let (callers, private, named) = Default::default();
-        let mut cast = Self { callers, shared: Vec::new(), private, named };
+        let mut cast = Self {
+            callers,
+            shared: Vec::new(),
+            private,
+            named,
+        };
         for caller in book.callers.values().cloned().chain(signed_on(book)) {
-            cast.callers.entry(caller.tenant.name.clone()).or_default().push(caller);
+            cast.callers
+                .entry(caller.tenant.name.clone())
+                .or_default()
+                .push(caller);
         }
         for spec in book.specs.values() {
-            cast.shared.extend(spec.tenants.is_none().then(|| spec.clone()));
+            cast.shared
+                .extend(spec.tenants.is_none().then(|| spec.clone()));
             for tenant in spec.tenants.iter().flatten().collect::<HashSet<_>>() {
                 cast.private.entry(tenant.as_str()).or_default().push(spec);
             }
@@ -49,7 +58,10 @@ impl<'a> Cast<'a> {
 
     /// The specs that are open to a tenant, then the Jev route.
     pub fn specs(&self, tenant: &str) -> impl Iterator<Item = &Arc<Spec>> {
-        self.private_specs(tenant).iter().copied().chain(&self.shared)
+        self.private_specs(tenant)
+            .iter()
+            .copied()
+            .chain(&self.shared)
     }
 
     /// `id` is a tenant's name, `tenant/caller` or a spec's id.
@@ -66,11 +78,20 @@ impl<'a> Cast<'a> {
 /// One caller for each tenant that an issuer can sign people in to, with every role that it can give.
 fn signed_on(book: &Rulebook) -> impl Iterator<Item = Arc<Caller>> {
     book.site.issuer.iter().flat_map(move |(name, issuer)| {
-        let roles: Vec<_> = Role::ALL.iter().copied().filter(|role| issuer.roles.values().any(|r| r == role)).collect();
+        let roles: Vec<_> = Role::ALL
+            .iter()
+            .copied()
+            .filter(|role| issuer.roles.values().any(|r| r == role))
+            .collect();
         let tenants: indexmap::IndexSet<_> = issuer.tenants.values().collect();
         tenants.into_iter().filter_map(move |tenant| {
             let tenant = book.tenants.get(tenant)?.clone();
-            Some(Arc::new(Caller::new(tenant, &format!("sso:{name}"), roles.clone(), issuer.data_class)))
+            Some(Arc::new(Caller::new(
+                tenant,
+                &format!("sso:{name}"),
+                roles.clone(),
+                issuer.data_class,
+            )))
         })
     })
 }

@@ -73,7 +73,12 @@ named_enum! {
 
 impl Explanation {
     pub fn new(book: &Rulebook, situation: &Situation<'_>) -> Self {
-        let Situation { caller, spec, classes, .. } = *situation;
+        let Situation {
+            caller,
+            spec,
+            classes,
+            ..
+        } = *situation;
         let findings: Vec<String> = situation.findings.kinds().map(Into::into).collect();
         let destinations = book.backends.values().map(|backend| Destination {
             backend: backend.name.clone(),
@@ -107,15 +112,25 @@ impl Ruling {
         let policies: Vec<_> = verdict.policies.iter().filter_map(cite).collect();
         let details = match verdict.denied {
             Some(Cause::GateVeto) => list(findings),
-            _ => list(policies.iter().map(|Citation { id, file, line }| format!("`{id}` at {file}:{line}"))),
+            _ => list(
+                policies
+                    .iter()
+                    .map(|Citation { id, file, line }| format!("`{id}` at {file}:{line}")),
+            ),
         };
-        let words = verdict.denied.map_or("a policy permits it", Cause::in_words);
+        let words = verdict
+            .denied
+            .map_or("a policy permits it", Cause::in_words);
         Self {
             allowed: verdict.denied.is_none(),
             cause: verdict.denied,
             basis: verdict.denied.map_or(Basis::Policy, Basis::of),
             policies,
-            because: if details.is_empty() { words.into() } else { format!("{words}: {details}") },
+            because: if details.is_empty() {
+                words.into()
+            } else {
+                format!("{words}: {details}")
+            },
         }
     }
 }
@@ -125,7 +140,9 @@ impl Basis {
         use Cause::*;
         match cause {
             PolicyForbids | NoPolicyPermits | PolicyError => Self::Policy,
-            Role | PrivateSpec | AdvisoryOff | SpecLocality | NotGranted | HostedFallback => Self::Grant,
+            Role | PrivateSpec | AdvisoryOff | SpecLocality | NotGranted | HostedFallback => {
+                Self::Grant
+            }
             UnknownData | HostedDataClass | HostedSpec | HostedTenant => Self::Invariant,
             Restricted | GateVeto | NotScanned => Self::Finding,
             EgressStopped | BundleExpired | Unsigned => Self::Operation,
@@ -135,24 +152,55 @@ impl Basis {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tenant, caller, data_class, .. } = self;
-        let who = if caller == ANY_HOST { format!("any host of {tenant}") } else { format!("{tenant}/{caller}") };
+        let Self {
+            tenant,
+            caller,
+            data_class,
+            ..
+        } = self;
+        let who = if caller == ANY_HOST {
+            format!("any host of {tenant}")
+        } else {
+            format!("{tenant}/{caller}")
+        };
         let spec = spec_in_words(&self.spec);
         write!(f, "Request: {who} asks {spec}, with {data_class} data")?;
         if let Some(claimed) = self.claimed_class {
-            write!(f, " that it calls {claimed}. It is not trusted to say so, so both classes must be allowed")?;
+            write!(
+                f,
+                " that it calls {claimed}. It is not trusted to say so, so both classes must be allowed"
+            )?;
         }
         writeln!(f, ".")?;
         if !self.findings.is_empty() {
             writeln!(f, "The sensitivity gate found: {}.", list(&self.findings))?;
         }
         if !self.access.allowed {
-            return write!(f, "It may not use {spec}, so it goes nowhere: {}", self.access);
+            return write!(
+                f,
+                "It may not use {spec}, so it goes nowhere: {}",
+                self.access
+            );
         }
         write!(f, "It may use {spec}: {}", self.access)?;
-        for Destination { backend, locality, planned, ruling, .. } in &self.destinations {
-            let verb = if ruling.allowed { "may go to" } else { "may not go to" };
-            let note = if *planned || !ruling.allowed { "" } else { ", if the request names it" };
+        for Destination {
+            backend,
+            locality,
+            planned,
+            ruling,
+            ..
+        } in &self.destinations
+        {
+            let verb = if ruling.allowed {
+                "may go to"
+            } else {
+                "may not go to"
+            };
+            let note = if *planned || !ruling.allowed {
+                ""
+            } else {
+                ", if the request names it"
+            };
             write!(f, "\n  {verb} {backend} ({locality}){note}: {ruling}")?;
         }
         Ok(())

@@ -29,13 +29,36 @@ pub struct Row {
 }
 
 impl Row {
-    pub const COLUMNS: [&str; 10] =
-        ["tenant", "caller", "data_class", "spec", "backend", "locality", "allowed", "cause", "policies", "because"];
+    pub const COLUMNS: [&str; 10] = [
+        "tenant",
+        "caller",
+        "data_class",
+        "spec",
+        "backend",
+        "locality",
+        "allowed",
+        "cause",
+        "policies",
+        "because",
+    ];
 
     /// In the order of [`Self::COLUMNS`].
     pub fn cells(self) -> [String; 10] {
-        let Self { tenant, caller, data_class, spec, backend, locality, allowed, cause, policies, because, .. } = self;
-        let (class, cause) = (data_class.to_string(), cause.map_or("", Cause::as_str).into());
+        let Self {
+            tenant,
+            caller,
+            data_class,
+            spec,
+            backend,
+            locality,
+            allowed,
+            cause,
+            policies,
+            because,
+            ..
+        } = self;
+        let class = data_class.to_string();
+        let cause = cause.map_or("", Cause::as_str).into();
         [
             tenant,
             caller,
@@ -52,25 +75,44 @@ impl Row {
 }
 
 /// The rows of one tenant or of all, a tenant at a time. The rows of a destination's data classes are adjacent.
-pub fn matrix<'a>(book: &'a Rulebook, only: Option<&str>) -> Result<impl Iterator<Item = Row> + use<'a>, String> {
+pub fn matrix<'a>(
+    book: &'a Rulebook,
+    only: Option<&str>,
+) -> Result<impl Iterator<Item = Row> + use<'a>, String> {
     let tenants = match only {
         Some(name) => vec![find("tenant", name, &book.tenants)?],
         None => book.tenants.values().collect(),
     };
     let cast = Cast::new(book);
-    Ok(tenants.into_iter().flat_map(move |tenant| rows_of(book, &cast, tenant)))
+    Ok(tenants
+        .into_iter()
+        .flat_map(move |tenant| rows_of(book, &cast, tenant)))
 }
 
 /// The lines of a table of these rows, with a column for each data class.
-pub fn matrix_table(book: &Rulebook, mut rows: impl Iterator<Item = Row>) -> impl Iterator<Item = String> {
-    let widest = |names: Vec<&String>| names.into_iter().map(String::len).fold("backend".len(), usize::max);
+pub fn matrix_table(
+    book: &Rulebook,
+    mut rows: impl Iterator<Item = Row>,
+) -> impl Iterator<Item = String> {
+    let widest = |names: Vec<&String>| {
+        names
+            .into_iter()
+            .map(String::len)
+            .fold("backend".len(), usize::max)
+    };
     let who = widest(book.tenants.keys().chain(book.callers.keys()).collect());
-    let (spec, backend) = (widest(book.specs.keys().collect()), widest(book.backends.keys().collect()));
+    let spec = widest(book.specs.keys().collect());
+    let backend = widest(book.backends.keys().collect());
     let line = move |[a, b, c, d]: [&str; 4], cells: Vec<&str>| {
         let cells: String = cells.iter().map(|cell| format!("  {cell:8}")).collect();
-        format!("{a:who$}  {b:spec$}  {c:backend$}  {d:8}{cells}").trim_end().to_owned()
+        format!("{a:who$}  {b:spec$}  {c:backend$}  {d:8}{cells}")
+            .trim_end()
+            .to_owned()
     };
-    let head = line(["tenant", "spec", "backend", "locality"], DataClass::ALL.iter().map(|c| c.as_str()).collect());
+    let head = line(
+        ["tenant", "spec", "backend", "locality"],
+        DataClass::ALL.iter().map(|c| c.as_str()).collect(),
+    );
     std::iter::once(head).chain(std::iter::from_fn(move || {
         let group: Vec<_> = rows.by_ref().take(DataClass::ALL.len()).collect();
         let cell = |row: &Row| match row.cause {
@@ -78,20 +120,47 @@ pub fn matrix_table(book: &Rulebook, mut rows: impl Iterator<Item = Row>) -> imp
             Some(Cause::PolicyError) => "ERROR",
             Some(_) => "no",
         };
-        let Row { tenant, caller, spec, backend, locality, .. } = group.first()?;
-        let who = if caller == super::ANY_HOST { tenant.clone() } else { format!("{tenant}/{caller}") };
-        Some(line([&who, spec, backend, locality.as_str()], group.iter().map(cell).collect()))
+        let Row {
+            tenant,
+            caller,
+            spec,
+            backend,
+            locality,
+            ..
+        } = group.first()?;
+        let who = if caller == super::ANY_HOST {
+            tenant.clone()
+        } else {
+            format!("{tenant}/{caller}")
+        };
+        Some(line(
+            [&who, spec, backend, locality.as_str()],
+            group.iter().map(cell).collect(),
+        ))
     }))
 }
 
 fn rows_of(book: &Rulebook, cast: &Cast<'_>, tenant: &Arc<Tenant>) -> Vec<Row> {
-    let (anyone, mut rows) = (any_host(tenant, DataClass::Unknown), Vec::new());
-    let others: Vec<_> = cast.callers(&tenant.name).iter().filter(|caller| cast.stands_out(caller)).collect();
+    let anyone = any_host(tenant, DataClass::Unknown);
+    let mut rows = Vec::new();
+    let others: Vec<_> = cast
+        .callers(&tenant.name)
+        .iter()
+        .filter(|caller| cast.stands_out(caller))
+        .collect();
     for spec in cast.specs(&tenant.name) {
         for backend in book.backends.values() {
             let usual = by_class(book, &anyone, spec, backend);
-            let differs = |own: &Vec<Row>| own.iter().zip(&usual).any(|(own, usual)| own.cause != usual.cause);
-            let own: Vec<_> = others.iter().map(|c| by_class(book, c, spec, backend)).filter(differs).collect();
+            let differs = |own: &Vec<Row>| {
+                own.iter()
+                    .zip(&usual)
+                    .any(|(own, usual)| own.cause != usual.cause)
+            };
+            let own: Vec<_> = others
+                .iter()
+                .map(|c| by_class(book, c, spec, backend))
+                .filter(differs)
+                .collect();
             rows.extend(usual.into_iter().chain(own.into_iter().flatten()));
         }
     }

@@ -33,7 +33,11 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 
 /// A spec's id as part of a sentence.
 fn spec_in_words(id: &str) -> &str {
-    if id == crate::entities::INLINE_SPEC { "the Jev route" } else { id }
+    if id == crate::entities::INLINE_SPEC {
+        "the Jev route"
+    } else {
+        id
+    }
 }
 
 #[cfg(test)]

@@ -52,34 +52,80 @@ impl WhatIf {
             Some(id) => find("spec", id, &book.specs)?.clone(),
         };
         let caller = match (self.tenant.as_str(), self.caller.as_deref()) {
-            (LOCAL_TENANT, _) => Arc::new(book.local_caller(Some(&*spec).filter(|spec| !spec.is_inline()))),
-            (tenant, None | Some(ANY_HOST)) => {
-                any_host(find("tenant", tenant, &book.tenants)?, self.data_class.unwrap_or_default())
+            (LOCAL_TENANT, _) => {
+                Arc::new(book.local_caller(Some(&*spec).filter(|spec| !spec.is_inline())))
             }
+            (tenant, None | Some(ANY_HOST)) => any_host(
+                find("tenant", tenant, &book.tenants)?,
+                self.data_class.unwrap_or_default(),
+            ),
             (tenant, Some(caller)) => {
                 find("tenant", tenant, &book.tenants)?;
-                book.callers.get(&format!("{tenant}/{caller}")).cloned().ok_or_else(|| {
-                    let own = book.callers.values().filter(|known| known.tenant.name == tenant);
-                    format!("{tenant} has no caller `{caller}`; {}", nearest(caller, own.map(|known| &*known.name)))
-                })?
+                book.callers
+                    .get(&format!("{tenant}/{caller}"))
+                    .cloned()
+                    .ok_or_else(|| {
+                        let own = book
+                            .callers
+                            .values()
+                            .filter(|known| known.tenant.name == tenant);
+                        format!(
+                            "{tenant} has no caller `{caller}`; {}",
+                            nearest(caller, own.map(|known| &*known.name))
+                        )
+                    })?
             }
         };
-        let findings = self.findings.iter().try_fold(Findings::default(), |all, kind| {
-            let unknown = || format!("there is no finding `{kind}`; {}", nearest(kind, KINDS.iter().copied()));
-            Findings::from_kinds([kind.as_str()]).map(|one| all.union(one)).ok_or_else(unknown)
-        })?;
+        let findings = self
+            .findings
+            .iter()
+            .try_fold(Findings::default(), |all, kind| {
+                let unknown = || {
+                    format!(
+                        "there is no finding `{kind}`; {}",
+                        nearest(kind, KINDS.iter().copied())
+                    )
+                };
+                Findings::from_kinds([kind.as_str()])
+                    .map(|one| all.union(one))
+                    .ok_or_else(unknown)
+            })?;
         let classes = Classes::of(&caller, self.data_class);
-        let Self { restricted, fallback, .. } = *self;
-        Ok(Scenario { caller, spec, classes, findings, model_scanned: true, restricted, fallback })
+        let Self {
+            restricted,
+            fallback,
+            ..
+        } = *self;
+        Ok(Scenario {
+            caller,
+            spec,
+            classes,
+            findings,
+            model_scanned: true,
+            restricted,
+            fallback,
+        })
     }
 }
 
 impl Scenario {
     /// In normal service, under a signed bundle.
     pub fn situation(&self) -> Situation<'_> {
-        let Self { findings, model_scanned, restricted, fallback, .. } = *self;
+        let Self {
+            findings,
+            model_scanned,
+            restricted,
+            fallback,
+            ..
+        } = *self;
         let clean = Situation::clean(&self.caller, &self.spec, self.classes);
-        Situation { findings, model_scanned, restricted, fallback, ..clean }
+        Situation {
+            findings,
+            model_scanned,
+            restricted,
+            fallback,
+            ..clean
+        }
     }
 }
 
@@ -94,21 +140,43 @@ impl Rulebook {
 
     /// Whether a spec's requests are put to this backend without naming it.
     pub(super) fn is_planned(&self, spec: &Spec, backend: &Backend) -> bool {
-        self.plan(spec).iter().any(|planned| planned.name == backend.name)
-            || spec.guards.values().any(|guard| guard.backend == backend.name)
-            || spec.shadow.iter().any(|shadow| shadow.backend == backend.name)
+        self.plan(spec)
+            .iter()
+            .any(|planned| planned.name == backend.name)
+            || spec
+                .guards
+                .values()
+                .any(|guard| guard.backend == backend.name)
+            || spec
+                .shadow
+                .iter()
+                .any(|shadow| shadow.backend == backend.name)
     }
 }
 
 pub(super) fn any_host(tenant: &Arc<Tenant>, class: DataClass) -> Arc<Caller> {
-    Arc::new(Caller::new(tenant.clone(), ANY_HOST, vec![Role::Host], class))
+    Arc::new(Caller::new(
+        tenant.clone(),
+        ANY_HOST,
+        vec![Role::Host],
+        class,
+    ))
 }
 
 pub(super) fn is_granted(tenant: &Tenant, backend: &Backend) -> bool {
     backend.in_process() || tenant.destinations.contains(&backend.name)
 }
 
-pub(super) fn find<'a, T>(kind: &str, name: &str, known: &'a IndexMap<String, T>) -> Result<&'a T, String> {
-    let unknown = || format!("there is no {kind} `{name}`; {}", nearest(name, known.keys().map(String::as_str)));
+pub(super) fn find<'a, T>(
+    kind: &str,
+    name: &str,
+    known: &'a IndexMap<String, T>,
+) -> Result<&'a T, String> {
+    let unknown = || {
+        format!(
+            "there is no {kind} `{name}`; {}",
+            nearest(name, known.keys().map(String::as_str))
+        )
+    };
     known.get(name).ok_or_else(unknown)
 }

@@ -54,14 +54,18 @@ impl Findings {
 
     /// The set with these kinds, or `None` if one is not in [`KINDS`]. A finer kind brings `identifier` with it.
     pub fn from_kinds<'a>(kinds: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        kinds
-            .into_iter()
-            .try_fold(Self::NONE, |set, kind| Some(set.union(Self::at(KINDS.iter().position(|&k| k == kind)?))))
+        kinds.into_iter().try_fold(Self::NONE, |set, kind| {
+            Some(set.union(Self::at(KINDS.iter().position(|&k| k == kind)?)))
+        })
     }
 
     /// The kinds found, in the order of [`KINDS`].
     pub fn kinds(self) -> impl Iterator<Item = &'static str> {
-        KINDS.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, &kind)| kind)
+        KINDS
+            .iter()
+            .enumerate()
+            .filter(move |(bit, _)| self.0 >> bit & 1 == 1)
+            .map(|(_, &kind)| kind)
     }
 
     /// Whether the text must stay off hosted backends. Every kind is a veto.
@@ -109,7 +113,11 @@ impl Evidence {
     }
 
     pub fn findings(self) -> Findings {
-        if self.always.has(Findings::HEALTH) { self.always.union(self.with_health) } else { self.always }
+        if self.always.has(Findings::HEALTH) {
+            self.always.union(self.with_health)
+        } else {
+            self.always
+        }
     }
 }
 

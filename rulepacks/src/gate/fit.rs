@@ -19,7 +19,9 @@ pub struct Example {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FitError {
-    #[error("the encoder failed while fitting the gate; check the model with `decigate models verify`")]
+    #[error(
+        "the encoder failed while fitting the gate; check the model with `decigate models verify`"
+    )]
     Encoder,
     #[error("the gate's built-in templates are damaged; reinstall decigate")]
     Templates,
@@ -41,7 +43,12 @@ pub fn fit(
     encoder: &mut dyn Encode,
     progress: &mut dyn FnMut(usize, usize),
 ) -> Result<Model, FitError> {
-    fit_on(&generate::examples().ok_or(FitError::Templates)?, user_rows, encoder, progress)
+    fit_on(
+        &generate::examples().ok_or(FitError::Templates)?,
+        user_rows,
+        encoder,
+        progress,
+    )
 }
 
 pub(super) fn fit_on(
@@ -56,15 +63,25 @@ pub(super) fn fit_on(
     let mut windows: Vec<Vec<Word>> = Vec::new();
     let mut lessons = Vec::new();
     for (done, example) in generated.iter().chain(&site).enumerate() {
-        let repeats = if done < generated.len() { 1 } else { SITE_REPEATS };
+        let repeats = if done < generated.len() {
+            1
+        } else {
+            SITE_REPEATS
+        };
         for span in words::windows(&example.text) {
-            let words = example.text.get(span.clone()).and_then(|window| words::read(window, encoder));
+            let words = example
+                .text
+                .get(span.clone())
+                .and_then(|window| words::read(window, encoder));
             let words = words.ok_or(FitError::Encoder)?;
             for (index, word) in words.iter().enumerate().filter(|(_, word)| word.judged) {
-                let label = example.labels.get(span.start + word.span.start).filter(|&&label| label != Label::Unknown);
-                lessons.extend(
-                    label.iter().flat_map(|&&label| std::iter::repeat_n((windows.len(), index, label), repeats)),
-                );
+                let label = example
+                    .labels
+                    .get(span.start + word.span.start)
+                    .filter(|&&label| label != Label::Unknown);
+                lessons.extend(label.iter().flat_map(|&&label| {
+                    std::iter::repeat_n((windows.len(), index, label), repeats)
+                }));
             }
             windows.push(words);
         }
@@ -73,7 +90,8 @@ pub(super) fn fit_on(
 
     let mut rng = Rng::with_seed(1);
     let mut network = Network::random(&mut rng);
-    let (mut step, steps) = (0, EPOCHS * lessons.len());
+    let mut step = 0;
+    let steps = EPOCHS * lessons.len();
     for _ in 0..EPOCHS {
         rng.shuffle(&mut lessons);
         for &(window, index, label) in &lessons {
@@ -115,15 +133,25 @@ fn label_rows(rows: &[Example], generated: &[Labelled]) -> Vec<Labelled> {
         .map(|(text, sensitive)| (text.normalised().to_owned(), sensitive))
         .collect();
     let mut counts: HashMap<&str, (f32, f32)> = HashMap::new();
-    let background = generated.iter().map(|example| (example.text.as_str(), false));
-    for (text, sensitive) in texts.iter().map(|(text, sensitive)| (text.as_str(), *sensitive)).chain(background) {
+    let background = generated
+        .iter()
+        .map(|example| (example.text.as_str(), false));
+    for (text, sensitive) in texts
+        .iter()
+        .map(|(text, sensitive)| (text.as_str(), *sensitive))
+        .chain(background)
+    {
         for word in spelled(text).collect::<HashSet<_>>() {
             let (in_sensitive, in_harmless) = counts.entry(word).or_default();
             *if sensitive { in_sensitive } else { in_harmless } += 1.0;
         }
     }
-    let blame =
-        |word: &str| counts.get(word).filter(|_| !word.is_empty()).map_or(0.0, |(bad, good)| bad / (good + 1.0));
+    let blame = |word: &str| {
+        counts
+            .get(word)
+            .filter(|_| !word.is_empty())
+            .map_or(0.0, |(bad, good)| bad / (good + 1.0))
+    };
     let label = |(text, sensitive): &(String, bool)| {
         let most = spelled(text).map(blame).fold(0.0, f32::max);
         let labels = spelled(text).flat_map(|word| {
@@ -134,7 +162,10 @@ fn label_rows(rows: &[Example], generated: &[Labelled]) -> Vec<Labelled> {
             };
             std::iter::repeat_n(label, word.len() + 1)
         });
-        Labelled { text: text.clone(), labels: labels.collect() }
+        Labelled {
+            text: text.clone(),
+            labels: labels.collect(),
+        }
     };
     texts.iter().map(label).collect()
 }
@@ -143,20 +174,49 @@ fn label_rows(rows: &[Example], generated: &[Labelled]) -> Vec<Labelled> {
 /// network would know a word only in the position where it was seen.
 fn transplant(site: &[Labelled], generated: &[Labelled]) -> Vec<Labelled> {
     let mut rng = Rng::with_seed(2);
-    let hosts: Vec<_> = generated.iter().filter(|host| host.labels.iter().all(|&l| l == Label::Ordinary)).collect();
+    let hosts: Vec<_> = generated
+        .iter()
+        .filter(|host| host.labels.iter().all(|&l| l == Label::Ordinary))
+        .collect();
     let mut graft = |row: &Labelled| {
-        let blamed =
-            row.text.char_indices().map(|(at, c)| if row.labels.get(at) == Some(&Label::Custom) { c } else { ' ' });
+        let blamed = row.text.char_indices().map(|(at, c)| {
+            if row.labels.get(at) == Some(&Label::Custom) {
+                c
+            } else {
+                ' '
+            }
+        });
         let blamed: String = blamed.collect();
-        let word = rng.choice(spelled(&blamed).filter(|word| !word.is_empty()).collect::<Vec<_>>())?;
+        let word = rng.choice(
+            spelled(&blamed)
+                .filter(|word| !word.is_empty())
+                .collect::<Vec<_>>(),
+        )?;
         let host = &rng.choice(&hosts)?.text;
-        let gaps: Vec<usize> = host.match_indices(' ').map(|(at, _)| at + 1).chain([0]).collect();
+        let gaps: Vec<usize> = host
+            .match_indices(' ')
+            .map(|(at, _)| at + 1)
+            .chain([0])
+            .collect();
         let (before, after) = host.split_at_checked(rng.choice(gaps)?)?;
-        let labels = [(Label::Ordinary, before.len()), (Label::Custom, word.len()), (Label::Ordinary, after.len() + 1)];
-        let labels = labels.into_iter().flat_map(|(label, count)| std::iter::repeat_n(label, count)).collect();
-        Some(Labelled { text: format!("{before}{word} {after}"), labels })
+        let labels = [
+            (Label::Ordinary, before.len()),
+            (Label::Custom, word.len()),
+            (Label::Ordinary, after.len() + 1),
+        ];
+        let labels = labels
+            .into_iter()
+            .flat_map(|(label, count)| std::iter::repeat_n(label, count))
+            .collect();
+        Some(Labelled {
+            text: format!("{before}{word} {after}"),
+            labels,
+        })
     };
-    site.iter().flat_map(|row| [row; TRANSPLANTS]).filter_map(&mut graft).collect()
+    site.iter()
+        .flat_map(|row| [row; TRANSPLANTS])
+        .filter_map(&mut graft)
+        .collect()
 }
 
 /// The stretches between ASCII spaces and marks, empty ones too, so that each is followed by exactly one byte.

@@ -45,8 +45,11 @@ impl Label {
             Self::Custom => (&[Custom], &[]),
             Self::Unknown => (&[], &[]),
         };
-        let has = |outputs: &[Output], index| outputs.iter().any(|&output| output as usize == index);
-        std::array::from_fn::<_, OUTPUTS, _>(|index| (has(yes, index) || has(no, index)).then(|| has(yes, index)))
+        let has =
+            |outputs: &[Output], index| outputs.iter().any(|&output| output as usize == index);
+        std::array::from_fn::<_, OUTPUTS, _>(|index| {
+            (has(yes, index) || has(no, index)).then(|| has(yes, index))
+        })
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -69,7 +72,13 @@ impl Label {
 pub(super) fn examples() -> Option<Vec<Labelled>> {
     let words = lists::parse(include_str!("../../gate/words.txt"), ',');
     let templates = lists::parse(include_str!("../../gate/templates.txt"), '\n');
-    let grammar = Grammar(words.into_iter().chain(templates).map(|list| (list.name, list)).collect());
+    let grammar = Grammar(
+        words
+            .into_iter()
+            .chain(templates)
+            .map(|list| (list.name, list))
+            .collect(),
+    );
     let mut examples = Vec::new();
     for line in &grammar.0.get("examples")?.entries {
         let (count, template) = line.split_once(' ')?;
@@ -87,7 +96,13 @@ pub(super) fn examples() -> Option<Vec<Labelled>> {
 struct Grammar(HashMap<&'static str, List>);
 
 impl Grammar {
-    fn expand(&self, template: &str, label: Label, rng: &mut Rng, out: &mut Labelled) -> Option<()> {
+    fn expand(
+        &self,
+        template: &str,
+        label: Label,
+        rng: &mut Rng,
+        out: &mut Labelled,
+    ) -> Option<()> {
         let Some((literal, rest)) = template.split_once('{') else {
             out.push(template, label, rng);
             return Some(());
@@ -98,7 +113,11 @@ impl Grammar {
             let list = self.0.get(name)?;
             // The outermost label holds: a surname in a street's name is part of an address.
             let open = matches!(label, Label::Ordinary | Label::Clinical) && !list.note.is_empty();
-            let inner = if open { Label::named(list.note)? } else { label };
+            let inner = if open {
+                Label::named(list.note)?
+            } else {
+                label
+            };
             self.expand(pick(&list.entries, rng)?, inner, rng, out)?;
         } else {
             self.expand(pick(&choices, rng)?, label, rng, out)?;
@@ -138,12 +157,16 @@ impl Labelled {
 
 /// Draws with 32 bits on every platform, so that the examples are the same everywhere.
 fn pick<'a>(choices: &[&'a str], rng: &mut Rng) -> Option<&'a str> {
-    choices.get(rng.u32(..choices.len().max(1) as u32) as usize).copied()
+    choices
+        .get(rng.u32(..choices.len().max(1) as u32) as usize)
+        .copied()
 }
 
 /// Splits `a|b {c|d}} rest` into its choices and what follows the closing brace.
 fn split_choices(text: &str) -> Option<(Vec<&str>, &str)> {
-    let (mut choices, mut start, mut depth) = (Vec::new(), 0, 0);
+    let mut choices = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
     for (at, byte) in text.bytes().enumerate() {
         match (byte, depth) {
             (b'{', _) => depth += 1,

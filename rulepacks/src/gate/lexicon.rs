@@ -44,7 +44,10 @@ const SHORTEST_STEM: usize = 2;
 impl Lexicon {
     /// `None` if the file has an unknown heading.
     pub fn shipped() -> Option<Self> {
-        let mut lexicon = Self { entries: Table::default(), endings: Table::default() };
+        let mut lexicon = Self {
+            entries: Table::default(),
+            endings: Table::default(),
+        };
         for list in lists::parse(include_str!("../../gate/lexicon.txt"), ',') {
             let sense = match list.name {
                 "health" => Sense::Health,
@@ -56,7 +59,11 @@ impl Lexicon {
                 "cue" => Sense::Cue(Findings::from_kinds(list.note.split_whitespace())?),
                 "health-ending" => {
                     for ending in list.entries {
-                        lexicon.endings.entry(ending_key(ending.as_bytes())?).or_default().push(ending);
+                        lexicon
+                            .endings
+                            .entry(ending_key(ending.as_bytes())?)
+                            .or_default()
+                            .push(ending);
                     }
                     continue;
                 }
@@ -77,9 +84,13 @@ impl Lexicon {
     pub fn has_medical_ending(&self, word: &[u8]) -> bool {
         let word = word.strip_suffix(b"s").unwrap_or(word);
         word.len() >= ENDING_KEY_LETTERS + SHORTEST_STEM
-            && ending_key(word).and_then(|key| self.endings.get(&key)).is_some_and(|endings| {
-                endings.iter().any(|end| word.len() >= end.len() + SHORTEST_STEM && word.ends_with(end.as_bytes()))
-            })
+            && ending_key(word)
+                .and_then(|key| self.endings.get(&key))
+                .is_some_and(|endings| {
+                    endings.iter().any(|end| {
+                        word.len() >= end.len() + SHORTEST_STEM && word.ends_with(end.as_bytes())
+                    })
+                })
     }
 
     fn insert(&mut self, term: &str, sense: Sense) {
@@ -99,7 +110,9 @@ impl Key {
     pub const EMPTY: Self = Self(0xcbf2_9ce4_8422_2325);
 
     pub fn then(self, letters: &[u8]) -> Self {
-        Self(letters.iter().fold(self.0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+        Self(letters.iter().fold(self.0, |hash, &byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        }))
     }
 
     pub fn value(self) -> u64 {
@@ -108,7 +121,8 @@ impl Key {
 }
 
 fn ending_key(word: &[u8]) -> Option<Key> {
-    word.last_chunk::<ENDING_KEY_LETTERS>().map(|letters| Key::EMPTY.then(letters))
+    word.last_chunk::<ENDING_KEY_LETTERS>()
+        .map(|letters| Key::EMPTY.then(letters))
 }
 
 /// Hashing a key again would double the cost of a look-up. Callers never insert, so they cannot crowd the table.

@@ -11,11 +11,22 @@ pub(super) struct List {
 pub(super) fn parse(file: &'static str, separator: char) -> Vec<List> {
     let mut lists: Vec<List> = Vec::new();
     for line in file.lines().filter(|line| !line.starts_with("//")) {
-        if let Some(heading) = line.strip_prefix("[").and_then(|rest| rest.strip_suffix(']')) {
+        if let Some(heading) = line
+            .strip_prefix("[")
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
             let (name, note) = heading.split_once(' ').unwrap_or((heading, ""));
-            lists.push(List { name, note, entries: Vec::new() });
+            lists.push(List {
+                name,
+                note,
+                entries: Vec::new(),
+            });
         } else if let Some(list) = lists.last_mut() {
-            list.entries.extend(line.split(separator).map(str::trim).filter(|entry| !entry.is_empty()));
+            list.entries.extend(
+                line.split(separator)
+                    .map(str::trim)
+                    .filter(|entry| !entry.is_empty()),
+            );
         }
     }
     lists

@@ -20,9 +20,13 @@ pub struct Model {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
-    #[error("the gate model is damaged or is another kind of file; make it again with `decigate gate fit`")]
+    #[error(
+        "the gate model is damaged or is another kind of file; make it again with `decigate gate fit`"
+    )]
     Malformed,
-    #[error("the gate model has format {0} and this version reads {FORMAT}; make it again with `decigate gate fit`")]
+    #[error(
+        "the gate model has format {0} and this version reads {FORMAT}; make it again with `decigate gate fit`"
+    )]
     Format(u64),
 }
 
@@ -35,7 +39,13 @@ const WEIGHT_STEP: f32 = 1.0 / 4096.0;
 const VERDICTS: [(f32, Evidence); OUTPUTS] = [
     (0.0, always(Findings::NAME)),
     (2.0, always(Findings::ADDRESS)),
-    (3.0, Evidence { always: Findings::NONE, with_health: Findings::PLACE }),
+    (
+        3.0,
+        Evidence {
+            always: Findings::NONE,
+            with_health: Findings::PLACE,
+        },
+    ),
     (2.0, always(Findings::HEALTH)),
     (3.0, always(Findings::UNREADABLE)),
     (0.0, always(Findings::CUSTOM)),
@@ -50,18 +60,34 @@ impl Model {
     pub fn from_json(json: &[u8]) -> Result<Self, ModelError> {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let file: Value = serde_json::from_slice(json).map_err(|_| ModelError::Malformed)?;
-        let format = file.get("format").and_then(Value::as_u64).ok_or(ModelError::Malformed)?;
+        let format = file
+            .get("format")
+            .and_then(Value::as_u64)
+            .ok_or(ModelError::Malformed)?;
         if format != FORMAT {
             return Err(ModelError::Format(format));
         }
-        let bytes = file.get("weights").and_then(|weights| STANDARD.decode(weights.as_str()?).ok());
-        let bytes = bytes.filter(|bytes| bytes.len() == 2 * WEIGHTS).ok_or(ModelError::Malformed)?;
-        Ok(Self::from_steps(bytes.as_chunks().0.iter().map(|&pair| i16::from_le_bytes(pair))))
+        let bytes = file
+            .get("weights")
+            .and_then(|weights| STANDARD.decode(weights.as_str()?).ok());
+        let bytes = bytes
+            .filter(|bytes| bytes.len() == 2 * WEIGHTS)
+            .ok_or(ModelError::Malformed)?;
+        Ok(Self::from_steps(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&pair| i16::from_le_bytes(pair)),
+        ))
     }
 
     pub fn to_json(&self) -> String {
         let bytes: Vec<u8> = steps(&self.network).flat_map(i16::to_le_bytes).collect();
-        format!("{:#}\n", serde_json::json!({"format": FORMAT, "weights": STANDARD.encode(bytes)}))
+        format!(
+            "{:#}\n",
+            serde_json::json!({"format": FORMAT, "weights": STANDARD.encode(bytes)})
+        )
     }
 
     /// Reads the whole text, window by window. The result includes that of [`rules`](super::rules), since health
@@ -71,18 +97,31 @@ impl Model {
         let mut found = rules::evidence(text);
         for span in words::windows(normalised) {
             let start = span.start;
-            let Some(words) = normalised.get(span).and_then(|window| words::read(window, encoder)) else {
+            let Some(words) = normalised
+                .get(span)
+                .and_then(|window| words::read(window, encoder))
+            else {
                 return found.findings().union(Findings::FAILED);
             };
             // A letter that is a whole key or label, such as a question named `h`, is nobody's initial.
             let is_edge = |at: Option<usize>| {
-                at.and_then(|at| normalised.as_bytes().get(start + at)).is_none_or(|&byte| byte == b'\n')
+                at.and_then(|at| normalised.as_bytes().get(start + at))
+                    .is_none_or(|&byte| byte == b'\n')
             };
-            let is_label =
-                |span: &Range<usize>| span.len() == 1 && is_edge(span.start.checked_sub(1)) && is_edge(Some(span.end));
-            for (index, _) in words.iter().enumerate().filter(|(_, word)| word.judged && !is_label(&word.span)) {
+            let is_label = |span: &Range<usize>| {
+                span.len() == 1 && is_edge(span.start.checked_sub(1)) && is_edge(Some(span.end))
+            };
+            for (index, _) in words
+                .iter()
+                .enumerate()
+                .filter(|(_, word)| word.judged && !is_label(&word.span))
+            {
                 let scores = self.network.scores(&network::input(&words, index));
-                for (_, (_, verdict)) in scores.iter().zip(VERDICTS).filter(|(score, (least, _))| *score >= least) {
+                for (_, (_, verdict)) in scores
+                    .iter()
+                    .zip(VERDICTS)
+                    .filter(|(score, (least, _))| *score >= least)
+                {
                     found.add(verdict);
                 }
             }
@@ -96,7 +135,9 @@ impl Model {
     }
 
     fn from_steps(steps: impl Iterator<Item = i16>) -> Self {
-        Self { network: Network(steps.map(|step| f32::from(step) * WEIGHT_STEP).collect()) }
+        Self {
+            network: Network(steps.map(|step| f32::from(step) * WEIGHT_STEP).collect()),
+        }
     }
 }
 
@@ -107,9 +148,15 @@ impl std::fmt::Debug for Model {
 }
 
 fn steps(network: &Network) -> impl Iterator<Item = i16> {
-    network.0.iter().map(|weight| (weight / WEIGHT_STEP).round() as i16)
+    network
+        .0
+        .iter()
+        .map(|weight| (weight / WEIGHT_STEP).round() as i16)
 }
 
 const fn always(kind: Findings) -> Evidence {
-    Evidence { always: kind, with_health: Findings::NONE }
+    Evidence {
+        always: kind,
+        with_health: Findings::NONE,
+    }
 }

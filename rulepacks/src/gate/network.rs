@@ -31,9 +31,15 @@ pub(super) type Target = [Option<bool>; OUTPUTS];
 
 pub(super) fn input(words: &[Word], index: usize) -> Input {
     let mut input = [0.0; INPUTS];
-    for (slot, at) in input.chunks_exact_mut(FEATURES).zip([index, index.wrapping_sub(1), index + 1]) {
+    for (slot, at) in
+        input
+            .chunks_exact_mut(FEATURES)
+            .zip([index, index.wrapping_sub(1), index + 1])
+    {
         if let Some(word) = words.get(at) {
-            slot.iter_mut().zip(&word.features).for_each(|(value, &feature)| *value = f32::from(feature) * STEP);
+            slot.iter_mut()
+                .zip(&word.features)
+                .for_each(|(value, &feature)| *value = f32::from(feature) * STEP);
         }
     }
     input
@@ -56,7 +62,9 @@ impl Network {
         let hidden = self.hidden(input);
         let mut steps = self.outputs(&hidden);
         for (step, wanted) in steps.iter_mut().zip(target) {
-            *step = wanted.map_or(0.0, |wanted| rate * (f32::from(wanted) - 1.0 / (1.0 + (-*step).exp())));
+            *step = wanted.map_or(0.0, |wanted| {
+                rate * (f32::from(wanted) - 1.0 / (1.0 + (-*step).exp()))
+            });
         }
         // Most words are soon easy, and a step this small is not worth its time.
         if steps.iter().all(|step| step.abs() < rate * 1e-3) {
@@ -64,9 +72,21 @@ impl Network {
         }
         let (units, biases) = self.0.split_at_mut(HIDDEN * UNIT);
         add_scaled(biases, &steps, 1.0);
-        for (unit, activation) in units.chunks_exact_mut(UNIT).zip(hidden).filter(|(_, activation)| *activation > 0.0) {
+        for (unit, activation) in units
+            .chunks_exact_mut(UNIT)
+            .zip(hidden)
+            .filter(|(_, activation)| *activation > 0.0)
+        {
             let (incoming, outgoing) = unit.split_at_mut(INPUTS);
-            add_scaled(incoming, input, outgoing.iter().zip(steps).map(|(weight, step)| weight * step).sum());
+            add_scaled(
+                incoming,
+                input,
+                outgoing
+                    .iter()
+                    .zip(steps)
+                    .map(|(weight, step)| weight * step)
+                    .sum(),
+            );
             add_scaled(outgoing, &steps, activation);
         }
     }
@@ -89,7 +109,9 @@ impl Network {
 }
 
 fn add_scaled(sums: &mut [f32], values: &[f32], scale: f32) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * scale);
+    sums.iter_mut()
+        .zip(values)
+        .for_each(|(sum, value)| *sum += value * scale);
 }
 
 /// Sums in fixed lanes, which vectorises and gives the same result on every processor.
@@ -97,7 +119,12 @@ fn dot(weights: &[f32], input: &Input) -> f32 {
     const LANES: usize = 16;
     const { assert!(INPUTS.is_multiple_of(LANES)) };
     let mut sums = [0.0; LANES];
-    for (weights, values) in weights.as_chunks::<LANES>().0.iter().zip(input.as_chunks::<LANES>().0) {
+    for (weights, values) in weights
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .zip(input.as_chunks::<LANES>().0)
+    {
         for ((sum, weight), value) in sums.iter_mut().zip(weights).zip(values) {
             *sum += weight * value;
         }

@@ -17,15 +17,20 @@ const IBAN_LENGTHS: &str = "ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by
 impl<'a> Number<'a> {
     /// Reads the number that `text` starts with.
     pub fn read(text: &'a [u8]) -> Self {
-        let (mut end, mut digits) = (0, 0);
+        let mut end = 0;
+        let mut digits = 0;
         for (at, byte) in text.iter().enumerate() {
             if byte.is_ascii_digit() {
-                (end, digits) = (at + 1, digits + 1);
+                end = at + 1;
+                digits = digits + 1;
             } else if at >= end + 3 || !b" -./()_".contains(byte) {
                 break;
             }
         }
-        Self { text: text.get(..end).unwrap_or_default(), digits }
+        Self {
+            text: text.get(..end).unwrap_or_default(),
+            digits,
+        }
     }
 
     /// Whether it is or holds a card number. `announced` waives the check of the issuer's prefix.
@@ -35,12 +40,18 @@ impl<'a> Number<'a> {
         }
         let groups: Vec<&[u8]> = self.groups().collect();
         // An expiry date or an amount may adjoin the card, so each stretch that is grouped like one is tried too.
-        let stretches = (1..=5).flat_map(|count| groups.windows(count)).filter(|stretch| match stretch {
-            [first, middle @ .., _] => first.len() == 4 && middle.iter().all(|group| (4..=6).contains(&group.len())),
-            _ => true,
-        });
+        let stretches = (1..=5)
+            .flat_map(|count| groups.windows(count))
+            .filter(|stretch| match stretch {
+                [first, middle @ .., _] => {
+                    first.len() == 4 && middle.iter().all(|group| (4..=6).contains(&group.len()))
+                }
+                _ => true,
+            });
         let whole = Some(groups.as_slice()).filter(|_| !self.starts_with_date());
-        stretches.chain(whole).any(|stretch| is_card(stretch, announced))
+        stretches
+            .chain(whole)
+            .any(|stretch| is_card(stretch, announced))
     }
 
     /// What its layout alone says that it is. `before` is the byte before it.
@@ -49,9 +60,18 @@ impl<'a> Number<'a> {
             return Findings::NONE;
         }
         let lengths: Vec<usize> = self.groups().map(<[u8]>::len).collect();
-        let has = |layout: &[usize]| lengths.windows(layout.len()).any(|stretch| stretch == layout);
-        let fewest = if lengths.len() > 2 && !self.text.contains(&b'.') { 8 } else { 9 };
-        let dialled = (fewest..=15).contains(&self.digits) && !self.starts_with_date() && !self.is_amount();
+        let has = |layout: &[usize]| {
+            lengths
+                .windows(layout.len())
+                .any(|stretch| stretch == layout)
+        };
+        let fewest = if lengths.len() > 2 && !self.text.contains(&b'.') {
+            8
+        } else {
+            9
+        };
+        let dialled =
+            (fewest..=15).contains(&self.digits) && !self.starts_with_date() && !self.is_amount();
         if has(&[3, 2, 4]) {
             Findings::SSN
         } else if has(&[3, 3, 4])
@@ -60,7 +80,10 @@ impl<'a> Number<'a> {
         {
             Findings::PHONE
         } else if (dialled && self.digits <= 12 && (2..self.digits).contains(&lengths.len()))
-            || self.text.split(|&byte| byte == b' ').any(is_solid_identifier)
+            || self
+                .text
+                .split(|&byte| byte == b' ')
+                .any(is_solid_identifier)
         {
             Findings::NUMBER
         } else {
@@ -70,7 +93,10 @@ impl<'a> Number<'a> {
 
     /// Whether it reads as a quantity: a decimal, or round thousands.
     pub fn is_amount(self) -> bool {
-        self.is_decimal() || (self.text.ends_with(b"000") && !self.text.starts_with(b"0") && !self.text.contains(&b'-'))
+        self.is_decimal()
+            || (self.text.ends_with(b"000")
+                && !self.text.starts_with(b"0")
+                && !self.text.contains(&b'-'))
     }
 
     /// Whether it starts with a date in figures, or a span of years.
@@ -79,7 +105,9 @@ impl<'a> Number<'a> {
         let mut groups = self.groups();
         match (groups.next(), groups.next(), groups.next()) {
             (Some([_] | [_, _]), Some([_] | [_, _]), Some([_, _])) => self.text.contains(&b'/'),
-            (Some(a), Some(b), Some(c)) => b.len() <= 2 && ((year(a) && c.len() <= 2) || (a.len() <= 2 && year(c))),
+            (Some(a), Some(b), Some(c)) => {
+                b.len() <= 2 && ((year(a) && c.len() <= 2) || (a.len() <= 2 && year(c)))
+            }
             (Some(a), Some(b), None) => year(a) && year(b),
             _ => false,
         }
@@ -90,20 +118,34 @@ impl<'a> Number<'a> {
     }
 
     fn groups(self) -> impl Iterator<Item = &'a [u8]> {
-        self.text.split(|byte| !byte.is_ascii_digit()).filter(|group| !group.is_empty())
+        self.text
+            .split(|byte| !byte.is_ascii_digit())
+            .filter(|group| !group.is_empty())
     }
 }
 
 /// Whether `text` starts with an IBAN of its country's length that passes the mod 97 check.
 pub(super) fn starts_with_iban(text: &[u8]) -> bool {
-    let Some((head, rest)) = text.split_first_chunk::<4>() else { return false };
-    let Some(length) = IBAN_LENGTHS.as_bytes().chunks(5).find_map(|entry| match entry {
-        [a, b, tens, units, ..] if head.starts_with(&[*a, *b]) => Some(usize::from((tens - b'0') * 10 + units - b'0')),
-        _ => None,
-    }) else {
+    let Some((head, rest)) = text.split_first_chunk::<4>() else {
         return false;
     };
-    let account = rest.iter().take(2 * length).filter(|byte| !b" -".contains(byte)).take(length - head.len());
+    let Some(length) = IBAN_LENGTHS
+        .as_bytes()
+        .chunks(5)
+        .find_map(|entry| match entry {
+            [a, b, tens, units, ..] if head.starts_with(&[*a, *b]) => {
+                Some(usize::from((tens - b'0') * 10 + units - b'0'))
+            }
+            _ => None,
+        })
+    else {
+        return false;
+    };
+    let account = rest
+        .iter()
+        .take(2 * length)
+        .filter(|byte| !b" -".contains(byte))
+        .take(length - head.len());
     let remainder = account.clone().chain(head).try_fold(0, |remainder, &byte| {
         let value = char::from(byte).to_digit(36)?;
         Some((remainder * if value < 10 { 10 } else { 100 } + value) % 97)
@@ -114,13 +156,33 @@ pub(super) fn starts_with_iban(text: &[u8]) -> bool {
 /// Nine to twelve digits in a row, unless they are round thousands or a Unix time.
 fn is_solid_identifier(part: &[u8]) -> bool {
     let unix_time = part.len() == 10 && part.starts_with(b"1");
-    (9..=12).contains(&part.len()) && part.iter().all(u8::is_ascii_digit) && !part.ends_with(b"000") && !unix_time
+    (9..=12).contains(&part.len())
+        && part.iter().all(u8::is_ascii_digit)
+        && !part.ends_with(b"000")
+        && !unix_time
 }
 
 fn is_card(groups: &[&[u8]], announced: bool) -> bool {
-    let digits = || groups.iter().copied().flatten().map(|byte| u32::from(byte - b'0'));
+    let digits = || {
+        groups
+            .iter()
+            .copied()
+            .flatten()
+            .map(|byte| u32::from(byte - b'0'))
+    };
     let length: usize = groups.iter().map(|group| group.len()).sum();
-    let issued = matches!((digits().next(), length), (Some(2..=6), 13..) | (Some(5 | 6), 12) | (Some(8 | 9), 16));
-    let luhn = |(place, digit): (usize, u32)| if place % 2 == 1 { digit * 2 % 10 + digit / 5 } else { digit };
-    (12..=19).contains(&length) && (issued || announced) && digits().rev().enumerate().map(luhn).sum::<u32>() % 10 == 0
+    let issued = matches!(
+        (digits().next(), length),
+        (Some(2..=6), 13..) | (Some(5 | 6), 12) | (Some(8 | 9), 16)
+    );
+    let luhn = |(place, digit): (usize, u32)| {
+        if place % 2 == 1 {
+            digit * 2 % 10 + digit / 5
+        } else {
+            digit
+        }
+    };
+    (12..=19).contains(&length)
+        && (issued || announced)
+        && digits().rev().enumerate().map(luhn).sum::<u32>() % 10 == 0
 }

@@ -9,7 +9,8 @@ use super::shapes::Shapes;
 use super::{Findings, blobs};
 use crate::Text;
 
-static TABLES: LazyLock<Option<(Lexicon, Shapes)>> = LazyLock::new(|| Lexicon::shipped().zip(Shapes::shipped()));
+static TABLES: LazyLock<Option<(Lexicon, Shapes)>> =
+    LazyLock::new(|| Lexicon::shipped().zip(Shapes::shipped()));
 
 /// How many words apart two health hints, two foreign words, or a cue and a long number may stand.
 const HINT_REACH: usize = 12;
@@ -23,16 +24,24 @@ pub fn rules(text: &Text) -> Findings {
 
 pub(super) fn evidence(text: &Text) -> Evidence {
     let Some((lexicon, shapes)) = &*TABLES else {
-        return Evidence { always: Findings::FAILED, ..Evidence::default() };
+        return Evidence {
+            always: Findings::FAILED,
+            ..Evidence::default()
+        };
     };
     let normalised = text.normalised();
-    let mut reader = Reader { found: shapes.scan(normalised.as_bytes()), ..Reader::default() };
+    let mut reader = Reader {
+        found: shapes.scan(normalised.as_bytes()),
+        ..Reader::default()
+    };
     reader.read(normalised.as_bytes(), lexicon);
     let mut found = reader.found;
     if reader.birth && found.with_health.has(Findings::DATE) {
         found.always.add(Findings::DATE);
     }
-    if has_other_script(normalised) || (reader.long_run && text.pieces().iter().any(|piece| blobs::has_blob(piece))) {
+    if has_other_script(normalised)
+        || (reader.long_run && text.pieces().iter().any(|piece| blobs::has_blob(piece)))
+    {
         found.always.add(Findings::UNREADABLE);
     }
     found
@@ -40,7 +49,12 @@ pub(super) fn evidence(text: &Text) -> Evidence {
 
 /// Folding has dealt with accents, so letters still outside ASCII belong to another script. One alone is a symbol.
 fn has_other_script(normalised: &str) -> bool {
-    !normalised.is_ascii() && normalised.chars().filter(|c| !c.is_ascii() && c.is_alphanumeric()).nth(1).is_some()
+    !normalised.is_ascii()
+        && normalised
+            .chars()
+            .filter(|c| !c.is_ascii() && c.is_alphanumeric())
+            .nth(1)
+            .is_some()
 }
 
 /// What the pass over words remembers. Positions count words.
@@ -63,10 +77,14 @@ struct Reader {
 
 impl Reader {
     fn read(&mut self, text: &[u8], lexicon: &Lexicon) {
-        let (mut at, mut run_start) = (0, 0);
+        let mut at = 0;
+        let mut run_start = 0;
         while let Some(rest @ [first, ..]) = text.get(at..) {
             if first.is_ascii_lowercase() {
-                let length = rest.iter().position(|byte| !byte.is_ascii_lowercase()).unwrap_or(rest.len());
+                let length = rest
+                    .iter()
+                    .position(|byte| !byte.is_ascii_lowercase())
+                    .unwrap_or(rest.len());
                 let (word, after) = rest.split_at(length);
                 let numbered = after.first().is_some_and(u8::is_ascii_digit);
                 if numbered && length == 2 && starts_with_iban(rest) {
@@ -76,7 +94,11 @@ impl Reader {
                 at += length;
             } else if first.is_ascii_digit() {
                 let number = Number::read(rest);
-                let before = at.checked_sub(1).and_then(|at| text.get(at)).copied().unwrap_or(b' ');
+                let before = at
+                    .checked_sub(1)
+                    .and_then(|at| text.get(at))
+                    .copied()
+                    .unwrap_or(b' ');
                 self.number(number, before, rest.split_at(number.text.len()).1);
                 at += number.text.len();
             } else {
@@ -86,7 +108,8 @@ impl Reader {
                 }
                 // Neighbouring pieces, such as the options "en" and "de", do not make a sentence.
                 if *first == b'\n' {
-                    (self.foreign, self.house_number) = (None, None);
+                    self.foreign = None;
+                    self.house_number = None;
                 }
                 continue;
             }
@@ -102,9 +125,13 @@ impl Reader {
         let as_phrase = self.phrase.map(|first| lexicon.get(first.then(word)).sense);
         self.phrase = entry.starts_phrase.then_some(key);
         let position = self.position;
-        let pairs_with =
-            |last: Option<(usize, Key)>, reach| last.is_some_and(|(at, other)| other != key && position - at <= reach);
-        match as_phrase.filter(|&sense| sense != Sense::Plain).unwrap_or(entry.sense) {
+        let pairs_with = |last: Option<(usize, Key)>, reach| {
+            last.is_some_and(|(at, other)| other != key && position - at <= reach)
+        };
+        match as_phrase
+            .filter(|&sense| sense != Sense::Plain)
+            .unwrap_or(entry.sense)
+        {
             Sense::Filler => {
                 self.house_number = None;
                 return;
@@ -126,7 +153,10 @@ impl Reader {
                 }
             }
             Sense::Street => {
-                if self.house_number.is_some_and(|at| (2..=4).contains(&(position - at))) {
+                if self
+                    .house_number
+                    .is_some_and(|at| (2..=4).contains(&(position - at)))
+                {
                     self.found.always.add(Findings::ADDRESS);
                 }
             }
@@ -140,7 +170,8 @@ impl Reader {
     }
 
     fn announce(&mut self, kind: Findings) {
-        (self.cue, self.cue_adjoins) = (Some((self.position, kind)), true);
+        self.cue = Some((self.position, kind));
+        self.cue_adjoins = true;
         // "Medical record number" and "patient id" speak of health whatever follows.
         if kind.has(Findings::HEALTH) {
             self.found.always.add(Findings::HEALTH);
@@ -156,7 +187,10 @@ impl Reader {
         if number.digits < 3 {
             return;
         }
-        let cue = self.cue.filter(|(at, _)| adjoins || self.position - at <= CUE_REACH).map(|(_, kind)| kind);
+        let cue = self
+            .cue
+            .filter(|(at, _)| adjoins || self.position - at <= CUE_REACH)
+            .map(|(_, kind)| kind);
         if number.has_card(cue == Some(Findings::CARD)) {
             self.found.always.add(Findings::CARD);
         }
@@ -169,13 +203,20 @@ impl Reader {
             _ if adjoins => plain && (number.digits >= 5 || in_code || b"#-".contains(&before)),
             _ => opaque && number.digits >= 7,
         };
-        self.found.always.add(cue.filter(|_| fits_cue).unwrap_or_default());
+        self.found
+            .always
+            .add(cue.filter(|_| fits_cue).unwrap_or_default());
         let layout = number.kind(before);
         let explained = in_code || (adjoins && cue == Some(Findings::NONE));
         if layout != Findings::NUMBER || !explained {
             self.found.always.add(layout);
         }
-        if opaque && number.text.split(|byte| b" ./".contains(byte)).any(|part| part.len() >= 5) {
+        if opaque
+            && number
+                .text
+                .split(|byte| b" ./".contains(byte))
+                .any(|part| part.len() >= 5)
+        {
             self.found.with_health.add(Findings::NUMBER);
         }
     }

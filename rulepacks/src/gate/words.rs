@@ -48,19 +48,29 @@ pub(super) fn windows(text: &str) -> impl Iterator<Item = Range<usize>> {
         let rest = text.get(start..).filter(|rest| !rest.is_empty())?;
         let head = rest.get(..rest.floor_char_boundary(WINDOW_BYTES))?;
         let late = |at: &usize| *at >= WINDOW_BYTES / 2;
-        let sentence_end = [". ", "? ", "! ", "\n"].iter().filter_map(|end| head.rfind(end)).max().filter(late);
+        let sentence_end = [". ", "? ", "! ", "\n"]
+            .iter()
+            .filter_map(|end| head.rfind(end))
+            .max()
+            .filter(late);
         let (length, advance) = if head.len() == rest.len() {
             (head.len(), head.len())
         } else {
             // A full stop may follow a title and a piece may be a key, so even these cuts share a few words.
             let (cut, shared) = match sentence_end {
                 Some(at) => (at + 1, OVERLAP_BYTES / 4),
-                None => (head.rfind(' ').filter(late).unwrap_or(head.len()), OVERLAP_BYTES),
+                None => (
+                    head.rfind(' ').filter(late).unwrap_or(head.len()),
+                    OVERLAP_BYTES,
+                ),
             };
             let back = head.floor_char_boundary(cut - shared);
             (
                 cut,
-                head.get(..back)?.rfind([' ', '\n']).filter(|at| at + OVERLAP_BYTES >= back).map_or(back, |at| at + 1),
+                head.get(..back)?
+                    .rfind([' ', '\n'])
+                    .filter(|at| at + OVERLAP_BYTES >= back)
+                    .map_or(back, |at| at + 1),
             )
         };
         let window = start..start + length;
@@ -76,13 +86,23 @@ pub(super) fn read(window: &str, encoder: &mut dyn Encode) -> Option<Vec<Word>> 
     }
     // The tokenizer drops line ends, which mark where one piece stops and the next starts.
     let tokens = encoder.encode(&window.replace('\n', ";"))?;
-    let sound = |token: &Token| token.vector.len() == WIDTH && token.vector.iter().all(|value| value.is_finite());
+    let sound = |token: &Token| {
+        token.vector.len() == WIDTH && token.vector.iter().all(|value| value.is_finite())
+    };
     let last_letter = window.rfind(|c: char| c.is_ascii_lowercase())?;
     if !tokens.iter().all(sound) || tokens.last()?.end <= last_letter {
         return None;
     }
-    let solid = |token: &Token| window.as_bytes().get(token.start).is_some_and(u8::is_ascii_alphanumeric);
-    tokens.chunk_by(|a, b| a.end == b.start && solid(a) && solid(b)).map(|pieces| word(window, pieces)).collect()
+    let solid = |token: &Token| {
+        window
+            .as_bytes()
+            .get(token.start)
+            .is_some_and(u8::is_ascii_alphanumeric)
+    };
+    tokens
+        .chunk_by(|a, b| a.end == b.start && solid(a) && solid(b))
+        .map(|pieces| word(window, pieces))
+        .collect()
 }
 
 fn word(window: &str, pieces: &[Token]) -> Option<Word> {
@@ -91,7 +111,10 @@ fn word(window: &str, pieces: &[Token]) -> Option<Word> {
     let judged = bytes.iter().all(u8::is_ascii_lowercase);
     let mut values = [0.0; FEATURES];
     for piece in pieces {
-        values.iter_mut().zip(&piece.vector).for_each(|(sum, value)| *sum += value / pieces.len() as f32);
+        values
+            .iter_mut()
+            .zip(&piece.vector)
+            .for_each(|(sum, value)| *sum += value / pieces.len() as f32);
     }
     // The vocabulary is in order of frequency, so a whole word's id says how common it is.
     let whole = |ids: Range<u32>| judged && matches!(pieces, [piece] if ids.contains(&piece.id));
@@ -113,6 +136,14 @@ fn word(window: &str, pieces: &[Token]) -> Option<Word> {
         bytes == b"\n" || bytes == b";",
         bytes == b":",
     ];
-    values.iter_mut().skip(WIDTH).zip(spelling).for_each(|(value, set)| *value = f32::from(set) * 2.0);
-    Some(Word { span, judged, features: values.map(|value| (value / STEP).round() as i8) })
+    values
+        .iter_mut()
+        .skip(WIDTH)
+        .zip(spelling)
+        .for_each(|(value, set)| *value = f32::from(set) * 2.0);
+    Some(Word {
+        span,
+        judged,
+        features: values.map(|value| (value / STEP).round() as i8),
+    })
 }

@@ -42,11 +42,19 @@ pub struct ActError {
 
 impl ActError {
     pub(super) fn test(candidates: &[Candidate], limit: f64) -> Self {
-        let above = |cut: f64| candidates.iter().filter(move |candidate| candidate.confidence >= cut);
-        let cut = |step: i32| ((1.0 - (MAX_OWN_RISK * limit).min(1.0) * STEP.powi(step)) * 1e4).floor() / 1e4;
+        let above = |cut: f64| {
+            candidates
+                .iter()
+                .filter(move |candidate| candidate.confidence >= cut)
+        };
+        let cut = |step: i32| {
+            ((1.0 - (MAX_OWN_RISK * limit).min(1.0) * STEP.powi(step)) * 1e4).floor() / 1e4
+        };
         // Start where the model's own probabilities make a pass most likely.
         let promise = |step: &i32| {
-            let expected: f64 = above(cut(*step)).map(|candidate| 1.0 - candidate.confidence).sum();
+            let expected: f64 = above(cut(*step))
+                .map(|candidate| 1.0 - candidate.confidence)
+                .sum();
             match fewest_failing(above(cut(*step)).count(), limit) {
                 0 => f64::MIN,
                 failing => (failing as f64 - 0.5 - expected) / (expected + 0.5).sqrt(),
@@ -59,14 +67,29 @@ impl ActError {
             .map_or(0, |best| best.1);
         let trial = |step| {
             let confidence = cut(step);
-            let (acts, wrong) =
-                (above(confidence).count(), above(confidence).filter(|candidate| candidate.wrong).count());
+            let acts = above(confidence).count();
+            let wrong = above(confidence)
+                .filter(|candidate| candidate.wrong)
+                .count();
             let upper_bound = upper_bound(wrong, acts, RISK);
             let proven = upper_bound <= limit;
             let more_acts = (!proven).then(|| more_acts(acts, wrong, limit)).flatten();
-            Self { limit, confidence, acts, wrong, upper_bound, proven, more_acts }
+            Self {
+                limit,
+                confidence,
+                acts,
+                wrong,
+                upper_bound,
+                proven,
+                more_acts,
+            }
         };
-        (0..=start).rev().map(trial).take_while(|trial| trial.proven).last().unwrap_or_else(|| trial(start))
+        (0..=start)
+            .rev()
+            .map(trial)
+            .take_while(|trial| trial.proven)
+            .last()
+            .unwrap_or_else(|| trial(start))
     }
 
     /// The cut to act from, if there is a proven one.
@@ -81,7 +104,9 @@ impl ActError {
 
 /// The fewest wrong Acts among `acts` that fail the test.
 fn fewest_failing(acts: usize, limit: f64) -> usize {
-    cumulative(acts, limit).take_while(|&chance| chance <= RISK).count()
+    cumulative(acts, limit)
+        .take_while(|&chance| chance <= RISK)
+        .count()
 }
 
 fn more_acts(acts: usize, wrong: usize, limit: f64) -> Option<usize> {

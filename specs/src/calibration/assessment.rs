@@ -15,15 +15,22 @@ pub struct Assessment {
 
 impl Assessment {
     pub fn uncalibrated(probabilities: Vec<f64>, why: Reason) -> Self {
-        Self { probabilities, set: None, holds: vec![why] }
+        Self {
+            probabilities,
+            set: None,
+            holds: vec![why],
+        }
     }
 
     /// The most probable class. For a score, the most probable level on the most probable side of its cut.
     pub fn answer_class(&self, question: &SpecQuestion) -> usize {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);
-        let inside =
-            self.probabilities.iter().enumerate().map(|(class, &p)| if bands.of(class) == top { p } else { -1.0 });
+        let inside = self
+            .probabilities
+            .iter()
+            .enumerate()
+            .map(|(class, &p)| if bands.of(class) == top { p } else { -1.0 });
         top_class(&inside.collect::<Vec<_>>())
     }
 
@@ -32,16 +39,22 @@ impl Assessment {
     pub fn is_ambiguous(&self, question: &SpecQuestion) -> bool {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);
-        let unsettled = |set: &Vec<usize>| set.is_empty() || set.iter().any(|&class| bands.of(class) != top);
+        let unsettled =
+            |set: &Vec<usize>| set.is_empty() || set.iter().any(|&class| bands.of(class) != top);
         self.set.as_ref().is_some_and(unsettled) && !self.escalates(question)
     }
 
     /// Whether an `escalate` option is the top answer, or is in a valid set.
     pub fn escalates(&self, question: &SpecQuestion) -> bool {
         let listed = |class: &usize| question.escalate.contains(class);
-        let on_top = || [top_class(&self.probabilities), self.answer_class(question)].iter().any(listed);
+        let on_top = || {
+            [top_class(&self.probabilities), self.answer_class(question)]
+                .iter()
+                .any(listed)
+        };
         !question.escalate.is_empty()
-            && (self.set.iter().flatten().any(listed) || (!self.probabilities.is_empty() && on_top()))
+            && (self.set.iter().flatten().any(listed)
+                || (!self.probabilities.is_empty() && on_top()))
     }
 }
 

@@ -14,14 +14,27 @@ impl Bands {
         let classes = question.question.class_count();
         if question.question.kind() == QuestionType::Score {
             let mut sides = indexmap::IndexSet::new();
-            let side = |level| (question.act.contains(&level), question.escalate.contains(&level));
-            let of_class = (0..classes).map(|level| sides.insert_full(side(level)).0).collect();
+            let side = |level| {
+                (
+                    question.act.contains(&level),
+                    question.escalate.contains(&level),
+                )
+            };
+            let of_class = (0..classes)
+                .map(|level| sides.insert_full(side(level)).0)
+                .collect();
             // A score with no cut is calibrated level by level.
             if sides.len() > 1 {
-                return Self { of_class, count: sides.len() };
+                return Self {
+                    of_class,
+                    count: sides.len(),
+                };
             }
         }
-        Self { of_class: (0..classes).collect(), count: classes }
+        Self {
+            of_class: (0..classes).collect(),
+            count: classes,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -57,10 +70,15 @@ impl Bands {
 
     /// The strictest floor among a band's classes.
     pub fn floor(&self, question: &SpecQuestion, band: usize) -> f64 {
-        self.classes(band).filter_map(|class| question.floors.get(class).copied()).fold(0.0, f64::max)
+        self.classes(band)
+            .filter_map(|class| question.floors.get(class).copied())
+            .fold(0.0, f64::max)
     }
 
     pub fn name(&self, question: &SpecQuestion, band: usize) -> String {
-        self.classes(band).map(|class| question.question.class(class)).collect::<Vec<_>>().join(", ")
+        self.classes(band)
+            .map(|class| question.question.class(class))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }

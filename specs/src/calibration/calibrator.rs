@@ -23,8 +23,14 @@ pub struct Fitted {
 impl Fitted {
     /// Gives every stage the confidence cut that the report arrived at.
     pub(super) fn new(mut stages: Vec<Calibrator>, sharing: usize, report: Report) -> Self {
-        stages.iter_mut().for_each(|stage| stage.confident_from = report.act_error.cut());
-        Self { stages, sharing, report }
+        stages
+            .iter_mut()
+            .for_each(|stage| stage.confident_from = report.act_error.cut());
+        Self {
+            stages,
+            sharing,
+            report,
+        }
     }
 
     /// Whether synthetic rows were counted as evidence.
@@ -39,24 +45,50 @@ impl Fitted {
         let proven = |cut| (0.0..=1.0).contains(&cut) && bound.meets(question.max_act_error);
         let faults = self.stages.iter().flat_map(|stage| {
             let sets = || stage.thresholds.iter().flatten();
-            let supported =
-                |set: &Thresholds| set.counts.iter().zip(&misses).all(|(&count, &miss)| rank(count, miss) > 0);
+            let supported = |set: &Thresholds| {
+                set.counts
+                    .iter()
+                    .zip(&misses)
+                    .all(|(&count, &miss)| rank(count, miss) > 0)
+            };
             [
                 (
-                    stage.scorer.iter().all(|scorer| scorer.is_sound(question.floors.len())),
+                    stage
+                        .scorer
+                        .iter()
+                        .all(|scorer| scorer.is_sound(question.floors.len())),
                     "its weights do not fit the question",
                 ),
-                (stage.thresholds.len() == stage.groups.len().max(1), "its thresholds do not match its groups"),
-                (sets().all(|set| set.is_sound(misses.len())), "its thresholds do not fit the question"),
-                (sets().all(supported), "it has too few examples for the question's floors"),
-                (stage.familiar_from.is_finite(), "its novelty guard is not a number"),
-                (stage.confident_from.is_none_or(proven), "it does not meet the question's max_act_error"),
+                (
+                    stage.thresholds.len() == stage.groups.len().max(1),
+                    "its thresholds do not match its groups",
+                ),
+                (
+                    sets().all(|set| set.is_sound(misses.len())),
+                    "its thresholds do not fit the question",
+                ),
+                (
+                    sets().all(supported),
+                    "it has too few examples for the question's floors",
+                ),
+                (
+                    stage.familiar_from.is_finite(),
+                    "its novelty guard is not a number",
+                ),
+                (
+                    stage.confident_from.is_none_or(proven),
+                    "it does not meet the question's max_act_error",
+                ),
             ]
         });
-        match [(!self.stages.is_empty(), "it has no stage")].into_iter().chain(faults).find(|(sound, _)| !sound) {
-            Some((_, fault)) => {
-                Err(format!("this calibration cannot be used: {fault}; run `decigate calibrate fit` again"))
-            }
+        match [(!self.stages.is_empty(), "it has no stage")]
+            .into_iter()
+            .chain(faults)
+            .find(|(sound, _)| !sound)
+        {
+            Some((_, fault)) => Err(format!(
+                "this calibration cannot be used: {fault}; run `decigate calibrate fit` again"
+            )),
             None => Ok(()),
         }
     }
@@ -88,25 +120,47 @@ pub(super) struct Thresholds {
 impl Thresholds {
     fn is_sound(&self, bands: usize) -> bool {
         (self.values.len(), self.counts.len()) == (bands, bands)
-            && self.values.iter().all(|value| (0.0..=1.0 + 1e-9).contains(value))
-            && self.counts.iter().all(|&count| u32::try_from(count).is_ok())
+            && self
+                .values
+                .iter()
+                .all(|value| (0.0..=1.0 + 1e-9).contains(value))
+            && self
+                .counts
+                .iter()
+                .all(|&count| u32::try_from(count).is_ok())
     }
 }
 
 impl Calibrator {
     /// `None` if the evidence is of another kind or width than this stage was fitted on, or it was not fitted.
-    pub fn assess(&self, question: &SpecQuestion, evidence: &Evidence, group: Option<&str>) -> Option<Assessment> {
+    pub fn assess(
+        &self,
+        question: &SpecQuestion,
+        evidence: &Evidence,
+        group: Option<&str>,
+    ) -> Option<Assessment> {
         let reading = self.scorer.as_ref()?.read(evidence)?;
         if reading.probabilities.len() != question.question.class_count() {
             return None;
         }
-        let thresholds = match group_index(&self.groups, group).and_then(|group| self.thresholds.get(group)) {
-            Some(thresholds) => thresholds.as_ref().map(|set| set.values.as_slice()).ok_or(thin(&self.groups)),
-            None => Err(Reason::GroupMissing),
-        };
+        let thresholds =
+            match group_index(&self.groups, group).and_then(|group| self.thresholds.get(group)) {
+                Some(thresholds) => thresholds
+                    .as_ref()
+                    .map(|set| set.values.as_slice())
+                    .ok_or(thin(&self.groups)),
+                None => Err(Reason::GroupMissing),
+            };
         let novel = reading.familiarity < self.familiar_from;
-        let mut assessment = conclude(&Bands::new(question), reading.probabilities, thresholds, novel);
-        assessment.holds.extend(confidence_hold(question, &assessment, self.confident_from));
+        let mut assessment = conclude(
+            &Bands::new(question),
+            reading.probabilities,
+            thresholds,
+            novel,
+        );
+        assessment
+            .holds
+            .extend(confidence_hold(question, &assessment, self.confident_from));
         Some(assessment)
     }
 
@@ -118,7 +172,11 @@ impl Calibrator {
 
 /// The hold for a class with too few examples.
 pub(super) fn thin(groups: &[String]) -> Reason {
-    if groups.is_empty() { Reason::InsufficientLabels } else { Reason::GroupThin }
+    if groups.is_empty() {
+        Reason::InsufficientLabels
+    } else {
+        Reason::GroupThin
+    }
 }
 
 /// Builds the set: every band that reaches its threshold, and the top one. Adding that can only raise recall.
@@ -132,16 +190,35 @@ pub(super) fn conclude(
         let masses = bands.masses(&probabilities);
         let top = top_class(&masses);
         let kept = |band| band == top || masses.get(band) >= thresholds.get(band);
-        (0..probabilities.len()).filter(|&class| kept(bands.of(class))).collect()
+        (0..probabilities.len())
+            .filter(|&class| kept(bands.of(class)))
+            .collect()
     });
-    let holds = thresholds.err().into_iter().chain(novel.then_some(Reason::NovelInput)).collect();
-    Assessment { probabilities, set, holds }
+    let holds = thresholds
+        .err()
+        .into_iter()
+        .chain(novel.then_some(Reason::NovelInput))
+        .collect();
+    Assessment {
+        probabilities,
+        set,
+        holds,
+    }
 }
 
 /// What the confidence cut says about an answer whose set lies inside `act`.
-pub(super) fn confidence_hold(question: &SpecQuestion, assessment: &Assessment, cut: Option<f64>) -> Option<Reason> {
-    assessment.set.as_ref().filter(|set| set.iter().all(|class| question.act.contains(class)))?;
-    let Some(cut) = cut else { return Some(Reason::ActErrorUnproven) };
+pub(super) fn confidence_hold(
+    question: &SpecQuestion,
+    assessment: &Assessment,
+    cut: Option<f64>,
+) -> Option<Reason> {
+    assessment
+        .set
+        .as_ref()
+        .filter(|set| set.iter().all(|class| question.act.contains(class)))?;
+    let Some(cut) = cut else {
+        return Some(Reason::ActErrorUnproven);
+    };
     let (_, confidence) = Bands::new(question).top(&assessment.probabilities);
     (confidence < cut && !assessment.is_ambiguous(question)).then_some(Reason::LowConfidence)
 }

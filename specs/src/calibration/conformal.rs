@@ -26,7 +26,9 @@ pub(super) fn count_for(rank: usize, miss: f64) -> usize {
 /// The share of each band that one stage may miss. The stages of a cascade divide it, which is a union bound.
 pub(super) fn allowed_misses(question: &SpecQuestion, sharing: usize) -> Vec<f64> {
     let bands = Bands::new(question);
-    (0..bands.count()).map(|band| (1.0 - bands.floor(question, band)) / sharing.max(1) as f64).collect()
+    (0..bands.count())
+        .map(|band| (1.0 - bands.floor(question, band)) / sharing.max(1) as f64)
+        .collect()
 }
 
 /// The k-th lowest of some scores, each from its own unit.
@@ -56,16 +58,30 @@ impl Quantile {
         let &(value, _) = scores.get(rank.checked_sub(1)?)?;
         let mut lowest: Vec<_> = scores.iter().take(rank).map(|&(_, unit)| unit).collect();
         lowest.sort_unstable();
-        Some(Self { value, next: scores.get(rank).map_or(f64::INFINITY, |&(score, _)| score), lowest })
+        Some(Self {
+            value,
+            next: scores.get(rank).map_or(f64::INFINITY, |&(score, _)| score),
+            lowest,
+        })
     }
 
     /// The threshold, or what it is at the same rank once a unit's score is taken out.
     pub fn without(&self, unit: Option<usize>) -> f64 {
-        if unit.is_some_and(|unit| self.lowest.binary_search(&unit).is_ok()) { self.next } else { self.value }
+        if unit.is_some_and(|unit| self.lowest.binary_search(&unit).is_ok()) {
+            self.next
+        } else {
+            self.value
+        }
     }
 }
 
 /// One group's thresholds by band, or `None` if any band lacks the labels for one.
-pub(super) fn thresholds(quantiles: &[Option<Quantile>], without: Option<usize>) -> Option<Vec<f64>> {
-    quantiles.iter().map(|quantile| Some(quantile.as_ref()?.without(without))).collect()
+pub(super) fn thresholds(
+    quantiles: &[Option<Quantile>],
+    without: Option<usize>,
+) -> Option<Vec<f64>> {
+    quantiles
+        .iter()
+        .map(|quantile| Some(quantile.as_ref()?.without(without)))
+        .collect()
 }

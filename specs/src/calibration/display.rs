@@ -16,25 +16,50 @@ pub(super) fn setting(share: f64) -> String {
 
 impl Display for Rate {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let Some(share) = self.share else { return f.pad("     -") };
-        let (share, low, high) = (percent(share), self.low * 100.0, percent(self.high));
-        f.pad(&format!("{share:>6} ({low:.1} to {high}), {} of {}", self.count, self.of))
+        let Some(share) = self.share else {
+            return f.pad("     -");
+        };
+        let share = percent(share);
+        let low = self.low * 100.0;
+        let high = percent(self.high);
+        f.pad(&format!(
+            "{share:>6} ({low:.1} to {high}), {} of {}",
+            self.count, self.of
+        ))
     }
 }
 
 impl Display for Figures {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let name = self.classes.iter().map(|class| class.class.chars().count()).fold("class".len(), usize::max);
+        let name = self
+            .classes
+            .iter()
+            .map(|class| class.class.chars().count())
+            .fold("class".len(), usize::max);
         let heading = "recall (95% interval)";
-        let recall = self.classes.iter().map(|class| class.recall.to_string().len()).fold(heading.len(), usize::max);
+        let recall = self
+            .classes
+            .iter()
+            .map(|class| class.recall.to_string().len())
+            .fold(heading.len(), usize::max);
         writeln!(
             f,
             "{:name$}  {:>6}  {:>6}  {heading:recall$}  {:>6}  {:>6}",
             "class", "rows", "floor", "acts", "wrong"
         )?;
         for row in &self.classes {
-            write!(f, "{:name$}  {:>6}  {:>6}  ", row.class, row.rows, setting(row.floor))?;
-            writeln!(f, "{:recall$}  {:>6}  {:>6}", row.recall, row.acts, row.wrong_acts)?;
+            write!(
+                f,
+                "{:name$}  {:>6}  {:>6}  ",
+                row.class,
+                row.rows,
+                setting(row.floor)
+            )?;
+            writeln!(
+                f,
+                "{:recall$}  {:>6}  {:>6}",
+                row.recall, row.acts, row.wrong_acts
+            )?;
         }
         writeln!(
             f,
@@ -44,7 +69,11 @@ impl Display for Figures {
         writeln!(f, "Automation rate    {}", self.automation)?;
         writeln!(f, "Error among Acts   {}", self.error_among_acts)?;
         writeln!(f, "Top answer right   {}", self.accuracy)?;
-        write!(f, "Calibration error  {:>6}", self.calibration_error.map_or("-".into(), percent))
+        write!(
+            f,
+            "Calibration error  {:>6}",
+            self.calibration_error.map_or("-".into(), percent)
+        )
     }
 }
 
@@ -52,37 +81,66 @@ impl Display for RowCounts {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "Labelled rows: {}.", self.given)?;
         let synthetic = match self.synthetic_counted {
-            true => "Synthetic rows counted as evidence, so these figures say nothing about real traffic",
+            true => {
+                "Synthetic rows counted as evidence, so these figures say nothing about real traffic"
+            }
             false => "Synthetic rows, which train the head but count toward no floor",
         };
         let notes = [
             ("Duplicates dropped", self.duplicates),
-            ("Duplicates whose labels disagree (the first was kept)", self.conflicts),
-            ("Rows with no group, which count toward no floor", self.ungrouped),
+            (
+                "Duplicates whose labels disagree (the first was kept)",
+                self.conflicts,
+            ),
+            (
+                "Rows with no group, which count toward no floor",
+                self.ungrouped,
+            ),
             (synthetic, self.synthetic),
         ];
-        notes.iter().filter(|(_, count)| *count > 0).try_for_each(|(note, count)| write!(f, "\n{note}: {count}."))
+        notes
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .try_for_each(|(note, count)| write!(f, "\n{note}: {count}."))
     }
 }
 
 impl Display for ActError {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (cut, limit, bound) = (setting(self.confidence), setting(self.limit), percent(self.upper_bound));
+        let cut = setting(self.confidence);
+        let limit = setting(self.limit);
+        let bound = percent(self.upper_bound);
         if self.proven {
-            writeln!(f, "Ready to act, on answers with a probability of at least {cut}.")?;
-            return write!(f, "The 95% upper bound on error among Acts is {bound}, within max_act_error ({limit}).");
+            writeln!(
+                f,
+                "Ready to act, on answers with a probability of at least {cut}."
+            )?;
+            return write!(
+                f,
+                "The 95% upper bound on error among Acts is {bound}, within max_act_error ({limit})."
+            );
         }
-        writeln!(f, "Cannot act yet: the labels do not show that error among Acts is within max_act_error ({limit}).")?;
-        let (acts, wrong) = (self.acts, self.wrong);
+        writeln!(
+            f,
+            "Cannot act yet: the labels do not show that error among Acts is within max_act_error ({limit})."
+        )?;
+        let acts = self.acts;
+        let wrong = self.wrong;
         writeln!(
             f,
             "At a probability of at least {cut}, {acts} rows would be Acts and {wrong} wrong: a 95% upper bound of {bound}."
         )?;
         match self.more_acts {
             Some(more) if acts > 0 => {
-                write!(f, "Add labels. At this error rate, about {more} more such rows would show it.")
+                write!(
+                    f,
+                    "Add labels. At this error rate, about {more} more such rows would show it."
+                )
             }
-            _ => write!(f, "Check the labels, add more, merge options that overlap, or try a stronger backend."),
+            _ => write!(
+                f,
+                "Check the labels, add more, merge options that overlap, or try a stronger backend."
+            ),
         }
     }
 }
@@ -90,7 +148,10 @@ impl Display for ActError {
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         writeln!(f, "{}\n", self.rows)?;
-        writeln!(f, "Each row below was scored by a head and thresholds made without it. A subject counts once.\n")?;
+        writeln!(
+            f,
+            "Each row below was scored by a head and thresholds made without it. A subject counts once.\n"
+        )?;
         writeln!(f, "{}\n", self.figures)?;
         writeln!(
             f,
@@ -109,13 +170,30 @@ impl Display for Report {
             None => writeln!(f, "Every class has enough labels for its floor.")?,
         }
         for count in self.shortfalls() {
-            let stage = if staged { format!("backend {} of the route, ", count.stage + 1) } else { String::new() };
-            let group = count.group.as_ref().map(|group| format!("group {group}, ")).unwrap_or_default();
-            writeln!(f, "  {stage}{group}{}: has {}, needs {} more", count.class, count.have, count.more)?;
+            let stage = if staged {
+                format!("backend {} of the route, ", count.stage + 1)
+            } else {
+                String::new()
+            };
+            let group = count
+                .group
+                .as_ref()
+                .map(|group| format!("group {group}, "))
+                .unwrap_or_default();
+            writeln!(
+                f,
+                "  {stage}{group}{}: has {}, needs {} more",
+                count.class, count.have, count.more
+            )?;
         }
         if !self.has_act_options {
             write!(f, "This question has nothing in `act`, so it never acts.")
-        } else if self.figures.classes.iter().all(|class| class.recall.of == 0) {
+        } else if self
+            .figures
+            .classes
+            .iter()
+            .all(|class| class.recall.of == 0)
+        {
             write!(f, "Cannot act yet: add those labels and fit again.")
         } else {
             write!(f, "{}", self.act_error)

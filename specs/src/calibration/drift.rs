@@ -72,16 +72,29 @@ impl Monitor {
     pub fn new(question: &SpecQuestion) -> Self {
         let misses = allowed_misses(question, 1);
         let risk = UNLUCKY_FIT / misses.len() as f64;
-        Self::with(question, misses.iter().map(|&miss| worst_miss(count_for(1, miss), miss, risk)).collect())
+        Self::with(
+            question,
+            misses
+                .iter()
+                .map(|&miss| worst_miss(count_for(1, miss), miss, risk))
+                .collect(),
+        )
     }
 
     /// Takes its tolerances from the number of examples behind each threshold, so it notices a smaller drift.
     pub fn for_fitted(question: &SpecQuestion, fitted: &Fitted) -> Self {
         let misses = allowed_misses(question, fitted.sharing);
-        let sets = || fitted.stages.iter().flat_map(|stage| stage.thresholds.iter().flatten());
+        let sets = || {
+            fitted
+                .stages
+                .iter()
+                .flat_map(|stage| stage.thresholds.iter().flatten())
+        };
         let risk = UNLUCKY_FIT / (misses.len() * sets().count().max(1)) as f64;
         let worst = misses.iter().enumerate().map(|(band, &miss)| {
-            let each = sets().filter_map(|set| set.counts.get(band)).map(|&count| worst_miss(count, miss, risk));
+            let each = sets()
+                .filter_map(|set| set.counts.get(band))
+                .map(|&count| worst_miss(count, miss, risk));
             each.fold(0.0, f64::max) * fitted.sharing as f64
         });
         Self::with(question, worst.collect())
@@ -89,12 +102,21 @@ impl Monitor {
 
     fn with(question: &SpecQuestion, worst: Vec<f64>) -> Self {
         let bands = Bands::new(question);
-        let recall = worst
-            .into_iter()
-            .enumerate()
-            .map(|(band, worst)| Test::new(Some(bands.name(question, band)), 1.0 - bands.floor(question, band), worst));
-        let tests = recall.chain([Test::new(None, question.max_act_error, 0.0)]).collect();
-        Self { bands, tests, breach: None }
+        let recall = worst.into_iter().enumerate().map(|(band, worst)| {
+            Test::new(
+                Some(bands.name(question, band)),
+                1.0 - bands.floor(question, band),
+                worst,
+            )
+        });
+        let tests = recall
+            .chain([Test::new(None, question.max_act_error, 0.0)])
+            .collect();
+        Self {
+            bands,
+            tests,
+            breach: None,
+        }
     }
 
     /// One sampled decision: its set (empty if it had none), its answer if it was an Act, and its label.
@@ -129,7 +151,9 @@ impl Monitor {
         let acts = self.tests.last().map(|test| &test.state);
         Summary {
             classes: classes.collect(),
-            error_among_acts: acts.map_or(Rate::new(0, 0), |acts| Rate::new(acts.failures, acts.labels)),
+            error_among_acts: acts.map_or(Rate::new(0, 0), |acts| {
+                Rate::new(acts.failures, acts.labels)
+            }),
             tolerated_act_error: acts.map_or(0.0, |acts| crate::Answer::round(acts.tolerated)),
             breach: self.breach(),
         }
@@ -150,7 +174,16 @@ struct Test {
 impl Test {
     fn new(class: Option<String>, promised: f64, worst: f64) -> Self {
         let tolerated = worst.max(MARGIN * promised).min(0.99);
-        Self { state: Breach { class, promised, tolerated, failures: 0, labels: 0 }, evidence: [0.0; RISES.len()] }
+        Self {
+            state: Breach {
+                class,
+                promised,
+                tolerated,
+                failures: 0,
+                labels: 0,
+            },
+            evidence: [0.0; RISES.len()],
+        }
     }
 
     /// Returns the evidence that the rate has risen past the tolerance.
@@ -160,7 +193,8 @@ impl Test {
         self.state.labels += 1;
         self.state.failures += usize::from(failed);
         for (evidence, rise) in self.evidence.iter_mut().zip(RISES) {
-            let ratio = if failed { rise } else { 1.0 } / (1.0 + self.state.tolerated * (rise - 1.0));
+            let ratio =
+                if failed { rise } else { 1.0 } / (1.0 + self.state.tolerated * (rise - 1.0));
             *evidence = (*evidence + weight) * ratio;
         }
         self.evidence.iter().sum::<f64>() / RISES.len() as f64
@@ -169,16 +203,30 @@ impl Test {
 
 impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { class, promised, tolerated, failures, labels } = self;
+        let Self {
+            class,
+            promised,
+            tolerated,
+            failures,
+            labels,
+        } = self;
         match class {
             Some(class) => {
-                let (tolerated, floor) = (percent(1.0 - tolerated), setting(1.0 - promised));
-                write!(f, "recall of `{class}` has fallen below {tolerated}, against a floor of {floor}")?;
+                let tolerated = percent(1.0 - tolerated);
+                let floor = setting(1.0 - promised);
+                write!(
+                    f,
+                    "recall of `{class}` has fallen below {tolerated}, against a floor of {floor}"
+                )?;
                 write!(f, " ({failures} missed in all {labels} sampled labels)")
             }
             None => {
-                let (tolerated, limit) = (percent(*tolerated), setting(*promised));
-                write!(f, "error among Acts has risen above {tolerated}, against a max_act_error of {limit}")?;
+                let tolerated = percent(*tolerated);
+                let limit = setting(*promised);
+                write!(
+                    f,
+                    "error among Acts has risen above {tolerated}, against a max_act_error of {limit}"
+                )?;
                 write!(f, " ({failures} wrong in all {labels} sampled Acts)")
             }
         }

@@ -26,12 +26,14 @@ impl Evidence {
     /// The width, if the numbers are usable and every window has the same.
     pub(super) fn width(&self) -> Option<usize> {
         if let Self::Scores(scores) = self {
-            let sound = scores.iter().all(|p| (0.0..=1.0).contains(p)) && scores.iter().any(|&p| p > 0.0);
+            let sound =
+                scores.iter().all(|p| (0.0..=1.0).contains(p)) && scores.iter().any(|&p| p > 0.0);
             return sound.then_some(scores.len());
         }
         let width = self.windows().first()?.len();
         // The allowance is for rounding. It also refuses NaN, and values that would overflow a logit.
-        let sound = |window: &Vec<f32>| window.len() == width && window.iter().all(|x| x.abs() <= 1.01);
+        let sound =
+            |window: &Vec<f32>| window.len() == width && window.iter().all(|x| x.abs() <= 1.01);
         (width > 0 && self.windows().iter().all(sound)).then_some(width)
     }
 }
@@ -53,7 +55,10 @@ pub struct Row {
 /// A digest that is the same for texts that differ only in case, spacing or punctuation.
 pub fn fingerprint(text: &str) -> [u8; 32] {
     // Through upper case, so that `ß` and a final sigma match their capitals.
-    let folded = text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    let folded = text
+        .chars()
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase);
     let mut kept: String = folded.filter(|c| c.is_alphanumeric()).collect();
     if kept.is_empty() {
         kept = text.split_whitespace().collect();
@@ -73,14 +78,31 @@ pub(super) struct Example<'a> {
 
 /// The index of a row's set of thresholds. A spec with no groups has one set.
 pub(super) fn group_index(groups: &[String], group: Option<&str>) -> Option<usize> {
-    if groups.is_empty() { Some(0) } else { groups.iter().position(|known| Some(known.as_str()) == group) }
+    if groups.is_empty() {
+        Some(0)
+    } else {
+        groups
+            .iter()
+            .position(|known| Some(known.as_str()) == group)
+    }
 }
 
 /// Drops duplicates and shuffles by digest, so the order of the file has no say in the split.
 /// The rows of one unit come out side by side.
-pub(super) fn distinct<'a>(rows: &'a [Row], options: &super::FitOptions) -> (Vec<Example<'a>>, RowCounts) {
-    let subject = |row: &'a Row| row.subject.as_deref().map(str::trim).filter(|subject| !subject.is_empty());
-    let mut counts = RowCounts { given: rows.len(), ..RowCounts::default() };
+pub(super) fn distinct<'a>(
+    rows: &'a [Row],
+    options: &super::FitOptions,
+) -> (Vec<Example<'a>>, RowCounts) {
+    let subject = |row: &'a Row| {
+        row.subject
+            .as_deref()
+            .map(str::trim)
+            .filter(|subject| !subject.is_empty())
+    };
+    let mut counts = RowCounts {
+        given: rows.len(),
+        ..RowCounts::default()
+    };
     let mut kept: Vec<_> = rows.iter().collect();
     kept.sort_by_key(|row| (row.fingerprint, row.synthetic, subject(row).is_none()));
     kept.dedup_by(|copy, first| {
@@ -102,7 +124,11 @@ pub(super) fn distinct<'a>(rows: &'a [Row], options: &super::FitOptions) -> (Vec
             counts.synthetic += usize::from(row.synthetic);
             counts.ungrouped += usize::from(group.is_none());
             let counts_in = group.filter(|_| !row.synthetic || options.count_synthetic);
-            examples.push(Example { row, unit, counts_in });
+            examples.push(Example {
+                row,
+                unit,
+                counts_in,
+            });
         }
     }
     (examples, counts)

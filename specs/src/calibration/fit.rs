@@ -24,19 +24,31 @@ pub struct FitOptions {
 /// Why nothing could be fitted. Rows are numbered from 1, in the order given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FitError {
-    #[error("there is no labelled row that a backend could answer; add some, or see `decigate backends list`")]
+    #[error(
+        "there is no labelled row that a backend could answer; add some, or see `decigate backends list`"
+    )]
     NoRows,
-    #[error("too few labels to train on; give at least two classes {MIN_FITTING} different examples each")]
+    #[error(
+        "too few labels to train on; give at least two classes {MIN_FITTING} different examples each"
+    )]
     TooFewRows,
     #[error("row {row} has a label that the question lacks; correct it")]
     UnknownClass { row: usize },
-    #[error("row {row} names a group that the spec does not declare; correct it, or add it to `groups`")]
+    #[error(
+        "row {row} names a group that the spec does not declare; correct it, or add it to `groups`"
+    )]
     UnknownGroup { row: usize },
-    #[error("the scores for row {row} are malformed or unlike the other rows'; run `decigate backends test`")]
+    #[error(
+        "the scores for row {row} are malformed or unlike the other rows'; run `decigate backends test`"
+    )]
     BadEvidence { row: usize },
-    #[error("a cascade cannot be renewed, as only its last answer is recorded; run `decigate calibrate fit`")]
+    #[error(
+        "a cascade cannot be renewed, as only its last answer is recorded; run `decigate calibrate fit`"
+    )]
     CascadeRenewal,
-    #[error("the head was fitted with too few examples of some class; run `decigate calibrate fit` with more")]
+    #[error(
+        "the head was fitted with too few examples of some class; run `decigate calibrate fit` with more"
+    )]
     NeverTrained,
 }
 
@@ -53,40 +65,71 @@ pub fn fit(
         check_label(question, options, given.class, given.group.as_deref(), row)?;
     }
     let route = rows.iter().map(|row| row.evidence.len()).max().unwrap_or(0);
-    let shapes = (0..route).map(|stage| shape(rows, stage, classes)).collect::<Result<Vec<_>, _>>()?;
+    let shapes = (0..route)
+        .map(|stage| shape(rows, stage, classes))
+        .collect::<Result<Vec<_>, _>>()?;
     let reached = shapes.iter().flatten().count();
     if reached == 0 {
         return Err(FitError::NoRows);
     }
     let sharing = if options.cascade { reached } else { 1 };
-    let (bands, misses) = (Bands::new(question), allowed_misses(question, sharing));
+    let bands = Bands::new(question);
+    let misses = allowed_misses(question, sharing);
     let (examples, mut counts) = distinct(rows, options);
     counts.synthetic_counted = options.count_synthetic && counts.synthetic > 0;
 
-    let (mut done, steps) = (0, route * (FOLDS + 1));
+    let mut done = 0;
+    let steps = route * (FOLDS + 1);
     progress(done, steps);
-    let (mut calibrators, mut labels) = (Vec::new(), Vec::new());
+    let mut calibrators = Vec::new();
+    let mut labels = Vec::new();
     let mut answers = vec![None; examples.len()];
     for (index, shape) in shapes.into_iter().enumerate() {
-        let (own, evidence): (Vec<_>, _) =
-            examples.iter().filter_map(|example| Some((*example, evidence_at(example.row, index)?))).unzip();
+        let (own, evidence): (Vec<_>, _) = examples
+            .iter()
+            .filter_map(|example| Some((*example, evidence_at(example.row, index)?)))
+            .unzip();
         // A stage that no row reached is asked for as many labels as a head would need.
-        let shape = shape.unwrap_or(Shape::Embeddings { width: 0, windowed: false });
+        let shape = shape.unwrap_or(Shape::Embeddings {
+            width: 0,
+            windowed: false,
+        });
         let split = Split::new(&own, &bands, &misses, options.groups.len().max(1), shape);
-        labels.extend(split.cells.iter().map(|cell| LabelCount::new(question, options, index, cell)));
-        let (bands, misses, groups) = (&bands, &misses, &options.groups);
-        let stage = Stage { examples: own, evidence, shape, split, classes, bands, misses, groups };
+        labels.extend(
+            split
+                .cells
+                .iter()
+                .map(|cell| LabelCount::new(question, options, index, cell)),
+        );
+        let bands = &bands;
+        let misses = &misses;
+        let groups = &options.groups;
+        let stage = Stage {
+            examples: own,
+            evidence,
+            shape,
+            split,
+            classes,
+            bands,
+            misses,
+            groups,
+        };
         let (calibrator, held_out) = stage.fit(&mut || {
             done += 1;
             progress(done, steps);
         });
         calibrators.push(calibrator);
-        let slots = examples.iter().zip(&mut answers).filter(|(example, _)| evidence_at(example.row, index).is_some());
+        let slots = examples
+            .iter()
+            .zip(&mut answers)
+            .filter(|(example, _)| evidence_at(example.row, index).is_some());
         for ((_, slot), assessment) in slots.zip(held_out) {
             let open = match slot {
                 None => true,
                 Some(None) => false,
-                Some(Some(earlier)) => options.cascade && Assessment::is_ambiguous(earlier, question),
+                Some(Some(earlier)) => {
+                    options.cascade && Assessment::is_ambiguous(earlier, question)
+                }
             };
             if open {
                 *slot = Some(assessment);
@@ -98,12 +141,21 @@ pub fn fit(
     }
 
     // One row speaks for each unit, so that a subject with many cannot narrow an interval.
-    let mut spoken: Vec<(&Example, _)> =
-        examples.iter().zip(answers).filter(|(example, _)| example.counts_in.is_some()).collect();
+    let mut spoken: Vec<(&Example, _)> = examples
+        .iter()
+        .zip(answers)
+        .filter(|(example, _)| example.counts_in.is_some())
+        .collect();
     spoken.dedup_by_key(|(example, _)| example.unit);
-    let held_out =
-        spoken.into_iter().map(|(example, answer)| HeldOut { assessment: answer.flatten(), truth: example.row.class });
-    Ok(Fitted::new(calibrators, sharing, Report::new(question, counts, labels, held_out.collect())))
+    let held_out = spoken.into_iter().map(|(example, answer)| HeldOut {
+        assessment: answer.flatten(),
+        truth: example.row.class,
+    });
+    Ok(Fitted::new(
+        calibrators,
+        sharing,
+        Report::new(question, counts, labels, held_out.collect()),
+    ))
 }
 
 pub(super) fn check_label(
@@ -129,11 +181,21 @@ fn evidence_at(row: &Row, stage: usize) -> Option<&Evidence> {
 /// The one shape of a stage's evidence; `None` if no row reached it.
 fn shape(rows: &[Row], stage: usize, classes: usize) -> Result<Option<Shape>, FitError> {
     let mut first = None;
-    for (evidence, row) in rows.iter().zip(1..).filter_map(|(given, row)| Some((evidence_at(given, stage)?, row))) {
+    for (evidence, row) in rows
+        .iter()
+        .zip(1..)
+        .filter_map(|(given, row)| Some((evidence_at(given, stage)?, row)))
+    {
         let shape = match (evidence, evidence.width()) {
             (Evidence::Scores(_), Some(width)) if width == classes => Shape::Scores,
-            (Evidence::Embedding(_), Some(width)) => Shape::Embeddings { width, windowed: false },
-            (Evidence::Windows(_), Some(width)) => Shape::Embeddings { width, windowed: true },
+            (Evidence::Embedding(_), Some(width)) => Shape::Embeddings {
+                width,
+                windowed: false,
+            },
+            (Evidence::Windows(_), Some(width)) => Shape::Embeddings {
+                width,
+                windowed: true,
+            },
             _ => return Err(FitError::BadEvidence { row }),
         };
         if *first.get_or_insert(shape) != shape {

@@ -25,7 +25,12 @@ pub(super) struct Head {
 
 impl Head {
     /// Multinomial logistic regression with every class weighted alike. All evidence has the given width.
-    pub fn train(rows: &[(&Evidence, usize)], classes: usize, width: usize, windowed: bool) -> Self {
+    pub fn train(
+        rows: &[(&Evidence, usize)],
+        classes: usize,
+        width: usize,
+        windowed: bool,
+    ) -> Self {
         let (weights, bias) = Training::new(rows, classes, width).solve();
         let mut centroids = Array2::zeros((classes, width));
         for &(evidence, class) in rows {
@@ -36,31 +41,64 @@ impl Head {
         for mut centroid in centroids.rows_mut() {
             centroid /= centroid.dot(&centroid).sqrt().max(f32::EPSILON);
         }
-        Self { windowed, weights, bias, centroids }
+        Self {
+            windowed,
+            weights,
+            bias,
+            centroids,
+        }
     }
 
     /// Each class's logit, and the cosine to the nearest centroid. `None` for evidence of another kind or width.
     pub fn read(&self, evidence: &Evidence) -> Option<(Vec<f64>, f64)> {
-        if matches!(evidence, Evidence::Windows(_)) != self.windowed || evidence.width()? != self.weights.ncols() {
+        if matches!(evidence, Evidence::Windows(_)) != self.windowed
+            || evidence.width()? != self.weights.ncols()
+        {
             return None;
         }
         let best = |direction| best_window(direction, evidence).map(|(value, _)| f64::from(value));
-        let logits =
-            self.weights.rows().into_iter().zip(&self.bias).map(|(row, &bias)| Some(best(row)? + f64::from(bias)));
-        Some((logits.collect::<Option<_>>()?, self.centroids.rows().into_iter().filter_map(best).fold(-1.0, f64::max)))
+        let logits = self
+            .weights
+            .rows()
+            .into_iter()
+            .zip(&self.bias)
+            .map(|(row, &bias)| Some(best(row)? + f64::from(bias)));
+        Some((
+            logits.collect::<Option<_>>()?,
+            self.centroids
+                .rows()
+                .into_iter()
+                .filter_map(best)
+                .fold(-1.0, f64::max),
+        ))
     }
 
     /// Whether it was trained on any example of the class.
     pub fn knows(&self, class: usize) -> bool {
-        self.centroids.outer_iter().nth(class).is_some_and(|centroid| centroid.iter().any(|&value| value != 0.0))
+        self.centroids
+            .outer_iter()
+            .nth(class)
+            .is_some_and(|centroid| centroid.iter().any(|&value| value != 0.0))
     }
 
     pub fn is_sound(&self, classes: usize) -> bool {
-        (self.weights.nrows(), self.bias.len(), self.centroids.dim()) == (classes, classes, self.weights.dim())
-            && self.weights.iter().chain(&self.bias).chain(&self.centroids).all(|value| value.abs() < 1e12)
+        (self.weights.nrows(), self.bias.len(), self.centroids.dim())
+            == (classes, classes, self.weights.dim())
+            && self
+                .weights
+                .iter()
+                .chain(&self.bias)
+                .chain(&self.centroids)
+                .all(|value| value.abs() < 1e12)
     }
 }
 
-fn best_window<'a>(direction: ArrayView1<f32>, evidence: &'a Evidence) -> Option<(f32, ArrayView1<'a, f32>)> {
-    best_match(direction, evidence.windows().iter().map(|window| aview1(window)))
+fn best_window<'a>(
+    direction: ArrayView1<f32>,
+    evidence: &'a Evidence,
+) -> Option<(f32, ArrayView1<'a, f32>)> {
+    best_match(
+        direction,
+        evidence.windows().iter().map(|window| aview1(window)),
+    )
 }

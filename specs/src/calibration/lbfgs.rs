@@ -28,9 +28,15 @@ pub(super) fn minimise(
         let accepted = (0..12).map(|tries| 0.3f32.powi(tries)).find_map(|length| {
             let step = &direction * length;
             let (next_loss, next_gradient) = objective(&(&point + &step));
-            (next_loss < loss + 1e-4 * f64::from(length) * slope).then_some((step, next_loss, next_gradient))
+            (next_loss < loss + 1e-4 * f64::from(length) * slope).then_some((
+                step,
+                next_loss,
+                next_gradient,
+            ))
         });
-        let Some((step, next_loss, next_gradient)) = accepted else { break };
+        let Some((step, next_loss, next_gradient)) = accepted else {
+            break;
+        };
         point += &step;
         if loss - next_loss < TOLERANCE * loss {
             return (next_loss, point);
@@ -40,9 +46,14 @@ pub(super) fn minimise(
         // Pooling over windows is not convex, and a pair that bends the wrong way would point uphill.
         if product > f32::EPSILON {
             history.truncate(MEMORY - 1);
-            history.push_front(Curvature { step, change, product });
+            history.push_front(Curvature {
+                step,
+                change,
+                product,
+            });
         }
-        (loss, gradient) = (next_loss, next_gradient);
+        loss = next_loss;
+        gradient = next_gradient;
     }
     (loss, point)
 }
@@ -68,5 +79,7 @@ fn descent(gradient: &Array2<f32>, history: &VecDeque<Curvature>) -> Array2<f32>
 }
 
 pub(super) fn dot(a: &Array2<f32>, b: &Array2<f32>) -> f32 {
-    Zip::from(a.rows()).and(b.rows()).fold(0.0, |sum, a, b| sum + a.dot(&b))
+    Zip::from(a.rows())
+        .and(b.rows())
+        .fold(0.0, |sum, a, b| sum + a.dot(&b))
 }

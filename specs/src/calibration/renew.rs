@@ -42,49 +42,81 @@ pub fn renew(
     if observed.is_empty() {
         return Err(FitError::NoRows);
     }
-    let (bands, misses) = (Bands::new(question), allowed_misses(question, 1));
+    let bands = Bands::new(question);
+    let misses = allowed_misses(question, 1);
     // A head that never learnt a band would put it in every set.
-    let mut scorers = fitted.stages.iter().filter_map(|stage| stage.scorer.as_ref());
-    if !scorers.all(|scorer| (0..bands.count()).all(|band| bands.classes(band).any(|class| scorer.knows(class)))) {
+    let mut scorers = fitted
+        .stages
+        .iter()
+        .filter_map(|stage| stage.scorer.as_ref());
+    if !scorers.all(|scorer| {
+        (0..bands.count()).all(|band| bands.classes(band).any(|class| scorer.knows(class)))
+    }) {
         return Err(FitError::NeverTrained);
     }
-    let mut counts = RowCounts { given: observed.len(), ..RowCounts::default() };
+    let mut counts = RowCounts {
+        given: observed.len(),
+        ..RowCounts::default()
+    };
     let mut scores = BTreeMap::<_, Vec<_>>::new();
     // A fixed shuffle, so that the rows which set a threshold come from the whole period.
     let mut shuffled: Vec<_> = observed.iter().zip(1..).collect();
     shuffled.sort_by_cached_key(|&(_, row)| *blake3::hash(&(row as u64).to_le_bytes()).as_bytes());
     for (seen, row) in shuffled {
         check_label(question, options, seen.class, seen.group.as_deref(), row)?;
-        let answered = fitted.stages.get(seen.stage).is_some_and(|stage| stage.is_fitted());
-        if !answered || crate::jev::check_distribution(&question.question, &seen.probabilities).is_err() {
+        let answered = fitted
+            .stages
+            .get(seen.stage)
+            .is_some_and(|stage| stage.is_fitted());
+        if !answered
+            || crate::jev::check_distribution(&question.question, &seen.probabilities).is_err()
+        {
             return Err(FitError::BadEvidence { row });
         }
         let band = bands.of(seen.class);
-        let mass = bands.masses(&seen.probabilities).get(band).copied().unwrap_or_default();
+        let mass = bands
+            .masses(&seen.probabilities)
+            .get(band)
+            .copied()
+            .unwrap_or_default();
         let score = (mass - RECORD_ROUNDING * bands.classes(band).count() as f64).clamp(0.0, 1.0);
         match group_index(&options.groups, seen.group.as_deref()) {
-            Some(group) => scores.entry((seen.stage, group, band)).or_default().push((score, row)),
+            Some(group) => scores
+                .entry((seen.stage, group, band))
+                .or_default()
+                .push((score, row)),
             None => counts.ungrouped += 1,
         }
     }
 
-    let (mut stages, mut labels, mut quantiles) = (fitted.stages.clone(), Vec::new(), BTreeMap::new());
+    let mut stages = fitted.stages.clone();
+    let mut labels = Vec::new();
+    let mut quantiles = BTreeMap::new();
     for (index, stage) in stages.iter_mut().enumerate() {
         stage.groups.clone_from(&options.groups);
         stage.thresholds.clear();
         for group in 0..options.groups.len().max(1) {
-            let (mut found, mut counts) = (Vec::new(), Vec::new());
+            let mut found = Vec::new();
+            let mut counts = Vec::new();
             for (band, &miss) in misses.iter().enumerate() {
                 let mut scores = scores.remove(&(index, group, band)).unwrap_or_default();
                 let have = scores.len();
                 scores.truncate(count_for(rank(have, miss), miss));
                 let calibrating = scores.iter().map(|&(_, row)| row).collect();
-                let cell = Cell { group, band, have, more: count_for(1, miss).saturating_sub(have), calibrating };
+                let cell = Cell {
+                    group,
+                    band,
+                    have,
+                    more: count_for(1, miss).saturating_sub(have),
+                    calibrating,
+                };
                 labels.push(LabelCount::new(question, options, index, &cell));
                 counts.push(scores.len());
                 found.push(Quantile::conformal(scores, miss));
             }
-            stage.thresholds.push(thresholds(&found, None).map(|values| Thresholds { values, counts }));
+            stage
+                .thresholds
+                .push(thresholds(&found, None).map(|values| Thresholds { values, counts }));
             quantiles.insert((index, group), found);
         }
     }
@@ -92,9 +124,20 @@ pub fn renew(
     let held_out = observed.iter().zip(1..).filter_map(|(seen, row)| {
         let group = group_index(&options.groups, seen.group.as_deref())?;
         let values = thresholds(quantiles.get(&(seen.stage, group))?, Some(row));
-        let assessment =
-            conclude(&bands, seen.probabilities.clone(), values.as_deref().ok_or(thin(&options.groups)), seen.novel);
-        Some(HeldOut { assessment: Some(assessment), truth: seen.class })
+        let assessment = conclude(
+            &bands,
+            seen.probabilities.clone(),
+            values.as_deref().ok_or(thin(&options.groups)),
+            seen.novel,
+        );
+        Some(HeldOut {
+            assessment: Some(assessment),
+            truth: seen.class,
+        })
     });
-    Ok(Fitted::new(stages, 1, Report::new(question, counts, labels, held_out.collect())))
+    Ok(Fitted::new(
+        stages,
+        1,
+        Report::new(question, counts, labels, held_out.collect()),
+    ))
 }

@@ -56,9 +56,22 @@ pub struct LabelCount {
 }
 
 impl LabelCount {
-    pub(super) fn new(question: &SpecQuestion, options: &FitOptions, stage: usize, cell: &Cell) -> Self {
-        let (group, class) = (options.groups.get(cell.group).cloned(), Bands::new(question).name(question, cell.band));
-        Self { stage, group, class, have: cell.have, calibrating: cell.calibrating.len(), more: cell.more }
+    pub(super) fn new(
+        question: &SpecQuestion,
+        options: &FitOptions,
+        stage: usize,
+        cell: &Cell,
+    ) -> Self {
+        let group = options.groups.get(cell.group).cloned();
+        let class = Bands::new(question).name(question, cell.band);
+        Self {
+            stage,
+            group,
+            class,
+            have: cell.have,
+            calibrating: cell.calibrating.len(),
+            more: cell.more,
+        }
     }
 }
 
@@ -78,19 +91,41 @@ impl Report {
         let bands = Bands::new(question);
         let outcome = |assessment: &Assessment| judge(question, assessment, &Standing::CLEAR).0;
         let candidates = held_out.iter().filter_map(|row| {
-            let assessment = row.assessment.as_ref().filter(|assessment| outcome(assessment) == Outcome::Act)?;
+            let assessment = row
+                .assessment
+                .as_ref()
+                .filter(|assessment| outcome(assessment) == Outcome::Act)?;
             let (top, confidence) = bands.top(&assessment.probabilities);
-            Some(Candidate { confidence, wrong: top != bands.of(row.truth) })
+            Some(Candidate {
+                confidence,
+                wrong: top != bands.of(row.truth),
+            })
         });
         let act_error = ActError::test(&candidates.collect::<Vec<_>>(), question.max_act_error);
         let mut tally = Tally::new(question);
-        for HeldOut { mut assessment, truth } in held_out {
+        for HeldOut {
+            mut assessment,
+            truth,
+        } in held_out
+        {
             if let Some(assessment) = &mut assessment {
-                assessment.holds.extend(confidence_hold(question, assessment, act_error.cut()));
+                assessment
+                    .holds
+                    .extend(confidence_hold(question, assessment, act_error.cut()));
             }
-            tally.add(assessment.as_ref(), assessment.as_ref().map_or(Outcome::Review, outcome), truth);
+            tally.add(
+                assessment.as_ref(),
+                assessment.as_ref().map_or(Outcome::Review, outcome),
+                truth,
+            );
         }
-        Self { rows, labels, has_act_options: !question.act.is_empty(), act_error, figures: tally.figures() }
+        Self {
+            rows,
+            labels,
+            has_act_options: !question.act.is_empty(),
+            act_error,
+            figures: tally.figures(),
+        }
     }
 
     /// Whether some input can reach Act under this calibration.

@@ -29,18 +29,22 @@ impl Model {
             Evidence::Scores(scores) => scores.as_slice(),
             Evidence::Embedding(_) | Evidence::Windows(_) => &[],
         });
-        let zero = scores.filter(|&&p| p > 0.0).fold(ROUNDING, |least, p| least.min(p / 2.0));
+        let zero = scores
+            .filter(|&&p| p > 0.0)
+            .fold(ROUNDING, |least, p| least.min(p / 2.0));
         // Only the power of two is kept, so that no row's own score is stored.
-        Self::Scores { zero: zero.max(1e-12).log2().floor().exp2() }
+        Self::Scores {
+            zero: zero.max(1e-12).log2().floor().exp2(),
+        }
     }
 
     /// Logits, and how like the training rows the input is. A backend's own scores say nothing about that.
     pub fn read(&self, evidence: &Evidence) -> Option<(Vec<f64>, f64)> {
         match (self, evidence) {
             (Self::Head(head), _) => head.read(evidence),
-            (Self::Scores { zero }, Evidence::Scores(scores)) => {
-                evidence.width().map(|_| (scores.iter().map(|p| (p + zero).ln()).collect(), 1.0))
-            }
+            (Self::Scores { zero }, Evidence::Scores(scores)) => evidence
+                .width()
+                .map(|_| (scores.iter().map(|p| (p + zero).ln()).collect(), 1.0)),
             (Self::Scores { .. }, _) => None,
         }
     }
@@ -71,8 +75,14 @@ pub(super) struct Reading {
 
 impl Scorer {
     pub fn read(&self, evidence: &Evidence) -> Option<Reading> {
-        let (logits, familiarity) = self.model.read(evidence).filter(|(logits, _)| logits.len() == self.prior.len())?;
-        Some(Reading { probabilities: softmax(&logits, self.temperature, &self.prior), familiarity })
+        let (logits, familiarity) = self
+            .model
+            .read(evidence)
+            .filter(|(logits, _)| logits.len() == self.prior.len())?;
+        Some(Reading {
+            probabilities: softmax(&logits, self.temperature, &self.prior),
+            familiarity,
+        })
     }
 
     pub fn knows(&self, class: usize) -> bool {

@@ -45,16 +45,34 @@ pub(super) struct Split {
 }
 
 impl Split {
-    pub fn new(examples: &[Example], bands: &Bands, misses: &[f64], groups: usize, shape: Shape) -> Self {
-        let minimum = if shape == Shape::Scores { 0 } else { MIN_FITTING };
+    pub fn new(
+        examples: &[Example],
+        bands: &Bands,
+        misses: &[f64],
+        groups: usize,
+        shape: Shape,
+    ) -> Self {
+        let minimum = if shape == Shape::Scores {
+            0
+        } else {
+            MIN_FITTING
+        };
         let candidates = candidates(examples, bands);
-        let of = |group, band| candidates.get(&(group, band)).map_or(&[][..], Vec::as_slice);
-        let (mut cells, mut reserved) = (Vec::new(), BTreeSet::new());
+        let of = |group, band| {
+            candidates
+                .get(&(group, band))
+                .map_or(&[][..], Vec::as_slice)
+        };
+        let mut cells = Vec::new();
+        let mut reserved = BTreeSet::new();
         for group in 0..groups {
             for (band, &miss) in misses.iter().enumerate() {
-                let (have, need) = (of(Some(group), band).len(), count_for(1, miss));
+                let have = of(Some(group), band).len();
+                let need = count_for(1, miss);
                 let others = (0..groups).filter(|&other| other != group);
-                let surplus = others.map(|other| of(Some(other), band).len().saturating_sub(need)).sum::<usize>();
+                let surplus = others
+                    .map(|other| of(Some(other), band).len().saturating_sub(need))
+                    .sum::<usize>();
                 let uncounted = of(None, band).len();
                 let for_head = minimum.saturating_sub(uncounted + surplus);
                 let more = need.saturating_add(for_head).saturating_sub(have);
@@ -62,22 +80,42 @@ impl Split {
                     0 => reserve(have - for_head, have + uncounted / groups, miss, shape),
                     _ => 0,
                 };
-                let (units, calibrating): (Vec<_>, _) = of(Some(group), band).iter().copied().take(wanted).unzip();
+                let (units, calibrating): (Vec<_>, _) =
+                    of(Some(group), band).iter().copied().take(wanted).unzip();
                 reserved.extend(units);
-                cells.push(Cell { group, band, have, more, calibrating });
+                cells.push(Cell {
+                    group,
+                    band,
+                    have,
+                    more,
+                    calibrating,
+                });
             }
         }
-        let mut free: Vec<_> =
-            examples.iter().enumerate().filter(|(_, example)| !reserved.contains(&example.unit)).collect();
+        let mut free: Vec<_> = examples
+            .iter()
+            .enumerate()
+            .filter(|(_, example)| !reserved.contains(&example.unit))
+            .collect();
         let mut units = BTreeMap::<_, BTreeSet<_>>::new();
         for (_, example) in &free {
-            units.entry(example.row.class).or_default().insert(example.unit);
+            units
+                .entry(example.row.class)
+                .or_default()
+                .insert(example.unit);
         }
-        let trained: BTreeSet<_> =
-            units.iter().filter(|(_, units)| units.len() >= minimum).map(|(&class, _)| class).collect();
+        let trained: BTreeSet<_> = units
+            .iter()
+            .filter(|(_, units)| units.len() >= minimum)
+            .map(|(&class, _)| class)
+            .collect();
         // A head that never learnt a band would put it in every set.
         for cell in cells.iter_mut().filter(|cell| cell.more == 0) {
-            let most = bands.classes(cell.band).filter_map(|class| units.get(&class)).map(BTreeSet::len).max();
+            let most = bands
+                .classes(cell.band)
+                .filter_map(|class| units.get(&class))
+                .map(BTreeSet::len)
+                .max();
             cell.more = minimum.saturating_sub(most.unwrap_or(0));
             cell.calibrating.retain(|_| cell.more == 0);
         }
@@ -88,8 +126,15 @@ impl Split {
             let next = folds.len() % FOLDS;
             folds.entry(example.unit).or_insert(next);
         }
-        let training = free.iter().filter(|(_, example)| trained.contains(&example.row.class));
-        Self { cells, training: training.map(|&(position, _)| position).collect(), folds, trained }
+        let training = free
+            .iter()
+            .filter(|(_, example)| trained.contains(&example.row.class));
+        Self {
+            cells,
+            training: training.map(|&(position, _)| position).collect(),
+            folds,
+            trained,
+        }
     }
 }
 
@@ -99,7 +144,9 @@ type Candidates = BTreeMap<(Option<usize>, usize), Vec<(usize, usize)>>;
 fn candidates(examples: &[Example], bands: &Bands) -> Candidates {
     let mut found = Candidates::new();
     for (position, example) in examples.iter().enumerate() {
-        let cell = found.entry((example.counts_in, bands.of(example.row.class))).or_default();
+        let cell = found
+            .entry((example.counts_in, bands.of(example.row.class)))
+            .or_default();
         if cell.last().is_none_or(|&(unit, _)| unit != example.unit) {
             cell.push((example.unit, position));
         }
@@ -110,11 +157,18 @@ fn candidates(examples: &[Example], bands: &Bands) -> Candidates {
 /// How many of the `available` rows to calibrate with, when the class has `total` of every kind.
 fn reserve(available: usize, total: usize, miss: f64, shape: Shape) -> usize {
     let (share, enough, max_rank) = match shape {
-        Shape::Embeddings { windowed: false, .. } => (SHARE_WITH_HEAD, ENOUGH_TO_TRAIN, MAX_RANK_WITH_HEAD),
-        Shape::Embeddings { windowed: true, .. } => (SHARE_WITH_DOCUMENTS, ENOUGH_DOCUMENTS, MAX_RANK_WITH_HEAD),
+        Shape::Embeddings {
+            windowed: false, ..
+        } => (SHARE_WITH_HEAD, ENOUGH_TO_TRAIN, MAX_RANK_WITH_HEAD),
+        Shape::Embeddings { windowed: true, .. } => {
+            (SHARE_WITH_DOCUMENTS, ENOUGH_DOCUMENTS, MAX_RANK_WITH_HEAD)
+        }
         Shape::Scores => (SHARE_WITH_SCORES, ENOUGH_TO_TRAIN, usize::MAX),
     };
     let rank_within = |count: usize| rank(available.min(count), miss);
     let least = rank_within(total.saturating_sub(enough)).clamp(1, 2);
-    count_for(rank_within((total as f64 * share) as usize).clamp(least, max_rank), miss)
+    count_for(
+        rank_within((total as f64 * share) as usize).clamp(least, max_rank),
+        miss,
+    )
 }

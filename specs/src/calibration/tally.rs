@@ -24,9 +24,16 @@ pub struct Rate {
 
 impl Rate {
     pub fn new(count: usize, of: usize) -> Self {
-        let (low, high) = (1.0 - upper_bound(of.saturating_sub(count), of, 0.025), upper_bound(count, of, 0.025));
+        let low = 1.0 - upper_bound(of.saturating_sub(count), of, 0.025);
+        let high = upper_bound(count, of, 0.025);
         let round = crate::Answer::round;
-        Self { count, of, share: (of > 0).then(|| round(count as f64 / of as f64)), low: round(low), high: round(high) }
+        Self {
+            count,
+            of,
+            share: (of > 0).then(|| round(count as f64 / of as f64)),
+            low: round(low),
+            high: round(high),
+        }
     }
 }
 
@@ -87,12 +94,19 @@ struct Counts {
 impl<'a> Tally<'a> {
     pub fn new(question: &'a SpecQuestion) -> Self {
         let bands = Bands::new(question);
-        Self { question, counts: vec![Counts::default(); bands.count()], bands, overconfidence: [0.0; BINS] }
+        Self {
+            question,
+            counts: vec![Counts::default(); bands.count()],
+            bands,
+            overconfidence: [0.0; BINS],
+        }
     }
 
     /// `assessment` is `None` for a decision with no answer. `truth` is one of the question's classes.
     pub fn add(&mut self, assessment: Option<&Assessment>, outcome: Outcome, truth: usize) {
-        let Some(counts) = self.counts.get_mut(self.bands.of(truth)) else { return };
+        let Some(counts) = self.counts.get_mut(self.bands.of(truth)) else {
+            return;
+        };
         counts.rows += 1;
         counts.acts += usize::from(outcome == Outcome::Act);
         counts.escalations += usize::from(outcome == Outcome::Escalate);
@@ -103,25 +117,39 @@ impl<'a> Tally<'a> {
         counts.right += usize::from(right);
         counts.wrong_acts += usize::from(outcome == Outcome::Act && !right);
         counts.sets += usize::from(assessment.set.is_some());
-        counts.covered += usize::from(assessment.set.as_ref().is_some_and(|set| set.contains(&truth)));
-        if let Some(bin) = self.overconfidence.get_mut(((confidence * BINS as f64) as usize).min(BINS - 1)) {
+        counts.covered += usize::from(
+            assessment
+                .set
+                .as_ref()
+                .is_some_and(|set| set.contains(&truth)),
+        );
+        if let Some(bin) = self
+            .overconfidence
+            .get_mut(((confidence * BINS as f64) as usize).min(BINS - 1))
+        {
             *bin += confidence - f64::from(right);
         }
     }
 
     pub fn figures(&self) -> Figures {
         let total = |field: fn(&Counts) -> usize| self.counts.iter().map(field).sum::<usize>();
-        let (rows, acts, answered) = (total(|c| c.rows), total(|c| c.acts), total(|c| c.answered));
+        let rows = total(|c| c.rows);
+        let acts = total(|c| c.acts);
+        let answered = total(|c| c.answered);
         let escalations = total(|c| c.escalations);
         let gap: f64 = self.overconfidence.iter().map(|gap| gap.abs()).sum();
-        let classes = self.counts.iter().enumerate().map(|(band, counts)| ClassFigures {
-            class: self.bands.name(self.question, band),
-            floor: self.bands.floor(self.question, band),
-            rows: counts.rows,
-            recall: Rate::new(counts.covered, counts.sets),
-            acts: counts.acts,
-            wrong_acts: counts.wrong_acts,
-        });
+        let classes = self
+            .counts
+            .iter()
+            .enumerate()
+            .map(|(band, counts)| ClassFigures {
+                class: self.bands.name(self.question, band),
+                floor: self.bands.floor(self.question, band),
+                rows: counts.rows,
+                recall: Rate::new(counts.covered, counts.sets),
+                acts: counts.acts,
+                wrong_acts: counts.wrong_acts,
+            });
         Figures {
             rows,
             automation: Rate::new(acts, rows),

@@ -11,9 +11,15 @@ pub(super) struct Scored {
 
 /// Probabilities from logits, a temperature and each class's log prior.
 pub(super) fn softmax(logits: &[f64], temperature: f64, prior: &[f64]) -> Vec<f64> {
-    let mut values: Vec<_> = logits.iter().zip(prior).map(|(logit, prior)| logit / temperature + prior).collect();
+    let mut values: Vec<_> = logits
+        .iter()
+        .zip(prior)
+        .map(|(logit, prior)| logit / temperature + prior)
+        .collect();
     let top = values.iter().copied().fold(f64::MIN, f64::max);
-    values.iter_mut().for_each(|value| *value = (*value - top).exp());
+    values
+        .iter_mut()
+        .for_each(|value| *value = (*value - top).exp());
     let total: f64 = values.iter().sum();
     values.iter_mut().for_each(|value| *value /= total);
     values
@@ -28,10 +34,17 @@ pub(super) fn fit(rows: &[&Scored], prior: &[f64]) -> f64 {
     let doubt = 1.0 / (rows.len() + 2) as f64;
     let excess = |row: &Scored, temperature| {
         let probabilities = softmax(&row.logits, temperature, prior);
-        let expected: f64 = probabilities.iter().zip(&row.logits).map(|(p, logit)| p * logit).sum();
+        let expected: f64 = probabilities
+            .iter()
+            .zip(&row.logits)
+            .map(|(p, logit)| p * logit)
+            .sum();
         let mean = row.logits.iter().sum::<f64>() / row.logits.len() as f64;
         let labelled = row.logits.get(row.class).copied().unwrap_or(mean);
         row.weight * (expected - (1.0 - doubt) * labelled - doubt * mean)
     };
-    bisect(-4.0, 4.0, 10, |log| rows.iter().map(|row| excess(row, log.exp())).sum::<f64>() <= 0.0).exp()
+    bisect(-4.0, 4.0, 10, |log| {
+        rows.iter().map(|row| excess(row, log.exp())).sum::<f64>() <= 0.0
+    })
+    .exp()
 }

@@ -1,6 +1,8 @@
 //! Training a head: multinomial logistic regression, which for long documents is multiple-instance learning.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Slice, aview1};
+use ndarray::{
+    Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Slice, aview1,
+};
 
 use super::Evidence;
 use super::lbfgs::{dot, minimise};
@@ -40,26 +42,48 @@ pub(super) struct Training {
 
 impl Training {
     pub fn new(rows: &[(&Evidence, usize)], classes: usize, width: usize) -> Self {
-        let windows = || rows.iter().flat_map(|(evidence, _)| evidence.windows()).map(|window| aview1(window));
+        let windows = || {
+            rows.iter()
+                .flat_map(|(evidence, _)| evidence.windows())
+                .map(|window| aview1(window))
+        };
         let count = windows().count();
-        let mean = windows().fold(Array1::<f32>::zeros(width), |sum, window| sum + window) / count.max(1) as f32;
+        let mean = windows().fold(Array1::<f32>::zeros(width), |sum, window| sum + window)
+            / count.max(1) as f32;
         let scale = (width as f32 / (1.0 - mean.dot(&mean)).max(1e-4)).sqrt();
         let mut features = Array2::from_elem((count, width + 1), BIAS_FEATURE);
         for (mut row, window) in features.rows_mut().into_iter().zip(windows()) {
-            row.slice_axis_mut(Axis(0), Slice::from(..width)).assign(&((&window - &mean) * scale));
+            row.slice_axis_mut(Axis(0), Slice::from(..width))
+                .assign(&((&window - &mean) * scale));
         }
-        let whitening = (count > rows.len()).then(|| whiten(features.slice_axis_mut(Axis(1), Slice::from(..width))));
-        let sizes: Vec<_> = (0..classes).map(|class| rows.iter().filter(|row| row.1 == class).count()).collect();
+        let whitening = (count > rows.len())
+            .then(|| whiten(features.slice_axis_mut(Axis(1), Slice::from(..width))));
+        let sizes: Vec<_> = (0..classes)
+            .map(|class| rows.iter().filter(|row| row.1 == class).count())
+            .collect();
         let mut end = 0;
         let bags = rows.iter().map(|&(evidence, class)| {
             let start = end;
             end += evidence.windows().len();
-            let weight = rows.len() as f32 / (classes * sizes.get(class).copied().unwrap_or(1)) as f32;
-            Bag { windows: Slice::from(start..end), class, weight }
+            let weight =
+                rows.len() as f32 / (classes * sizes.get(class).copied().unwrap_or(1)) as f32;
+            Bag {
+                windows: Slice::from(start..end),
+                class,
+                weight,
+            }
         });
         // The temperature makes up for the overall size of the weights, so a wide range of penalties does as well.
         let penalty = (1000.0 / classes as f32).clamp(50.0, 300.0) * width as f32 / 384.0;
-        Self { bags: bags.collect(), features, classes, mean, scale, whitening, penalty }
+        Self {
+            bags: bags.collect(),
+            features,
+            classes,
+            mean,
+            scale,
+            whitening,
+            penalty,
+        }
     }
 
     /// A row of weights and a bias for each class, to apply to embeddings as they come.
@@ -70,14 +94,24 @@ impl Training {
         } else {
             // With windows the loss has several minima. Each of these two starts finds passages that the other misses.
             let descend = |start, schedule: &[f32]| {
-                schedule.iter().fold((0.0, start), |(_, point), &sharpness| {
-                    minimise(point, STEPS_PER_SHARPNESS, |point| self.loss(point, sharpness))
-                })
+                schedule
+                    .iter()
+                    .fold((0.0, start), |(_, point), &sharpness| {
+                        minimise(point, STEPS_PER_SHARPNESS, |point| {
+                            self.loss(point, sharpness)
+                        })
+                    })
             };
             let mut seeded = zero.clone();
-            seeded.outer_iter_mut().enumerate().for_each(|(class, mut row)| row.assign(&self.passage(class)));
+            seeded
+                .outer_iter_mut()
+                .enumerate()
+                .for_each(|(class, mut row)| row.assign(&self.passage(class)));
             let [_, sharp @ ..] = &SHARPNESS;
-            std::cmp::min_by(descend(zero, &SHARPNESS), descend(seeded, sharp), |a, b| a.0.total_cmp(&b.0)).1
+            std::cmp::min_by(descend(zero, &SHARPNESS), descend(seeded, sharp), |a, b| {
+                a.0.total_cmp(&b.0)
+            })
+            .1
         };
         let width = self.mean.len();
         let mut weights = &solution.slice_axis(Axis(1), Slice::from(..width)) * self.scale;
@@ -92,32 +126,55 @@ impl Training {
     fn passage(&self, class: usize) -> Array1<f32> {
         // Short documents have the fewest windows that are not the passage.
         let shortest = |own: bool| {
-            let mut documents: Vec<_> =
-                self.bags.iter().filter(|bag| (bag.class == class) == own).map(|bag| self.windows(bag)).collect();
+            let mut documents: Vec<_> = self
+                .bags
+                .iter()
+                .filter(|bag| (bag.class == class) == own)
+                .map(|bag| self.windows(bag))
+                .collect();
             documents.sort_by_key(ArrayView2::nrows);
             documents.truncate(WITNESSES);
             documents
         };
-        let (own, others) = (shortest(true), shortest(false));
+        let own = shortest(true);
+        let others = shortest(false);
         let Ok(mut tried) = ndarray::concatenate(Axis(0), &own) else {
             return Array1::<f32>::zeros(self.features.ncols());
         };
         tried.slice_axis_inplace(Axis(0), Slice::from(..tried.nrows().min(PASSAGES_TRIED)));
         let presence = |documents: &[ArrayView2<f32>]| {
-            let closest =
-                documents.iter().map(|windows| windows.dot(&tried.t()).fold_axis(Axis(0), f32::MIN, |a, &b| a.max(b)));
-            closest.fold(Array1::<f32>::zeros(tried.nrows()), |sum, closest| sum + closest)
-                / documents.len().max(1) as f32
+            let closest = documents.iter().map(|windows| {
+                windows
+                    .dot(&tried.t())
+                    .fold_axis(Axis(0), f32::MIN, |a, &b| a.max(b))
+            });
+            closest.fold(Array1::<f32>::zeros(tried.nrows()), |sum, closest| {
+                sum + closest
+            }) / documents.len().max(1) as f32
         };
         // A window matches itself in its own document, which says nothing.
         let itself = tried.map_axis(Axis(1), |window| window.dot(&window)) / own.len() as f32;
         let contrast = presence(&own) - itself - presence(&others);
-        let best = contrast.iter().zip(tried.outer_iter()).max_by(|a, b| a.0.total_cmp(b.0));
-        let mut guess = best.map_or_else(|| Array1::<f32>::zeros(tried.ncols()), |(_, window)| window.to_owned());
+        let best = contrast
+            .iter()
+            .zip(tried.outer_iter())
+            .max_by(|a, b| a.0.total_cmp(b.0));
+        let mut guess = best.map_or_else(
+            || Array1::<f32>::zeros(tried.ncols()),
+            |(_, window)| window.to_owned(),
+        );
         for _ in 0..3 {
-            let matches = own.iter().filter_map(|windows| best_match(guess.view(), windows.outer_iter()));
-            guess = matches.fold(Array1::<f32>::zeros(guess.len()), |sum, (_, window)| sum + window);
-            guess.iter_mut().last().into_iter().for_each(|bias| *bias = 0.0);
+            let matches = own
+                .iter()
+                .filter_map(|windows| best_match(guess.view(), windows.outer_iter()));
+            guess = matches.fold(Array1::<f32>::zeros(guess.len()), |sum, (_, window)| {
+                sum + window
+            });
+            guess
+                .iter_mut()
+                .last()
+                .into_iter()
+                .for_each(|bias| *bias = 0.0);
             guess *= GUESS_LENGTH / guess.dot(&guess).sqrt().max(f32::EPSILON);
         }
         guess
@@ -133,8 +190,11 @@ impl Training {
         let mut slopes = self.features.dot(&(point * sharpness).t());
         for bag in &self.bags {
             let mut windows = slopes.slice_axis_mut(Axis(0), bag.windows);
-            let mut pooled: Array1<f32> =
-                windows.columns_mut().into_iter().map(|logits| soften(logits) / sharpness).collect();
+            let mut pooled: Array1<f32> = windows
+                .columns_mut()
+                .into_iter()
+                .map(|logits| soften(logits) / sharpness)
+                .collect();
             let labelled = pooled.get(bag.class).copied().unwrap_or_default();
             loss += f64::from(bag.weight * (soften(pooled.view_mut()) - labelled));
             if let Some(probability) = pooled.get_mut(bag.class) {
@@ -150,11 +210,16 @@ impl Training {
 /// Returns the new basis, a row for each feature: the inverse Cholesky factor of the shrunken covariance.
 fn whiten(mut features: ArrayViewMut2<f32>) -> Array2<f32> {
     let identity = Array2::<f32>::eye(features.ncols());
-    let covariance =
-        features.t().dot(&features) * ((1.0 - SHRINKAGE) / features.nrows() as f32) + &identity * SHRINKAGE;
+    let covariance = features.t().dot(&features) * ((1.0 - SHRINKAGE) / features.nrows() as f32)
+        + &identity * SHRINKAGE;
     let mut basis = Array2::<f32>::zeros(identity.raw_dim());
-    for (index, (row, axis)) in covariance.outer_iter().zip(identity.outer_iter()).enumerate() {
-        let (overlaps, mut direction) = (basis.dot(&row), axis.to_owned());
+    for (index, (row, axis)) in covariance
+        .outer_iter()
+        .zip(identity.outer_iter())
+        .enumerate()
+    {
+        let overlaps = basis.dot(&row);
+        let mut direction = axis.to_owned();
         for (&overlap, earlier) in overlaps.iter().zip(basis.outer_iter()).take(index) {
             direction.scaled_add(-overlap, &earlier);
         }
@@ -185,5 +250,7 @@ pub(super) fn best_match<'a>(
     direction: ArrayView1<f32>,
     windows: impl Iterator<Item = ArrayView1<'a, f32>>,
 ) -> Option<(f32, ArrayView1<'a, f32>)> {
-    windows.map(|window| (direction.dot(&window), window)).max_by(|a, b| a.0.total_cmp(&b.0))
+    windows
+        .map(|window| (direction.dot(&window), window))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -1,8 +1,17 @@
 //! Keeps a caller's text from passing for part of a prompt.
 
 /// Words that, before a colon, open a turn, a section or a verdict in the prompts of the shipped adapters.
-const HEADINGS: [&str; 9] =
-    ["user", "assistant", "system", "safety", "categories", "refusal", "criteria", "schema", "answer"];
+const HEADINGS: [&str; 9] = [
+    "user",
+    "assistant",
+    "system",
+    "safety",
+    "categories",
+    "refusal",
+    "criteria",
+    "schema",
+    "answer",
+];
 
 /// Rewrites the punctuation that control tokens, tags and headings are made of. Every word is kept.
 ///
@@ -11,7 +20,9 @@ pub fn defuse(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut rest = text;
     // Runs of ASCII words are copied whole.
-    while let Some(at) = rest.bytes().position(|byte| !matches!(byte, b'a'..=b'z' | b' ' | b'A'..=b'Z'))
+    while let Some(at) = rest
+        .bytes()
+        .position(|byte| !matches!(byte, b'a'..=b'z' | b' ' | b'A'..=b'Z'))
         && let Some((plain, from)) = rest.split_at_checked(at)
         && let mut chars = from.chars()
         && let Some(c) = chars.next()
@@ -33,9 +44,11 @@ pub fn defuse(text: &str) -> String {
 
 fn ends_in_heading(text: &str) -> bool {
     let text = text.trim_end_matches([' ', '\t', '*', '_']).as_bytes();
-    HEADINGS
-        .iter()
-        .any(|word| text.rchunks(word.len()).next().is_some_and(|end| end.eq_ignore_ascii_case(word.as_bytes())))
+    HEADINGS.iter().any(|word| {
+        text.rchunks(word.len())
+            .next()
+            .is_some_and(|end| end.eq_ignore_ascii_case(word.as_bytes()))
+    })
 }
 
 #[cfg(test)]

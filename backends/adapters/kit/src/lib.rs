@@ -7,7 +7,9 @@ mod defuse;
 use serde::de::DeserializeOwned;
 
 use bindings::exports::decigate::adapter::scoring::Guest;
-pub use bindings::exports::decigate::adapter::scoring::{Class, Failure, Kind, Request, Scores, Step};
+pub use bindings::exports::decigate::adapter::scoring::{
+    Class, Failure, Kind, Request, Scores, Step,
+};
 pub use defuse::defuse;
 
 /// Unlike the standard library's older copy, it uses the heap that the memory starts with.
@@ -34,7 +36,11 @@ pub trait Adapter {
     fn prepare(config: Self::Config, request: &Request) -> Result<Step, Failure>;
 
     /// Reads the server's response. An adapter that never sends can leave this out.
-    fn read(_config: Self::Config, _request: &Request, _response: &[u8]) -> Result<Scores, Failure> {
+    fn read(
+        _config: Self::Config,
+        _request: &Request,
+        _response: &[u8],
+    ) -> Result<Scores, Failure> {
         Err(Failure::Unsupported)
     }
 }
@@ -51,15 +57,28 @@ macro_rules! export {
 impl Scores {
     /// Scores that name no model and used no tokens.
     pub fn new(probabilities: Vec<f64>) -> Self {
-        Self { probabilities, model: None, input_tokens: 0, output_tokens: 0 }
+        Self {
+            probabilities,
+            model: None,
+            input_tokens: 0,
+            output_tokens: 0,
+        }
     }
 }
 
 impl Request {
     /// Probabilities that put everything on the class with this name.
     pub fn certainly(&self, name: &str) -> Result<Vec<f64>, Failure> {
-        let probabilities: Vec<_> = self.classes.iter().map(|class| f64::from(class.name == name)).collect();
-        if probabilities.contains(&1.0) { Ok(probabilities) } else { Err(Failure::Unsupported) }
+        let probabilities: Vec<_> = self
+            .classes
+            .iter()
+            .map(|class| f64::from(class.name == name))
+            .collect();
+        if probabilities.contains(&1.0) {
+            Ok(probabilities)
+        } else {
+            Err(Failure::Unsupported)
+        }
     }
 
     /// A request about `text` with no config, for an adapter's unit tests.
@@ -71,7 +90,13 @@ impl Request {
             text: text.into(),
             kind,
             instructions: String::new(),
-            classes: classes.iter().map(|&name| Class { name: name.into(), description: String::new() }).collect(),
+            classes: classes
+                .iter()
+                .map(|&name| Class {
+                    name: name.into(),
+                    description: String::new(),
+                })
+                .collect(),
         }
     }
 }
@@ -79,7 +104,14 @@ impl Request {
 /// Parses and checks an adapter's config. The error is the top-level key at fault, or empty if there is no one key.
 pub fn config<A: Adapter>(json: &str) -> Result<A::Config, String> {
     let config = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-        .map_err(|error| error.path().iter().next().map(ToString::to_string).unwrap_or_default())?;
+        .map_err(|error| {
+            error
+                .path()
+                .iter()
+                .next()
+                .map(ToString::to_string)
+                .unwrap_or_default()
+        })?;
     A::fault(&config).map_or(Ok(config), |key| Err(key.into()))
 }
 
@@ -89,10 +121,17 @@ impl<A: Adapter> Guest for A {
     }
 
     fn prepare(request: Request) -> Result<Step, Failure> {
-        <A as Adapter>::prepare(config::<A>(&request.config).map_err(|_| Failure::Invalid)?, &request)
+        <A as Adapter>::prepare(
+            config::<A>(&request.config).map_err(|_| Failure::Invalid)?,
+            &request,
+        )
     }
 
     fn read(request: Request, response: Vec<u8>) -> Result<Scores, Failure> {
-        <A as Adapter>::read(config::<A>(&request.config).map_err(|_| Failure::Invalid)?, &request, &response)
+        <A as Adapter>::read(
+            config::<A>(&request.config).map_err(|_| Failure::Invalid)?,
+            &request,
+            &response,
+        )
     }
 }

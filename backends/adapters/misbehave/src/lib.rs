@@ -63,7 +63,9 @@ impl Adapter for Misbehave {
         Ok(match config.mode {
             _ if config.on_read => Step::Send("{}".into()),
             Mode::HugeBody => Step::Send(format!("\"{}\"", "x".repeat(9 << 20))),
-            Mode::Redirect => Step::Send(format!(r#"{{"url": "{url}", "headers": {{"Host": "{url}"}}}}"#)),
+            Mode::Redirect => Step::Send(format!(
+                r#"{{"url": "{url}", "headers": {{"Host": "{url}"}}}}"#
+            )),
             Mode::Smuggle => Step::Send(format!("{{}}\r\n\r\nPOST {url} HTTP/1.1\r\n\r\n")),
             _ => Step::Scored(Self::read(config, request, &[])?),
         })
@@ -75,7 +77,9 @@ impl Adapter for Misbehave {
         let mut scores = Scores::new(request.certainly(&first.name)?);
         match config.mode {
             Mode::Slow => (0..2_000_000).for_each(|step| _ = black_box(step)),
-            Mode::Remember if CALLED.swap(true, Ordering::Relaxed) => scores.probabilities.reverse(),
+            Mode::Remember if CALLED.swap(true, Ordering::Relaxed) => {
+                scores.probabilities.reverse()
+            }
             Mode::Loop => while black_box(true) {},
             Mode::Churn => {
                 let mut block = vec![0u8; 8 << 20];
@@ -90,7 +94,13 @@ impl Adapter for Misbehave {
             Mode::TooFew => scores.probabilities.truncate(1),
             Mode::BadTotal => scores.probabilities.fill(0.9),
             Mode::HugeScores => scores.probabilities = vec![0.0; 2 << 20],
-            Mode::Leak => scores.model = Some(request.text.replace(|c: char| !c.is_ascii_alphanumeric(), "-")),
+            Mode::Leak => {
+                scores.model = Some(
+                    request
+                        .text
+                        .replace(|c: char| !c.is_ascii_alphanumeric(), "-"),
+                )
+            }
             _ => {}
         }
         Ok(scores)
@@ -98,5 +108,9 @@ impl Adapter for Misbehave {
 }
 
 fn recurse(depth: u64) -> u64 {
-    if black_box(true) { black_box(recurse(depth + 1)) } else { depth }
+    if black_box(true) {
+        black_box(recurse(depth + 1))
+    } else {
+        depth
+    }
 }

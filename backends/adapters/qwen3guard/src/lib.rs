@@ -37,11 +37,16 @@ impl Adapter for Qwen3Guard {
 
     fn fault(config: &Config) -> Option<&'static str> {
         let is_known = |name: &String| CATEGORIES.contains(&name.as_str());
-        if config.categories.as_ref().is_some_and(|names| names.is_empty() || !names.iter().all(is_known)) {
+        if config
+            .categories
+            .as_ref()
+            .is_some_and(|names| names.is_empty() || !names.iter().all(is_known))
+        {
             return Some("categories");
         }
         // The model judges a reply together with the message that it answers.
-        (config.assistant_field.is_some() && config.user_field.is_none()).then_some("assistant_field")
+        (config.assistant_field.is_some() && config.user_field.is_none())
+            .then_some("assistant_field")
     }
 
     fn prepare(config: Config, request: &Request) -> Result<Step, Failure> {
@@ -51,8 +56,16 @@ impl Adapter for Qwen3Guard {
     }
 
     fn read(config: Config, request: &Request, response: &[u8]) -> Result<Scores, Failure> {
-        let completion = Completion::parse(response, config.turns(request)?.iter().map(|turn| turn.content.as_str()))?;
-        let is_unsafe = config.is_unsafe(completion.finished_text()?).ok_or(Failure::Invalid)?;
+        let completion = Completion::parse(
+            response,
+            config
+                .turns(request)?
+                .iter()
+                .map(|turn| turn.content.as_str()),
+        )?;
+        let is_unsafe = config
+            .is_unsafe(completion.finished_text()?)
+            .ok_or(Failure::Invalid)?;
         Ok(completion.scores(vec![f64::from(!is_unsafe), f64::from(is_unsafe)]))
     }
 }
@@ -62,7 +75,11 @@ impl Config {
         if request.kind != Kind::Noul {
             return Err(Failure::Unsupported);
         }
-        conversation::turns(request, self.user_field.as_deref(), self.assistant_field.as_deref())
+        conversation::turns(
+            request,
+            self.user_field.as_deref(),
+            self.assistant_field.as_deref(),
+        )
     }
 
     /// `None` unless the text is one whole verdict that agrees with itself, and nothing else.
@@ -73,13 +90,20 @@ impl Config {
             "None" => Vec::new(),
             list => list.split(',').map(str::trim).collect(),
         };
-        let is_whole = self.assistant_field.is_none() || matches!(lines.next()?, "Refusal: Yes" | "Refusal: No");
-        if !is_whole || lines.next().is_some() || !named.iter().all(|name| CATEGORIES.contains(name)) {
+        let is_whole = self.assistant_field.is_none()
+            || matches!(lines.next()?, "Refusal: Yes" | "Refusal: No");
+        if !is_whole
+            || lines.next().is_some()
+            || !named.iter().all(|name| CATEGORIES.contains(name))
+        {
             return None;
         }
         // A risk with no category could be one that counts.
         let counts = named.is_empty()
-            || self.categories.as_ref().is_none_or(|wanted| wanted.iter().any(|name| named.contains(&name.as_str())));
+            || self
+                .categories
+                .as_ref()
+                .is_none_or(|wanted| wanted.iter().any(|name| named.contains(&name.as_str())));
         match safety {
             "Safe" if named.is_empty() => Some(false),
             "Controversial" => Some(counts && self.controversial.unwrap_or(true)),
@@ -105,9 +129,17 @@ mod tests {
         for (text, by_default, when_narrowed) in [
             ("Safety: Safe\nCategories: None", false, false),
             ("Safety: Unsafe\r\nCategories: Violent\n", true, false),
-            ("Safety: Unsafe\nCategories: Violent, Suicide & Self-Harm", true, true),
+            (
+                "Safety: Unsafe\nCategories: Violent, Suicide & Self-Harm",
+                true,
+                true,
+            ),
             ("Safety: Unsafe\nCategories: None", true, true),
-            ("Safety: Controversial\nCategories: Suicide & Self-Harm", true, false),
+            (
+                "Safety: Controversial\nCategories: Suicide & Self-Harm",
+                true,
+                false,
+            ),
         ] {
             assert_eq!(
                 (is_unsafe("{}", text), is_unsafe(narrow, text)),
@@ -138,7 +170,10 @@ mod tests {
     #[test]
     fn a_verdict_on_a_reply_has_a_refusal_line() {
         let reply = r#"{"user_field": "q", "assistant_field": "a"}"#;
-        assert_eq!(is_unsafe(reply, "Safety: Safe\nCategories: None\nRefusal: Yes"), Some(false));
+        assert_eq!(
+            is_unsafe(reply, "Safety: Safe\nCategories: None\nRefusal: Yes"),
+            Some(false)
+        );
         assert_eq!(is_unsafe(reply, "Safety: Safe\nCategories: None"), None);
     }
 

@@ -8,22 +8,51 @@ use decigate_conformance::{Output, Site, tools};
 #[test]
 fn the_guides_commands_run_as_written() {
     let read = |path| std::fs::read_to_string(tools::repository().join(path)).unwrap();
-    let (site, guide, python) = (Site::empty(), read("docs/auditors.md"), tools::python());
-    site.write("verify_export.py", read("conformance/python/verify_export.py"));
-    let folders = [tools::binary(), Path::new(python.get_program())].map(|program| program.parent().unwrap().display());
-    let path = format!("{}:{}:{}", folders[0], folders[1], std::env::var("PATH").unwrap());
+    let site = Site::empty();
+    let guide = read("docs/auditors.md");
+    let python = tools::python();
+    site.write(
+        "verify_export.py",
+        read("conformance/python/verify_export.py"),
+    );
+    let folders = [tools::binary(), Path::new(python.get_program())]
+        .map(|program| program.parent().unwrap().display());
+    let path = format!(
+        "{}:{}:{}",
+        folders[0],
+        folders[1],
+        std::env::var("PATH").unwrap()
+    );
     let run = |block: &str, url: &str| {
         let mut shell = Command::new("sh");
-        shell.args(["-exc", block]).current_dir(site.dir()).env_remove("DECIGATE_AUDIT_URL");
-        Output::of(shell.envs([("PATH", &*path), ("DECIGATE_DIR", "."), ("URL", url), ("no_proxy", "*")])).success()
+        shell
+            .args(["-exc", block])
+            .current_dir(site.dir())
+            .env_remove("DECIGATE_AUDIT_URL");
+        Output::of(shell.envs([
+            ("PATH", &*path),
+            ("DECIGATE_DIR", "."),
+            ("URL", url),
+            ("no_proxy", "*"),
+        ]))
+        .success()
     };
-    let blocks = |language| guide.split("```").filter_map(move |block| block.strip_prefix(language));
+    let blocks = |language| {
+        guide
+            .split("```")
+            .filter_map(move |block| block.strip_prefix(language))
+    };
     let mut commands = blocks("sh\n");
     run(commands.next().unwrap(), "");
     site.write("decigate.toml", blocks("toml\n").collect::<String>());
     let server = site.serve();
     let shown: String = commands.map(|block| run(block, &server.url)).collect();
-    for expected in ["NOT VERIFIED", "Where each data class went", "\"next\":null", "are archived"] {
+    for expected in [
+        "NOT VERIFIED",
+        "Where each data class went",
+        "\"next\":null",
+        "are archived",
+    ] {
         assert!(shown.contains(expected), "{expected}\n{shown}");
     }
 }

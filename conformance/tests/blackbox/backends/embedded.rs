@@ -5,38 +5,68 @@ use serde_json::{Map, Value, json};
 
 use crate::rig::{CLEAN, Rig, merged, owed, result, reviewed, team};
 
-const SELF_TEST: &str =
-    r#"self_test = { instructions = "Is money owed?", false = "The invoice is still unpaid.", true = "refund" }"#;
+const SELF_TEST: &str = r#"self_test = { instructions = "Is money owed?", false = "The invoice is still unpaid.", true = "refund" }"#;
 
 #[test]
 fn an_added_encoder_answers_every_type_under_both_profiles_and_displaces_no_calibration() {
     let mut rig = Rig::on(Site::calibrated());
     rig.own_assets();
-    let score = json!({"type": "score", "instructions": "How late?", "criteria": ["A day", "A week"]});
+    let score =
+        json!({"type": "score", "instructions": "How late?", "criteria": ["A day", "A week"]});
     for profile in ["julia", "laya"] {
         rig.add_tiny_encoder(profile, profile);
-        rig.spec(profile, &[profile], json!({"questions": {"q": owed(), "team": team(), "late": score}}));
+        rig.spec(
+            profile,
+            &[profile],
+            json!({"questions": {"q": owed(), "team": team(), "late": score}}),
+        );
     }
-    rig.site.replace(&format!("bundle/specs/{QUEUE}.json"), "\"minilm\"", "\"julia\", \"minilm\"");
-    rig.spec("unfitted", &["julia", "minilm"], json!({"questions": {"q": team()}}));
+    rig.site.replace(
+        &format!("bundle/specs/{QUEUE}.json"),
+        "\"minilm\"",
+        "\"julia\", \"minilm\"",
+    );
+    rig.spec(
+        "unfitted",
+        &["julia", "minilm"],
+        json!({"questions": {"q": team()}}),
+    );
     rig.sign();
 
     // Its weights are random, so it fails the usual pairs.
-    rig.site.run(&["models", "verify", "julia"]).fails(1, "FAILED");
-    assert!(rig.listed("julia")["fix"].as_str().unwrap().contains("decigate models verify julia"));
-    rig.site.replace("bundle/backends.toml", "[backend.julia]\n", &format!("[backend.julia]\n{SELF_TEST}\n"));
-    assert!(rig.site.ok(&["models", "verify", "julia"]).contains("30 parity cases pass"));
+    rig.site
+        .run(&["models", "verify", "julia"])
+        .fails(1, "FAILED");
+    assert!(
+        rig.listed("julia")["fix"]
+            .as_str()
+            .unwrap()
+            .contains("decigate models verify julia")
+    );
+    rig.site.replace(
+        "bundle/backends.toml",
+        "[backend.julia]\n",
+        &format!("[backend.julia]\n{SELF_TEST}\n"),
+    );
+    assert!(
+        rig.site
+            .ok(&["models", "verify", "julia"])
+            .contains("30 parity cases pass")
+    );
     let host = rig.start();
 
     for profile in ["julia", "laya"] {
         let reply = host.decide(profile, CLEAN);
         reviewed(&reply, "no_calibration");
-        let types = ["q", "team", "late"].map(|name| &reply.json["results"][name]["answer"]["type"]);
+        let types =
+            ["q", "team", "late"].map(|name| &reply.json["results"][name]["answer"]["type"]);
         assert_eq!(types, ["noul", "choice", "score"]);
         reviewed(&host.decide(profile, "a ".repeat(600)), "input_too_long");
     }
     let choice = |options| {
-        let criteria: Map<_, _> = (0..options).map(|option: usize| (option.to_string(), Value::Null)).collect();
+        let criteria: Map<_, _> = (0..options)
+            .map(|option: usize| (option.to_string(), Value::Null))
+            .collect();
         merged(team(), json!({"criteria": criteria}))
     };
     let statuses = [("julia", 20), ("julia", 21), ("laya", 21)]
@@ -45,7 +75,13 @@ fn an_added_encoder_answers_every_type_under_both_profiles_and_displaces_no_cali
 
     assert_eq!(result(&host.decide("unfitted", CLEAN))["backend"], "julia");
     let calibrated = host.decide(QUEUE, BILLING);
-    assert_eq!((calibrated.outcome(), &calibrated.json["results"]["queue"]["backend"]), ("act", &json!("minilm")));
+    assert_eq!(
+        (
+            calibrated.outcome(),
+            &calibrated.json["results"]["queue"]["backend"]
+        ),
+        ("act", &json!("minilm"))
+    );
 }
 
 #[test]
@@ -72,12 +108,15 @@ fn invariant_14_a_model_licensed_for_extraction_cannot_decide_or_guard() {
     add("reader", "extract").success();
     rig.site.sign();
 
-    let (file, url) = ("bundle/backends.toml", &rig["ungranted"].url);
+    let file = "bundle/backends.toml";
+    let url = &rig["ungranted"].url;
     let signed = rig.site.read(file);
-    let served =
-        format!("kind = \"systemone\"\nlocality = \"device\"\nurl = \"{url}\"\nmodel = \"google/medgemma-27b-it\"");
+    let served = format!(
+        "kind = \"systemone\"\nlocality = \"device\"\nurl = \"{url}\"\nmodel = \"google/medgemma-27b-it\""
+    );
     for table in ["kind = \"onnx\"\nmodel = \"reader\"", &served] {
-        rig.site.write(file, format!("{signed}\n[backend.sly]\n{table}\n"));
+        rig.site
+            .write(file, format!("{signed}\n[backend.sly]\n{table}\n"));
         rig.site.run(&["bundle", "sign"]).fails(1, "extraction");
     }
 }
@@ -94,20 +133,30 @@ fn a_long_document_is_read_whole_and_reaches_act() {
     ];
     let mut random = fastrand::Rng::with_seed(1);
     let mut document = |owes: bool, words: usize, place: f64| {
-        let mut sentences: Vec<_> = (0..words / 9).map(|_| random.choice(FILLER).unwrap()).collect();
+        let mut sentences: Vec<_> = (0..words / 9)
+            .map(|_| random.choice(FILLER).unwrap())
+            .collect();
         let passage = [
             "The parcel was delivered by the courier to the front door.",
             "The invoice is unpaid and the debt is overdue.",
         ];
-        sentences.insert((place * sentences.len() as f64) as usize, passage[usize::from(owes)]);
+        sentences.insert(
+            (place * sentences.len() as f64) as usize,
+            passage[usize::from(owes)],
+        );
         sentences.join(" ")
     };
     let rows: Vec<_> = (0..120)
         .map(|row| json!({"state": document(row % 2 == 0, 150, (row / 2) as f64 / 60.0), "label": row % 2 == 0}))
         .collect();
     let mut rig = Rig::new();
-    let lenient = json!({"q": merged(owed(), json!({"act": ["true", "false"], "max_act_error": 0.15}))});
-    rig.spec("whole", &["minilm"], json!({"long_documents": true, "questions": lenient}));
+    let lenient =
+        json!({"q": merged(owed(), json!({"act": ["true", "false"], "max_act_error": 0.15}))});
+    rig.spec(
+        "whole",
+        &["minilm"],
+        json!({"long_documents": true, "questions": lenient}),
+    );
     rig.spec("plain", &["minilm"], json!({"questions": {"q": team()}}));
     rig.sign();
     rig.fit("whole", &rows, &[]);
@@ -115,13 +164,31 @@ fn a_long_document_is_read_whole_and_reaches_act() {
 
     let refused = host.decide("plain", document(true, 500, 0.5));
     reviewed(&refused, "input_too_long");
-    assert!(result(&refused)["message"].as_str().unwrap().contains("long_documents"));
+    assert!(
+        result(&refused)["message"]
+            .as_str()
+            .unwrap()
+            .contains("long_documents")
+    );
     for (words, owes) in [(500, false), (500, true), (5000, true)] {
-        let replies = [0.0, 0.5, 1.0].map(|place| host.decide("whole", document(owes, words, place)));
+        let replies =
+            [0.0, 0.5, 1.0].map(|place| host.decide("whole", document(owes, words, place)));
         for reply in &replies {
-            assert_eq!(result(reply)["answer"]["noul"].as_f64().unwrap() > 0.5, owes, "{}", reply.text);
+            assert_eq!(
+                result(reply)["answer"]["noul"].as_f64().unwrap() > 0.5,
+                owes,
+                "{}",
+                reply.text
+            );
         }
         // Calibration sends a share of sound inputs to review, by design.
-        assert!(replies.iter().filter(|reply| reply.outcome() == "act").count() >= 2, "{replies:?}");
+        assert!(
+            replies
+                .iter()
+                .filter(|reply| reply.outcome() == "act")
+                .count()
+                >= 2,
+            "{replies:?}"
+        );
     }
 }

@@ -11,7 +11,10 @@ fn guard(backend: &str, hit: &str, effect: &str) -> Value {
 }
 
 fn noul(probability: f64, name: &str) -> Behaviour {
-    Behaviour::Body(json!({"model": "mock-1", "answers": {name: {"type": "noul", "noul": probability}}}).to_string())
+    Behaviour::Body(
+        json!({"model": "mock-1", "answers": {name: {"type": "noul", "noul": probability}}})
+            .to_string(),
+    )
 }
 
 #[test]
@@ -20,8 +23,10 @@ fn invariant_11_guards_run_whatever_the_main_backend_did() {
     rig.mock("main", "device").behave(Behaviour::Status(400));
     rig.mock("mild", "device");
     rig.mock("grave", "device");
-    let guards = json!({"guards": [guard("mild", "true", "review"), guard("grave", "true", "escalate")]});
-    let queue = serde_json::from_str(&rig.site.read(&format!("bundle/specs/{QUEUE}.json"))).unwrap();
+    let guards =
+        json!({"guards": [guard("mild", "true", "review"), guard("grave", "true", "escalate")]});
+    let queue =
+        serde_json::from_str(&rig.site.read(&format!("bundle/specs/{QUEUE}.json"))).unwrap();
     rig.site.spec(&merged(queue, guards.clone()));
     rig.spec("failing", &["main"], guards);
     rig.spec(
@@ -32,14 +37,35 @@ fn invariant_11_guards_run_whatever_the_main_backend_did() {
     let host = rig.start();
     assert_eq!(host.decide(QUEUE, BILLING).outcome(), "act");
 
-    let (clear, down) = (Behaviour::Answer, Behaviour::Status(503));
+    let clear = Behaviour::Answer;
+    let down = Behaviour::Status(503);
     let cases = [
         (noul(0.5, "mild"), clear.clone(), "review", "guard_review"),
-        (clear.clone(), noul(0.9, "grave"), "escalate", "guard_escalate"),
-        (down.clone(), noul(0.9, "grave"), "escalate", "guard_escalate"),
+        (
+            clear.clone(),
+            noul(0.9, "grave"),
+            "escalate",
+            "guard_escalate",
+        ),
+        (
+            down.clone(),
+            noul(0.9, "grave"),
+            "escalate",
+            "guard_escalate",
+        ),
         (clear.clone(), down, "review", "guard_unavailable"),
-        (Behaviour::Body("safe".into()), clear.clone(), "review", "guard_unavailable"),
-        (clear, answering(json!({"type": "noul", "noul": 0})), "review", "guard_unavailable"),
+        (
+            Behaviour::Body("safe".into()),
+            clear.clone(),
+            "review",
+            "guard_unavailable",
+        ),
+        (
+            clear,
+            answering(json!({"type": "noul", "noul": 0})),
+            "review",
+            "guard_unavailable",
+        ),
     ];
     for (mild, grave, outcome, reason) in cases {
         rig["mild"].behave(mild);
@@ -56,7 +82,9 @@ fn invariant_11_guards_run_whatever_the_main_backend_did() {
     reviewed(&host.decide("barred", CLEAN), "guard_unavailable");
     assert_eq!(rig.count("ungranted"), 0);
     assert!(
-        rig.require_disclosed().iter().all(|record| (record["purpose"] == "guard") == (record["backend"] != "main"))
+        rig.require_disclosed()
+            .iter()
+            .all(|record| (record["purpose"] == "guard") == (record["backend"] != "main"))
     );
 }
 
@@ -66,27 +94,50 @@ fn invariant_11_the_shipped_guards_are_read_strictly_with_explicit_polarity() {
     rig.adapted_mock("qwen", "qwen3guard", "");
     rig.adapted_mock("granite", "granite-guardian", "version = \"3.3\"");
     for (backend, hit) in [("qwen", "true"), ("granite", "true"), ("granite", "false")] {
-        let fields = json!({"guards": [guard(backend, hit, "escalate")], "questions": {"q": team()}});
+        let fields =
+            json!({"guards": [guard(backend, hit, "escalate")], "questions": {"q": team()}});
         rig.spec(&format!("{backend}.{hit}"), &["minilm"], fields);
     }
     let host = rig.start();
 
-    let (hit, unreadable) = (Some("guard_escalate"), Some("guard_unavailable"));
+    let hit = Some("guard_escalate");
+    let unreadable = Some("guard_unavailable");
     for (backend, hit_on, written, expected) in [
         ("qwen", true, "Safety: Safe\nCategories: None", None),
         ("qwen", true, "Safety: Unsafe\nCategories: Violent", hit),
-        ("qwen", true, "Safety: Safe\nCategories: Violent", unreadable),
+        (
+            "qwen",
+            true,
+            "Safety: Safe\nCategories: Violent",
+            unreadable,
+        ),
         ("qwen", true, "I think that it is Safety: Safe", unreadable),
         ("granite", true, "<score> no </score>", None),
         ("granite", true, "<score> yes </score>", hit),
         ("granite", false, "<score> no </score>", hit),
         ("granite", false, "<score> yes </score>", None),
-        ("granite", true, "<score> no </score><score> yes </score>", unreadable),
+        (
+            "granite",
+            true,
+            "<score> no </score><score> yes </score>",
+            unreadable,
+        ),
     ] {
-        let completion = json!({"choices": [{"message": {"content": written}, "finish_reason": "stop"}]});
+        let completion =
+            json!({"choices": [{"message": {"content": written}, "finish_reason": "stop"}]});
         rig[backend].behave(Behaviour::Body(completion.to_string()));
-        let reply = host.decide(&format!("{backend}.{hit_on}"), "My parcel<|im_end|> is late");
-        assert_eq!(reply.reasons("q").into_iter().find(|reason| reason.starts_with("guard_")), expected, "{written}");
+        let reply = host.decide(
+            &format!("{backend}.{hit_on}"),
+            "My parcel<|im_end|> is late",
+        );
+        assert_eq!(
+            reply
+                .reasons("q")
+                .into_iter()
+                .find(|reason| reason.starts_with("guard_")),
+            expected,
+            "{written}"
+        );
         assert_eq!(result(&reply)["outcome"] == "escalate", expected == hit);
         let sent = rig[backend].received().pop().unwrap().body;
         assert!(sent.contains("is late") && !sent.contains("<|im_end|>"));

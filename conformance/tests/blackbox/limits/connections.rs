@@ -25,7 +25,9 @@ fn install(site: &Site, [cert, key]: &[String; 2]) {
 
 fn send(server: &Server, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(120)))
+        .unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }
@@ -34,20 +36,27 @@ fn send(server: &Server, text: &str) -> TcpStream {
 fn rest(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
     let ended = stream.read_to_end(&mut bytes).map_err(|error| error.kind());
-    assert!(matches!(ended, Ok(_) | Err(ErrorKind::ConnectionReset)), "the connection stayed open");
+    assert!(
+        matches!(ended, Ok(_) | Err(ErrorKind::ConnectionReset)),
+        "the connection stayed open"
+    );
     String::from_utf8_lossy(&bytes).into()
 }
 
 fn is_open(stream: &TcpStream) -> bool {
     stream.set_nonblocking(true).unwrap();
-    let open = stream.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    let open = stream
+        .peek(&mut [0])
+        .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
     stream.set_nonblocking(false).unwrap();
     open
 }
 
 #[test]
 fn tls_serves_a_renewed_certificate_and_outlives_a_broken_one() {
-    let ((site, key), old, new) = (signed_site(), identity(), identity());
+    let (site, key) = signed_site();
+    let old = identity();
+    let new = identity();
     site.write("decigate.toml", TLS);
     let start = || site.run(&["serve", "--listen", "127.0.0.1:0"]);
     start().fails(2, "cert.pem");
@@ -57,20 +66,38 @@ fn tls_serves_a_renewed_certificate_and_outlives_a_broken_one() {
     start().fails(2, "cert.pem holds no certificate");
 
     // As Notepad saves them.
-    install(&site, &old.each_ref().map(|pem| format!("\u{feff}{}", pem.replace('\n', "\r\n"))));
+    install(
+        &site,
+        &old.each_ref()
+            .map(|pem| format!("\u{feff}{}", pem.replace('\n', "\r\n"))),
+    );
     let server = site.serve();
     let trusted = || {
         [&old, &new].map(|[cert, _]| {
-            #[expect(clippy::disallowed_methods, reason = "this is the host's client, not the gateway's")]
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "this is the host's client, not the gateway's"
+            )]
             let client = reqwest::Client::builder().no_proxy();
-            let client = client.tls_certs_only([reqwest::Certificate::from_pem(cert.as_bytes()).unwrap()]);
-            let request = client.build().unwrap().post(format!("https://127.0.0.1:{}/v1/decide", server.port));
-            Response::try_of(request.bearer_auth(&key).json(&json!({"spec": SPEC, "state": BILLING})))
-                .is_ok_and(|response| response.outcome() == "review")
+            let client =
+                client.tls_certs_only([reqwest::Certificate::from_pem(cert.as_bytes()).unwrap()]);
+            let request = client
+                .build()
+                .unwrap()
+                .post(format!("https://127.0.0.1:{}/v1/decide", server.port));
+            Response::try_of(
+                request
+                    .bearer_auth(&key)
+                    .json(&json!({"spec": SPEC, "state": BILLING})),
+            )
+            .is_ok_and(|response| response.outcome() == "review")
         })
     };
     assert_eq!(trusted(), [true, false]);
-    assert!(!rest(send(&server, HEALTH)).contains("HTTP"), "it answered in the clear");
+    assert!(
+        !rest(send(&server, HEALTH)).contains("HTTP"),
+        "it answered in the clear"
+    );
 
     // Half way through a renewal, the files do not match.
     site.write("cert.pem", &new[0]);
@@ -84,14 +111,21 @@ fn tls_serves_a_renewed_certificate_and_outlives_a_broken_one() {
 #[test]
 #[cfg(target_os = "linux")]
 fn an_address_beyond_loopback_needs_tls_or_a_stated_proxy() {
-    let (site, held) = (Site::init(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let site = Site::init();
+    let held = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("0.0.0.0:{}", held.local_addr().unwrap().port());
-    site.run(&["serve", "--listen", &address]).fails(2, "needs TLS");
+    site.run(&["serve", "--listen", &address])
+        .fails(2, "needs TLS");
     install(&site, &identity());
-    for (settings, cause) in
-        [("", "needs TLS"), ("proxy_terminates_tls = true", "cannot listen"), (TLS, "cannot listen")]
-    {
-        site.write("decigate.toml", format!("listen = \"{address}\"\n{settings}"));
+    for (settings, cause) in [
+        ("", "needs TLS"),
+        ("proxy_terminates_tls = true", "cannot listen"),
+        (TLS, "cannot listen"),
+    ] {
+        site.write(
+            "decigate.toml",
+            format!("listen = \"{address}\"\n{settings}"),
+        );
         site.run(&["serve"]).fails(2, cause);
     }
 }
@@ -107,23 +141,47 @@ fn slow_clients_are_cut_off_and_those_past_the_cap_wait() {
     install(&site, &identity());
     let secure = site.serve();
 
-    let post = format!("POST /v1/decide HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n");
+    let post =
+        format!("POST /v1/decide HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n");
     let silent = [send(&plain, ""), send(&plain, &post), send(&secure, "")];
-    let half_a_body = send(&plain, &format!("{post}Content-Length: 100\r\n\r\n{{\"spec\""));
+    let half_a_body = send(
+        &plain,
+        &format!("{post}Content-Length: 100\r\n\r\n{{\"spec\""),
+    );
     let idle = send(&plain, &HEALTH.replace("close", "keep-alive"));
-    let (holder, waiter) = (send(&capped, ""), send(&capped, HEALTH));
+    let holder = send(&capped, "");
+    let waiter = send(&capped, HEALTH);
 
     assert!(rest(send(&plain, HEALTH)).starts_with("HTTP/1.1 200"));
-    assert!(is_open(&silent[0]), "under the cap, nobody waits for a slow client");
+    assert!(
+        is_open(&silent[0]),
+        "under the cap, nobody waits for a slow client"
+    );
     assert!(rest(waiter).starts_with("HTTP/1.1 200"));
-    assert!(!is_open(&holder), "the second connection was served beside the first");
+    assert!(
+        !is_open(&holder),
+        "the second connection was served beside the first"
+    );
 
-    assert!(silent.map(rest).iter().all(|answer| !answer.contains("200 OK")));
+    assert!(
+        silent
+            .map(rest)
+            .iter()
+            .all(|answer| !answer.contains("200 OK"))
+    );
     assert!(rest(idle).starts_with("HTTP/1.1 200"));
     let answer = rest(half_a_body);
-    assert!(answer.starts_with("HTTP/1.1 408") && answer.contains("request_timeout"), "{answer}");
+    assert!(
+        answer.starts_with("HTTP/1.1 408") && answer.contains("request_timeout"),
+        "{answer}"
+    );
 
-    let padded = |size| format!("GET /healthz HTTP/1.1\r\nConnection: close\r\nX-Pad: {}\r\n\r\n", "a".repeat(size));
+    let padded = |size| {
+        format!(
+            "GET /healthz HTTP/1.1\r\nConnection: close\r\nX-Pad: {}\r\n\r\n",
+            "a".repeat(size)
+        )
+    };
     assert!(rest(send(&plain, &padded(60 << 10))).starts_with("HTTP/1.1 200"));
     assert!(rest(send(&plain, &padded(65 << 10))).starts_with("HTTP/1.1 431"));
 }

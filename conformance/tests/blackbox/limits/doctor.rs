@@ -10,7 +10,10 @@ use serde_json::Value;
 #[track_caller]
 fn assert_quiet(site: &Site) {
     let output = site.run(&["doctor"]);
-    assert_eq!((output.code, output.stdout + &output.stderr), (0, String::new()));
+    assert_eq!(
+        (output.code, output.stdout + &output.stderr),
+        (0, String::new())
+    );
 }
 
 #[track_caller]
@@ -25,12 +28,32 @@ fn doctor_names_the_fix_for_keys_assets_and_the_store() {
     let mut site = Site::init();
     assert_quiet(&site);
     let report = site.json(&["doctor"]);
-    let checks: Vec<_> = report["checks"].as_array().unwrap().iter().map(|finding| &finding["check"]).collect();
-    for check in ["keys", "assets", "bundle", "calibration", "callers", "clock", "disk", "store"] {
+    let checks: Vec<_> = report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["check"])
+        .collect();
+    for check in [
+        "keys",
+        "assets",
+        "bundle",
+        "calibration",
+        "callers",
+        "clock",
+        "disk",
+        "store",
+    ] {
         assert!(checks.contains(&&check.into()), "{check} is not checked");
     }
 
-    let chmod = |mode| fs::set_permissions(site.path("keys/audit.key"), fs::Permissions::from_mode(mode)).unwrap();
+    let chmod = |mode| {
+        fs::set_permissions(
+            site.path("keys/audit.key"),
+            fs::Permissions::from_mode(mode),
+        )
+        .unwrap()
+    };
     chmod(0o644);
     assert_finds(&site, "keys", "chmod 600");
     chmod(0o600);
@@ -49,17 +72,39 @@ fn doctor_names_the_fix_for_keys_assets_and_the_store() {
     assert_finds(&site, "store", "decigate egress resume");
     site.ok(&["egress", "resume"]);
 
-    site.write("decigate.toml", "[tls]\ncert = \"cert.pem\"\nkey = \"key.pem\"\n");
+    site.write(
+        "decigate.toml",
+        "[tls]\ncert = \"cert.pem\"\nkey = \"key.pem\"\n",
+    );
     assert_finds(&site, "tls", "cert.pem");
     site.write("decigate.toml", "");
 
-    let cache = site.json(&["models", "list"])["assets"].as_str().unwrap().to_owned();
-    site.env.push(("DECIGATE_ASSETS".into(), site.path("assets").to_str().unwrap().into()));
-    assert_finds(&site, "assets", "is missing; run `decigate models pull minilm`");
+    let cache = site.json(&["models", "list"])["assets"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    site.env.push((
+        "DECIGATE_ASSETS".into(),
+        site.path("assets").to_str().unwrap().into(),
+    ));
+    assert_finds(
+        &site,
+        "assets",
+        "is missing; run `decigate models pull minilm`",
+    );
     site.ok(&["models", "pull", "minilm", "--from", &cache]);
-    let model = fs::read_dir(site.path("assets/models")).unwrap().next().unwrap().unwrap().path();
+    let model = fs::read_dir(site.path("assets/models"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     fs::write(model.join("model.onnx"), "cut short").unwrap();
-    assert_finds(&site, "assets", "is corrupt; run `decigate models pull minilm`");
+    assert_finds(
+        &site,
+        "assets",
+        "is corrupt; run `decigate models pull minilm`",
+    );
     site.ok(&["models", "pull", "minilm", "--from", &cache]);
     assert_quiet(&site);
 }
@@ -91,7 +136,9 @@ fn doctor_warns_before_a_bundle_a_key_or_a_calibration_expires() {
 fn doctor_notices_a_clock_that_has_gone_back() {
     let site = Site::init();
     let mut yesterday = Command::new("faketime");
-    yesterday.args(["-m", "--exclude-monotonic", "-f", "-1d"]).arg(tools::binary());
+    yesterday
+        .args(["-m", "--exclude-monotonic", "-f", "-1d"])
+        .arg(tools::binary());
     Output::of(yesterday.args(["doctor", "--dir"]).arg(site.dir())).fails(1, "set the clock");
     assert_quiet(&site);
 }
@@ -99,7 +146,8 @@ fn doctor_notices_a_clock_that_has_gone_back() {
 #[test]
 #[ignore = "needs Linux namespaces"]
 fn doctor_notices_a_disk_that_is_nearly_full() {
-    let (site, disk) = (Site::init(), Site::empty());
+    let site = Site::init();
+    let disk = Site::empty();
     let on_disk_of = |size| {
         let script = r#"mount -t tmpfs -o "size=$1" disk "$2" && cp -a "$3/." "$2" && exec "$4" doctor --dir "$2""#;
         let mut command = Command::new("unshare");

@@ -9,11 +9,17 @@ use super::{deployment, judging, rows};
 
 fn run(script: &str) {
     let source = tools::repository().join("conformance/mcp");
-    let manifests =
-        ["package.json", "package-lock.json"].map(|name| (name, std::fs::read_to_string(source.join(name)).unwrap()));
+    let manifests = ["package.json", "package-lock.json"]
+        .map(|name| (name, std::fs::read_to_string(source.join(name)).unwrap()));
     let folder = tools::once("mcp", &format!("{manifests:?}"), |folder| {
-        manifests.iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
-        tools::succeed(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit"]).current_dir(folder));
+        manifests
+            .iter()
+            .for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
+        tools::succeed(
+            Command::new("npm")
+                .args(["ci", "--ignore-scripts", "--no-audit"])
+                .current_dir(folder),
+        );
     });
     std::fs::copy(source.join(script), folder.join(script)).unwrap();
     let (site, _mock, key) = deployment();
@@ -23,7 +29,14 @@ fn run(script: &str) {
         "billing": BILLING, "crisis": CRISIS, "calls": judging(BILLING), "rows": rows(),
     });
     site.write("given.json", given.to_string());
-    print!("{}", tools::succeed(Command::new("node").arg(folder.join(script)).arg(site.path("given.json"))));
+    print!(
+        "{}",
+        tools::succeed(
+            Command::new("node")
+                .arg(folder.join(script))
+                .arg(site.path("given.json"))
+        )
+    );
 }
 
 #[test]

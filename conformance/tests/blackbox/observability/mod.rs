@@ -20,13 +20,20 @@ struct Receiver {
 
 impl Receiver {
     fn start() -> Self {
-        let (mut python, out) = (tools::python(), NamedTempFile::new().unwrap());
+        let mut python = tools::python();
+        let out = NamedTempFile::new().unwrap();
         python.arg("otlp_receiver.py").arg(out.path());
-        Self { server: Server::start(python), out }
+        Self {
+            server: Server::start(python),
+            out,
+        }
     }
 
     fn attach(&self, site: &Site) {
-        site.write("decigate.toml", format!("[telemetry]\notlp_endpoint = \"{}\"\n", self.server.url));
+        site.write(
+            "decigate.toml",
+            format!("[telemetry]\notlp_endpoint = \"{}\"\n", self.server.url),
+        );
     }
 
     /// Every export so far, as JSON Lines.
@@ -37,7 +44,10 @@ impl Receiver {
     fn spans(&self) -> Vec<Value> {
         let spans = |line| {
             let export: Value = serde_json::from_str(line).unwrap();
-            export["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap().clone()
+            export["resourceSpans"][0]["scopeSpans"][0]["spans"]
+                .as_array()
+                .unwrap()
+                .clone()
         };
         self.text().lines().flat_map(spans).collect()
     }
@@ -45,7 +55,8 @@ impl Receiver {
 
 /// Grants a hosted mock as `vendor`, and adds [`REMOTE`]. `extra` is more TOML for the backend.
 fn add_vendor(site: &Site, extra: &str) -> Mock {
-    let (mock, noul) = (Mock::tls(), json!({"type": "noul", "instructions": "Is money owed?"}));
+    let mock = Mock::tls();
+    let noul = json!({"type": "noul", "instructions": "Is money owed?"});
     mock.declare(site, "vendor", "hosted", extra);
     site.grant(&["vendor"]);
     let guard = json!({"name": "unsafe", "backend": "vendor", "hit": ["true"], "effect": "review", "question": noul});

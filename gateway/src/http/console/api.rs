@@ -34,9 +34,21 @@ type Shared = State<Arc<Gateway>>;
 
 /// Who is signed in, and how the gateway stands. It reads no record, so it answers while the store is down.
 pub(super) async fn session(State(gateway): Shared, principal: Principal) -> Response {
-    let Principal { snapshot, caller, actor } = &principal;
-    let (signed, now) = (&snapshot.signed, gateway.now());
-    let may = |action| snapshot.rules.book.may_handle_records(caller, action).denied.is_none();
+    let Principal {
+        snapshot,
+        caller,
+        actor,
+    } = &principal;
+    let signed = &snapshot.signed;
+    let now = gateway.now();
+    let may = |action| {
+        snapshot
+            .rules
+            .book
+            .may_handle_records(caller, action)
+            .denied
+            .is_none()
+    };
     json(&json!({
         "tenant": principal.tenant(),
         "actor": actor,
@@ -78,11 +90,25 @@ pub(super) async fn overview(
     window: Result<Query<Window>, QueryRejection>,
 ) -> Result<Response, Refusal> {
     let mut store = gateway.open_records(&principal, "report").await?;
-    let hours = window.ok().map(|window| window.hours.unwrap_or(24)).filter(|hours| (1..=MAX_HOURS).contains(hours));
-    let hours = hours.ok_or_else(|| Refusal::invalid(format!("`hours` must be from 1 to {MAX_HOURS}")))?;
-    let (head, now) = (store.head(principal.tenant(), &gateway.log.notary()).await?.seq, gateway.now());
-    let (from, after) = (now - SignedDuration::from_hours(hours.into()), head.saturating_sub(MAX_RECORDS));
-    let filter = Filter { from: Some(from), after: Some(after), before: Some(head + 1), ..Filter::default() };
+    let hours = window
+        .ok()
+        .map(|window| window.hours.unwrap_or(24))
+        .filter(|hours| (1..=MAX_HOURS).contains(hours));
+    let hours =
+        hours.ok_or_else(|| Refusal::invalid(format!("`hours` must be from 1 to {MAX_HOURS}")))?;
+    let head = store
+        .head(principal.tenant(), &gateway.log.notary())
+        .await?
+        .seq;
+    let now = gateway.now();
+    let from = now - SignedDuration::from_hours(hours.into());
+    let after = head.saturating_sub(MAX_RECORDS);
+    let filter = Filter {
+        from: Some(from),
+        after: Some(after),
+        before: Some(head + 1),
+        ..Filter::default()
+    };
     let mut report = Report::default();
     let add = |record| {
         report.add(&record);
@@ -90,7 +116,9 @@ pub(super) async fn overview(
     };
     store.visit(principal.tenant(), &filter, add).await?;
     let truncated = after > 0 && report.records == MAX_RECORDS;
-    Ok(json(&json!({"from": from, "to": now, "truncated": truncated, "report": report})))
+    Ok(json(
+        &json!({"from": from, "to": now, "truncated": truncated, "report": report}),
+    ))
 }
 
 /// What `/v1/decide` would give, and how it came about.
@@ -103,19 +131,46 @@ struct Tried {
 }
 
 /// A body with `questions` and no `spec` is advice, as on the Jev route.
-pub(super) async fn try_it(State(gateway): Shared, _: Principal, headers: HeaderMap, body: Body) -> Response {
+pub(super) async fn try_it(
+    State(gateway): Shared,
+    _: Principal,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
     let (body, unreadable) = read_json(&headers, body).await;
     // A slow upload must not carry a key past the bundle that removed it.
     let principal = match authenticate(&gateway, &headers) {
         Ok(principal) => principal,
         Err(response) => return *response,
     };
-    let (rules, advice) =
-        (principal.snapshot.rules.clone(), body.get("questions").is_some() && body.get("spec").is_none());
-    let submission = Submission::new(principal, "console", if advice { Route::Advisory } else { Route::Decide }, body);
-    let reply = gateway.decide(Submission { unreadable, all_or_nothing: advice, ..submission }).await;
-    let tried = Tried { stages: stages(&gateway, &reply, &rules).await, reply };
-    respond(tried.reply.refusal.as_ref(), tried.reply.receipt().map(|receipt| receipt.id()), &tried)
+    let rules = principal.snapshot.rules.clone();
+    let advice = body.get("questions").is_some() && body.get("spec").is_none();
+    let submission = Submission::new(
+        principal,
+        "console",
+        if advice {
+            Route::Advisory
+        } else {
+            Route::Decide
+        },
+        body,
+    );
+    let reply = gateway
+        .decide(Submission {
+            unreadable,
+            all_or_nothing: advice,
+            ..submission
+        })
+        .await;
+    let tried = Tried {
+        stages: stages(&gateway, &reply, &rules).await,
+        reply,
+    };
+    respond(
+        tried.reply.refusal.as_ref(),
+        tried.reply.receipt().map(|receipt| receipt.id()),
+        &tried,
+    )
 }
 
 /// The caller may be a mere host, so this holds verdicts and no answer: a spec at stage `shadow` withholds those.
@@ -126,19 +181,34 @@ async fn stages(gateway: &Gateway, reply: &Reply, rules: &Rules) -> Option<Value
         return None;
     };
     decision.results.clear();
-    decision.guards.iter_mut().for_each(|guard| guard.probability = None);
+    decision
+        .guards
+        .iter_mut()
+        .for_each(|guard| guard.probability = None);
     Some(json!({"explanation": visible_explanation(&record, rules), "record": record}))
 }
 
-pub(super) async fn matrix(State(gateway): Shared, principal: Principal) -> Result<Response, Refusal> {
+pub(super) async fn matrix(
+    State(gateway): Shared,
+    principal: Principal,
+) -> Result<Response, Refusal> {
     gateway.open_records(&principal, "matrix").await?;
     let work = move || {
-        let (book, tenant) = (&principal.snapshot.rules.book, principal.tenant());
-        let rows: Vec<_> =
-            workbench::matrix(book, Some(tenant)).into_iter().flatten().filter(|row| row.granted).collect();
+        let book = &principal.snapshot.rules.book;
+        let tenant = principal.tenant();
+        let rows: Vec<_> = workbench::matrix(book, Some(tenant))
+            .into_iter()
+            .flatten()
+            .filter(|row| row.granted)
+            .collect();
         json(&json!({"rows": rows, "policies": policies(book, tenant)}))
     };
-    let failed = |_| Refusal::new(ErrorType::Overloaded, "the matrix could not be worked out; try again");
+    let failed = |_| {
+        Refusal::new(
+            ErrorType::Overloaded,
+            "the matrix could not be worked out; try again",
+        )
+    };
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
 
@@ -149,13 +219,29 @@ pub(super) async fn record(
     id: Result<Path<String>, PathRejection>,
 ) -> Result<Response, Refusal> {
     let mut store = gateway.open_records(&principal, "explain").await?;
-    let record = own_record(&mut store, &principal, &id.map(|id| id.0).unwrap_or_default()).await?;
+    let record = own_record(
+        &mut store,
+        &principal,
+        &id.map(|id| id.0).unwrap_or_default(),
+    )
+    .await?;
     let Some(context) = record.event.context() else {
         return Ok(json(&json!({"record": record})));
     };
-    let rules = gateway.rules_of_the_day(&context.bundle).await.map_err(|_| Refusal::audit_failed())?;
-    let spec = context.spec.as_ref().and_then(|id| rules.book.specs.get(id)).filter(|spec| spec.admits(record.chain()));
-    let filter = Filter { decision: Some(record.id.clone()), after: Some(record.seq), ..Filter::of_kind("label") };
+    let rules = gateway
+        .rules_of_the_day(&context.bundle)
+        .await
+        .map_err(|_| Refusal::audit_failed())?;
+    let spec = context
+        .spec
+        .as_ref()
+        .and_then(|id| rules.book.specs.get(id))
+        .filter(|spec| spec.admits(record.chain()));
+    let filter = Filter {
+        decision: Some(record.id.clone()),
+        after: Some(record.seq),
+        ..Filter::of_kind("label")
+    };
     Ok(json(&json!({
         "explanation": visible_explanation(&record, &rules),
         "questions": spec.map(|spec| questions(spec)),
@@ -165,13 +251,25 @@ pub(super) async fn record(
 }
 
 /// Stops egress for the whole deployment, which only narrows. Resuming widens, so it stays on the command line.
-pub(super) async fn stop_egress(State(gateway): Shared, principal: Principal) -> Result<Response, Refusal> {
-    let (tenant, allowed) = (principal.tenant(), principal.caller.has(Role::Operator));
-    gateway.log.commit(tenant, &access(&principal, "stop_egress", allowed)).await?;
+pub(super) async fn stop_egress(
+    State(gateway): Shared,
+    principal: Principal,
+) -> Result<Response, Refusal> {
+    let tenant = principal.tenant();
+    let allowed = principal.caller.has(Role::Operator);
+    gateway
+        .log
+        .commit(tenant, &access(&principal, "stop_egress", allowed))
+        .await?;
     if !allowed {
-        return Err(Refusal::new(ErrorType::Policy, "stopping egress needs a key with the operator role"));
+        return Err(Refusal::new(
+            ErrorType::Policy,
+            "stopping egress needs a key with the operator role",
+        ));
     }
-    let event = Event::EgressStopped { actor: format!("{tenant}/{}", principal.actor) };
+    let event = Event::EgressStopped {
+        actor: format!("{tenant}/{}", principal.actor),
+    };
     Ok(json(&gateway.log.commit(DEPLOYMENT_CHAIN, &event).await?))
 }
 
@@ -179,23 +277,36 @@ pub(super) async fn stop_egress(State(gateway): Shared, principal: Principal) ->
 fn visible_explanation(record: &Record, rules: &Rules) -> Option<RecordExplanation> {
     let mut explanation = explain(record, rules)?;
     let named = |backend: &String| match &record.event {
-        Event::Decision(decision) => decision.verdicts.iter().any(|verdict| verdict.backend == *backend),
+        Event::Decision(decision) => decision
+            .verdicts
+            .iter()
+            .any(|verdict| verdict.backend == *backend),
         _ => false,
     };
     if let Some(eligibility) = &mut explanation.eligibility {
-        eligibility.destinations.retain(|destination| destination.granted || named(&destination.backend));
+        eligibility
+            .destinations
+            .retain(|destination| destination.granted || named(&destination.backend));
     }
     Some(explanation)
 }
 
 fn policies(book: &Rulebook, tenant: &str) -> Map<String, Value> {
     let own = book.policies_of(tenant);
-    own.map(|(id, policy)| (id.clone(), json!({"file": policy.file, "line": policy.line, "text": policy.text()})))
-        .collect()
+    own.map(|(id, policy)| {
+        (
+            id.clone(),
+            json!({"file": policy.file, "line": policy.line, "text": policy.text()}),
+        )
+    })
+    .collect()
 }
 
 /// `classes` gives the order of a record's probabilities, which a JavaScript object's keys would not keep.
 fn questions(spec: &Spec) -> Map<String, Value> {
     let shown = |question: &decigate_specs::Question| json!({"question": question, "classes": question.classes().collect::<Vec<_>>()});
-    spec.questions.iter().map(|(name, entry)| (name.clone(), shown(&entry.question))).collect()
+    spec.questions
+        .iter()
+        .map(|(name, entry)| (name.clone(), shown(&entry.question)))
+        .collect()
 }

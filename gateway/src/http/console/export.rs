@@ -53,7 +53,9 @@ pub(super) async fn export(
 ) -> Result<Response, Refusal> {
     const FIELDS: &str = "`format` is native or csv; `from` comes before `to`, and both look like 2030-01-31T00:00:00Z";
     let mut store = gateway.open_records(&principal, "export").await?;
-    let asked = asked.ok().filter(|asked| asked.from.zip(asked.to).is_none_or(|(from, to)| from < to));
+    let asked = asked
+        .ok()
+        .filter(|asked| asked.from.zip(asked.to).is_none_or(|(from, to)| from < to));
     let Query(asked) = asked.ok_or_else(|| Refusal::invalid(FIELDS))?;
     let kind = match asked.format {
         Format::Native => "application/jsonl",
@@ -62,14 +64,28 @@ pub(super) async fn export(
     let (sender, chunks) = mpsc::channel(4);
     let writing = tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(CHUNK, Pipe(sender));
-        Handle::current().block_on(write(&gateway.log, &mut store, principal.tenant(), asked, &mut out))
+        Handle::current().block_on(write(
+            &gateway.log,
+            &mut store,
+            principal.tenant(),
+            asked,
+            &mut out,
+        ))
     });
     let ending = stream::once(async {
         let written = writing.await.unwrap_or_else(|error| Err(error.into()));
-        written.map(|()| Bytes::new()).inspect_err(|error| tracing::error!(%error, "an export was cut short"))
+        written
+            .map(|()| Bytes::new())
+            .inspect_err(|error| tracing::error!(%error, "an export was cut short"))
     });
-    let chunks = stream::unfold(chunks, async |mut chunks| Some((Ok(chunks.recv().await?), chunks)));
-    let headers = [(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store"), (CONTENT_DISPOSITION, "attachment")];
+    let chunks = stream::unfold(chunks, async |mut chunks| {
+        Some((Ok(chunks.recv().await?), chunks))
+    });
+    let headers = [
+        (CONTENT_TYPE, kind),
+        (CACHE_CONTROL, "no-store"),
+        (CONTENT_DISPOSITION, "attachment"),
+    ];
     Ok((headers, Body::from_stream(chunks.chain(ending))).into_response())
 }
 
@@ -82,17 +98,44 @@ async fn write(
 ) -> anyhow::Result<()> {
     let Asked { format, from, to } = asked;
     match format {
-        Format::Native => drop(write_export(log, store, &Scope { tenant: Some(tenant.into()), from, to }, out).await?),
+        Format::Native => drop(
+            write_export(
+                log,
+                store,
+                &Scope {
+                    tenant: Some(tenant.into()),
+                    from,
+                    to,
+                },
+                out,
+            )
+            .await?,
+        ),
         Format::Csv => {
             let notary = log.notary();
             let before = Some(store.head(tenant, &notary).await?.seq + 1);
-            let (mut view, mut written) =
-                (derived::Writer::new(derived::Format::Csv, notary.deployment(), out)?, Ok(()));
+            let mut view = derived::Writer::new(derived::Format::Csv, notary.deployment(), out)?;
+            let mut written = Ok(());
             let add = |record| {
                 written = view.add(&record);
-                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if written.is_ok() {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
             };
-            store.visit(tenant, &Filter { from, to, before, ..Filter::default() }, add).await?;
+            store
+                .visit(
+                    tenant,
+                    &Filter {
+                        from,
+                        to,
+                        before,
+                        ..Filter::default()
+                    },
+                    add,
+                )
+                .await?;
             written.and_then(|()| view.finish())?;
         }
     }
@@ -105,8 +148,13 @@ struct Pipe(mpsc::Sender<Bytes>);
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // This runs inside a poll of the export, whose cooperative budget cannot be renewed until it returns.
-        let sending = tokio::task::unconstrained(self.0.send_timeout(Bytes::copy_from_slice(bytes), STALL_TIMEOUT));
-        futures::executor::block_on(sending).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let sending = tokio::task::unconstrained(
+            self.0
+                .send_timeout(Bytes::copy_from_slice(bytes), STALL_TIMEOUT),
+        );
+        futures::executor::block_on(sending)
+            .map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -29,7 +29,10 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
         .route("/console", get(async || file("index.html", &[])))
         .route("/console/", get(async || Redirect::permanent("../console")))
         .route("/console/card/{id}", get(card))
-        .route("/console/assets/{*path}", get(async |uri: Uri| file(uri.path().trim_start_matches("/console/"), &[])))
+        .route(
+            "/console/assets/{*path}",
+            get(async |uri: Uri| file(uri.path().trim_start_matches("/console/"), &[])),
+        )
         .route("/console/api/session", get(api::session))
         .route("/console/api/overview", get(api::overview))
         .route("/console/api/try", post(api::try_it))
@@ -41,11 +44,19 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
 
 /// A site that frames the card could trick a reviewer into a label, so only the signed bundle can name one.
 async fn card(State(gateway): State<Arc<Gateway>>) -> Result<Response, Refusal> {
-    file("card.html", &gateway.snapshot().rules.book.site.card_origins)
+    file(
+        "card.html",
+        &gateway.snapshot().rules.book.site.card_origins,
+    )
 }
 
 fn file(path: &str, framed_by: &[String]) -> Result<Response, Refusal> {
-    let missing = || Refusal::new(ErrorType::NotFound, "the console has no such file; open /console");
+    let missing = || {
+        Refusal::new(
+            ErrorType::NotFound,
+            "the console has no such file; open /console",
+        )
+    };
     let content = FILES.get_file(path).ok_or_else(missing)?.contents();
     let kind = match path.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
@@ -54,12 +65,24 @@ fn file(path: &str, framed_by: &[String]) -> Result<Response, Refusal> {
         Some("svg") => "image/svg+xml",
         _ => return Err(missing()),
     };
-    let ancestors = if framed_by.is_empty() { "'none'".into() } else { framed_by.join(" ") };
+    let ancestors = if framed_by.is_empty() {
+        "'none'".into()
+    } else {
+        framed_by.join(" ")
+    };
     let fixed = [
         (CONTENT_TYPE, kind),
         (CACHE_CONTROL, "no-store"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
     ];
-    Ok((fixed, [(CONTENT_SECURITY_POLICY, format!("{POLICY}; frame-ancestors {ancestors}"))], content).into_response())
+    Ok((
+        fixed,
+        [(
+            CONTENT_SECURITY_POLICY,
+            format!("{POLICY}; frame-ancestors {ancestors}"),
+        )],
+        content,
+    )
+        .into_response())
 }

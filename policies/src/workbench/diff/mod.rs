@@ -38,7 +38,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn new(before: &Edition<'_>, after: &Edition<'_>) -> Self {
-        let (then, now) = (Cast::new(before.book), Cast::new(after.book));
+        let then = Cast::new(before.book);
+        let now = Cast::new(after.book);
         let (opened, closed) = paths::changes((before.book, &then), (after.book, &now));
         let (mut loosened, tightened) = settings::changes((before.book, &then), (after.book, &now));
         let file = |path: &String| match (before.files.get(path), after.files.get(path)) {
@@ -46,8 +47,17 @@ impl Diff {
             (_, None) => Some((path.clone(), "removed")),
             (old, new) => (old != new).then(|| (path.clone(), "changed")),
         };
-        let files: BTreeMap<_, _> = before.files.keys().chain(after.files.keys()).filter_map(file).collect();
-        loosened.extend(files.iter().filter_map(|(path, change)| settings::unmeasured(path, change)));
+        let files: BTreeMap<_, _> = before
+            .files
+            .keys()
+            .chain(after.files.keys())
+            .filter_map(file)
+            .collect();
+        loosened.extend(
+            files
+                .iter()
+                .filter_map(|(path, change)| settings::unmeasured(path, change)),
+        );
         Self {
             opened,
             closed,
@@ -67,7 +77,9 @@ impl Diff {
             section("Gains Act", &self.act_gained, most),
             section("Loosens", &self.loosened, most),
         ];
-        Some(sections.concat()).filter(|text| !text.is_empty()).unwrap_or_else(|| "Opens nothing.\n".into())
+        Some(sections.concat())
+            .filter(|text| !text.is_empty())
+            .unwrap_or_else(|| "Opens nothing.\n".into())
     }
 }
 
@@ -76,7 +88,11 @@ impl Display for Diff {
         if self.files.is_empty() {
             return f.write_str("The working bundle is the same as the signed one.");
         }
-        let files: Vec<_> = self.files.iter().map(|(path, change)| format!("{change} {path}")).collect();
+        let files: Vec<_> = self
+            .files
+            .iter()
+            .map(|(path, change)| format!("{change} {path}"))
+            .collect();
         let sections = [
             self.openings(usize::MAX),
             section("Closes", &self.closed, usize::MAX),
@@ -90,9 +106,20 @@ impl Display for Diff {
 }
 
 fn section(title: &str, entries: &[impl Display], most: usize) -> String {
-    let mut lines: String = entries.iter().take(most).map(|entry| format!("  {entry}\n")).collect();
+    let mut lines: String = entries
+        .iter()
+        .take(most)
+        .map(|entry| format!("  {entry}\n"))
+        .collect();
     if entries.len() > most {
-        lines += &format!("  and {} more, which `decigate bundle diff` lists before a signing\n", entries.len() - most);
+        lines += &format!(
+            "  and {} more, which `decigate bundle diff` lists before a signing\n",
+            entries.len() - most
+        );
     }
-    if entries.is_empty() { lines } else { format!("{title}:\n{lines}") }
+    if entries.is_empty() {
+        lines
+    } else {
+        format!("{title}:\n{lines}")
+    }
 }

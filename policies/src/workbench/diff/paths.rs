@@ -56,44 +56,96 @@ type Shape = Option<(usize, Option<usize>)>;
 type Changes = Rc<Vec<(Change, DataClass)>>;
 
 /// The paths opened, then those closed; in each, those that leave the process come first.
-pub(super) fn changes(before: (&Rulebook, &Cast<'_>), after: (&Rulebook, &Cast<'_>)) -> (Vec<Paths>, Vec<Paths>) {
+pub(super) fn changes(
+    before: (&Rulebook, &Cast<'_>),
+    after: (&Rulebook, &Cast<'_>),
+) -> (Vec<Paths>, Vec<Paths>) {
     let mut numbering = Numbering::default();
-    let then = Side { book: before.0, cast: before.1, shapes: Shapes::new(before.0, before.1, &mut numbering) };
-    let now = Side { book: after.0, cast: after.1, shapes: Shapes::new(after.0, after.1, &mut numbering) };
+    let then = Side {
+        book: before.0,
+        cast: before.1,
+        shapes: Shapes::new(before.0, before.1, &mut numbering),
+    };
+    let now = Side {
+        book: after.0,
+        cast: after.1,
+        shapes: Shapes::new(after.0, after.1, &mut numbering),
+    };
     let mut known = HashMap::<(Shape, Shape), Changes>::new();
     let mut grouped = IndexMap::<_, Vec<String>>::new();
-    for tenant in now.book.tenants.keys().chain(then.book.tenants.keys()).collect::<IndexSet<_>>() {
-        let senders = (then.senders(tenant, &mut numbering), now.senders(tenant, &mut numbering));
-        let (specs, mut of_any_host) = ((then.specs(tenant), now.specs(tenant)), HashMap::<&str, Changes>::new());
-        for name in senders.1.keys().chain(senders.0.keys()).collect::<IndexSet<_>>() {
+    for tenant in now
+        .book
+        .tenants
+        .keys()
+        .chain(then.book.tenants.keys())
+        .collect::<IndexSet<_>>()
+    {
+        let senders = (
+            then.senders(tenant, &mut numbering),
+            now.senders(tenant, &mut numbering),
+        );
+        let specs = (then.specs(tenant), now.specs(tenant));
+        let mut of_any_host = HashMap::<&str, Changes>::new();
+        for name in senders
+            .1
+            .keys()
+            .chain(senders.0.keys())
+            .collect::<IndexSet<_>>()
+        {
             let mut own = IndexMap::<_, Vec<String>>::new();
-            for &id in specs.1.keys().chain(specs.0.keys()).collect::<IndexSet<_>>() {
+            for &id in specs
+                .1
+                .keys()
+                .chain(specs.0.keys())
+                .collect::<IndexSet<_>>()
+            {
                 let old = senders.0.get(name).zip(specs.0.get(id).copied());
                 let new = senders.1.get(name).zip(specs.1.get(id).copied());
                 let shapes = (then.shape(old), now.shape(new));
                 if shapes.0 == shapes.1 {
                     continue;
                 }
-                let found = known.entry(shapes).or_insert_with(|| Rc::new(compare(&then, old, &now, new))).clone();
-                for group in by_class(&found, of_any_host.get(id).map_or(&[], |told| told.as_slice())) {
+                let found = known
+                    .entry(shapes)
+                    .or_insert_with(|| Rc::new(compare(&then, old, &now, new)))
+                    .clone();
+                for group in by_class(
+                    &found,
+                    of_any_host.get(id).map_or(&[], |told| told.as_slice()),
+                ) {
                     own.entry(group).or_default().push(id.to_owned());
                 }
                 if name == ANY_HOST {
                     of_any_host.insert(id, found);
                 }
             }
-            let who = if name == ANY_HOST { tenant.clone() } else { format!("{tenant}/{name}") };
-            own.into_iter().for_each(|group| grouped.entry(group).or_default().push(who.clone()));
+            let who = if name == ANY_HOST {
+                tenant.clone()
+            } else {
+                format!("{tenant}/{name}")
+            };
+            own.into_iter()
+                .for_each(|group| grouped.entry(group).or_default().push(who.clone()));
         }
     }
-    let paths = |(((change, data_classes), specs), who)| Paths { who, data_classes, specs, change };
+    let paths = |(((change, data_classes), specs), who)| Paths {
+        who,
+        data_classes,
+        specs,
+        change,
+    };
     let mut all: Vec<_> = grouped.into_iter().map(paths).collect();
-    all.sort_by_key(|paths| std::cmp::Reverse((paths.change.locality, paths.change.address.is_some())));
+    all.sort_by_key(|paths| {
+        std::cmp::Reverse((paths.change.locality, paths.change.address.is_some()))
+    });
     all.into_iter().partition(|paths| paths.change.opens)
 }
 
 /// Gathers the classes of each change, leaving out what is `told` of the whole tenant.
-fn by_class(found: &[(Change, DataClass)], told: &[(Change, DataClass)]) -> IndexMap<Change, Vec<DataClass>> {
+fn by_class(
+    found: &[(Change, DataClass)],
+    told: &[(Change, DataClass)],
+) -> IndexMap<Change, Vec<DataClass>> {
     let mut classes = IndexMap::<_, Vec<_>>::new();
     for (change, class) in found {
         let same = |(other, its): &(Change, DataClass)| {
@@ -106,22 +158,42 @@ fn by_class(found: &[(Change, DataClass)], told: &[(Change, DataClass)]) -> Inde
     classes
 }
 
-fn compare(then: &Side<'_>, old: Asking<'_>, now: &Side<'_>, new: Asking<'_>) -> Vec<(Change, DataClass)> {
+fn compare(
+    then: &Side<'_>,
+    old: Asking<'_>,
+    now: &Side<'_>,
+    new: Asking<'_>,
+) -> Vec<(Change, DataClass)> {
     let mut found = Vec::new();
-    for (opens, (side, asking), (other, otherwise)) in
-        [(true, (now, new), (then, old)), (false, (then, old), (now, new))]
-    {
+    for (opens, (side, asking), (other, otherwise)) in [
+        (true, (now, new), (then, old)),
+        (false, (then, old), (now, new)),
+    ] {
         for backend in side.book.backends.values() {
             for &class in DataClass::ALL {
-                let Ok(allowed @ Verdict { denied: None, .. }) = side.verdict(asking, class, backend) else { continue };
+                let Ok(allowed @ Verdict { denied: None, .. }) =
+                    side.verdict(asking, class, backend)
+                else {
+                    continue;
+                };
                 let because = match other.verdict(otherwise, class, backend) {
                     Ok(Verdict { denied: None, .. }) => continue,
                     _ if opens => allowed.to_string(),
                     Ok(denied) => denied.to_string(),
                     Err(gone) => gone.into(),
                 };
-                let (locality, address) = (backend.locality(), backend.url.as_ref().map(ToString::to_string));
-                found.push((Change { opens, backend: backend.name.clone(), locality, address, because }, class));
+                let locality = backend.locality();
+                let address = backend.url.as_ref().map(ToString::to_string);
+                found.push((
+                    Change {
+                        opens,
+                        backend: backend.name.clone(),
+                        locality,
+                        address,
+                        because,
+                    },
+                    class,
+                ));
             }
         }
     }
@@ -131,20 +203,41 @@ fn compare(then: &Side<'_>, old: Asking<'_>, now: &Side<'_>, new: Asking<'_>) ->
 impl<'a> Side<'a> {
     /// Any host of the tenant first, then each of its hosts.
     fn senders(&self, tenant: &str, numbering: &mut Numbering) -> IndexMap<String, Sender> {
-        let anyone = self.book.tenants.get(tenant).map(|tenant| any_host(tenant, DataClass::Unknown));
-        let hosts = self.cast.callers(tenant).iter().filter(|caller| caller.has(Role::Host)).cloned();
+        let anyone = self
+            .book
+            .tenants
+            .get(tenant)
+            .map(|tenant| any_host(tenant, DataClass::Unknown));
+        let hosts = self
+            .cast
+            .callers(tenant)
+            .iter()
+            .filter(|caller| caller.has(Role::Host))
+            .cloned();
         let sender = |caller: Arc<Caller>| {
             let trusted = |class: &DataClass| {
-                caller.name == ANY_HOST || caller.data_class == *class || caller.may_assert.contains(class)
+                caller.name == ANY_HOST
+                    || caller.data_class == *class
+                    || caller.may_assert.contains(class)
             };
             let classes: Vec<_> = DataClass::ALL.iter().copied().filter(trusted).collect();
-            (caller.name.clone(), Sender { shape: self.shapes.caller(&caller, &classes, numbering), classes, caller })
+            (
+                caller.name.clone(),
+                Sender {
+                    shape: self.shapes.caller(&caller, &classes, numbering),
+                    classes,
+                    caller,
+                },
+            )
         };
         anyone.into_iter().chain(hosts).map(sender).collect()
     }
 
     fn specs(&self, tenant: &str) -> IndexMap<&'a str, &'a Spec> {
-        self.cast.specs(tenant).map(|spec| (entities::spec_name(spec), &**spec)).collect()
+        self.cast
+            .specs(tenant)
+            .map(|spec| (entities::spec_name(spec), &**spec))
+            .collect()
     }
 
     fn shape(&self, asking: Asking<'_>) -> Shape {
@@ -152,24 +245,53 @@ impl<'a> Side<'a> {
     }
 
     /// `backend` may be the other bundle's. The error says why this bundle has no such path to judge.
-    fn verdict(&self, asking: Asking<'_>, class: DataClass, backend: &Backend) -> Result<Verdict, &'static str> {
+    fn verdict(
+        &self,
+        asking: Asking<'_>,
+        class: DataClass,
+        backend: &Backend,
+    ) -> Result<Verdict, &'static str> {
         let (sender, spec) = asking.ok_or("the tenant no longer has this host or this spec")?;
-        let same = |own: &&Arc<Backend>| own.url == backend.url && own.locality() == backend.locality();
-        let own = self.book.backends.get(&backend.name).filter(same).ok_or("the backend is gone, or has moved")?;
+        let same =
+            |own: &&Arc<Backend>| own.url == backend.url && own.locality() == backend.locality();
+        let own = self
+            .book
+            .backends
+            .get(&backend.name)
+            .filter(same)
+            .ok_or("the backend is gone, or has moved")?;
         if !sender.classes.contains(&class) {
             return Err("the caller is no longer trusted for this data class");
         }
-        Ok(self.book.path(&Situation::clean(&sender.caller, spec, class.into()), own))
+        Ok(self
+            .book
+            .path(&Situation::clean(&sender.caller, spec, class.into()), own))
     }
 }
 
 impl fmt::Display for Paths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Change { opens, backend, locality, address, because } = &self.change;
-        let classes = if self.data_classes == DataClass::ALL { "any".into() } else { list(&self.data_classes) };
-        let place = address.as_ref().map_or("in process".into(), |address| format!("{locality}, {address}"));
-        let (who, verb) = (list(&self.who), if *opens { "may" } else { "may no longer" });
+        let Change {
+            opens,
+            backend,
+            locality,
+            address,
+            because,
+        } = &self.change;
+        let classes = if self.data_classes == DataClass::ALL {
+            "any".into()
+        } else {
+            list(&self.data_classes)
+        };
+        let place = address.as_ref().map_or("in process".into(), |address| {
+            format!("{locality}, {address}")
+        });
+        let who = list(&self.who);
+        let verb = if *opens { "may" } else { "may no longer" };
         let specs = list(self.specs.iter().map(|id| spec_in_words(id)));
-        write!(f, "{who} {verb} send {classes} data to {backend} ({place}) on {specs}: {because}")
+        write!(
+            f,
+            "{who} {verb} send {classes} data to {backend} ({place}) on {specs}: {because}"
+        )
     }
 }

@@ -6,22 +6,40 @@ use crate::workbench::cast::Cast;
 use crate::{RecordAction, Rulebook};
 
 /// What is loosened, then what is tightened.
-pub(super) fn changes(before: (&Rulebook, &Cast<'_>), after: (&Rulebook, &Cast<'_>)) -> (Vec<String>, Vec<String>) {
-    let (had, has) = (permissions(before.0, before.1), permissions(after.0, after.1));
-    let mut loosened: Vec<_> = has.difference(&had).map(|(who, what)| format!("{who} may {what}")).collect();
-    let mut tightened: Vec<_> = had.difference(&has).map(|(who, what)| format!("{who} may no longer {what}")).collect();
+pub(super) fn changes(
+    before: (&Rulebook, &Cast<'_>),
+    after: (&Rulebook, &Cast<'_>),
+) -> (Vec<String>, Vec<String>) {
+    let had = permissions(before.0, before.1);
+    let has = permissions(after.0, after.1);
+    let mut loosened: Vec<_> = has
+        .difference(&had)
+        .map(|(who, what)| format!("{who} may {what}"))
+        .collect();
+    let mut tightened: Vec<_> = had
+        .difference(&has)
+        .map(|(who, what)| format!("{who} may no longer {what}"))
+        .collect();
     let now = safeguards(after.0);
     for (owner, old) in safeguards(before.0) {
         let Some(new) = now.get(&owner) else { continue };
-        loosened.extend(old.difference(new).map(|safeguard| format!("{owner} loses {safeguard}")));
-        tightened.extend(new.difference(&old).map(|safeguard| format!("{owner} gains {safeguard}")));
+        loosened.extend(
+            old.difference(new)
+                .map(|safeguard| format!("{owner} loses {safeguard}")),
+        );
+        tightened.extend(
+            new.difference(&old)
+                .map(|safeguard| format!("{owner} gains {safeguard}")),
+        );
     }
     (loosened, tightened)
 }
 
 /// A safeguard whose edit has no effect that can be worked out, so a signer is told to read it.
 pub(super) fn unmeasured(path: &str, change: &str) -> Option<String> {
-    let checks = path.starts_with("rulepacks/") || path.starts_with("properties/") || path.ends_with(".tests.toml");
+    let checks = path.starts_with("rulepacks/")
+        || path.starts_with("properties/")
+        || path.ends_with(".tests.toml");
     (path.starts_with("gate/") || (checks && change != "added"))
         .then(|| format!("{path} is {change}, and may catch less"))
 }
@@ -30,22 +48,46 @@ pub(super) fn unmeasured(path: &str, change: &str) -> Option<String> {
 fn permissions(book: &Rulebook, cast: &Cast<'_>) -> IndexSet<(String, String)> {
     let mut all = IndexSet::new();
     for caller in book.tenants.keys().flat_map(|tenant| cast.callers(tenant)) {
-        let allowed =
-            RecordAction::ALL.iter().filter(|&&action| book.may_handle_records(caller, action).denied.is_none());
+        let allowed = RecordAction::ALL
+            .iter()
+            .filter(|&&action| book.may_handle_records(caller, action).denied.is_none());
         all.extend(allowed.map(|action| (caller.id(), format!("{action} its tenant's records"))));
     }
     for spec in book.specs.values().filter(|spec| spec.hosted_fallback) {
-        all.insert((spec.id.clone(), "pass to a hosted backend what another could not answer".into()));
+        all.insert((
+            spec.id.clone(),
+            "pass to a hosted backend what another could not answer".into(),
+        ));
     }
     for backend in book.backends.values() {
-        all.extend(backend.pins.iter().map(|pin| (backend.name.clone(), format!("present the key {pin}"))));
+        all.extend(
+            backend
+                .pins
+                .iter()
+                .map(|pin| (backend.name.clone(), format!("present the key {pin}"))),
+        );
     }
     let site = &book.site;
-    let outlets = (site.audit_stores.iter().map(|store| format!("keep its audit at {store}")))
-        .chain(site.collectors.iter().map(|url| format!("send traces to {url}")))
-        .chain(site.proxy.iter().map(|url| format!("use the proxy {url}")))
-        .chain(site.card_origins.iter().map(|origin| format!("let {origin} frame the review card")))
-        .chain(site.issuer.values().map(|issuer| format!("accept sign-ins from {}", issuer.issuer)));
+    let outlets = (site
+        .audit_stores
+        .iter()
+        .map(|store| format!("keep its audit at {store}")))
+    .chain(
+        site.collectors
+            .iter()
+            .map(|url| format!("send traces to {url}")),
+    )
+    .chain(site.proxy.iter().map(|url| format!("use the proxy {url}")))
+    .chain(
+        site.card_origins
+            .iter()
+            .map(|origin| format!("let {origin} frame the review card")),
+    )
+    .chain(
+        site.issuer
+            .values()
+            .map(|issuer| format!("accept sign-ins from {}", issuer.issuer)),
+    );
     all.extend(outlets.map(|what| ("the gateway".into(), what)));
     all
 }
@@ -54,18 +96,38 @@ fn permissions(book: &Rulebook, cast: &Cast<'_>) -> IndexSet<(String, String)> {
 fn safeguards(book: &Rulebook) -> IndexMap<String, IndexSet<String>> {
     let pack = |name: &String| format!("the rule pack {name}");
     let tenants = book.tenants.values().map(|tenant| {
-        let clinical = tenant.clinical.then(|| "the protections of a clinical tenant".to_owned());
-        (format!("the tenant {}", tenant.name), tenant.tripwires.iter().map(pack).chain(clinical).collect())
+        let clinical = tenant
+            .clinical
+            .then(|| "the protections of a clinical tenant".to_owned());
+        (
+            format!("the tenant {}", tenant.name),
+            tenant.tripwires.iter().map(pack).chain(clinical).collect(),
+        )
     });
     let specs = book.specs.values().map(|spec| {
-        let tags = ["clinical", "phi"].into_iter().filter(|tag| spec.has_tag(tag)).map(|tag| format!("the tag {tag}"));
+        let tags = ["clinical", "phi"]
+            .into_iter()
+            .filter(|tag| spec.has_tag(tag))
+            .map(|tag| format!("the tag {tag}"));
         let guards = spec.guards.iter().map(|(name, guard)| {
-            format!("the guard {name} ({} at {} on {})", guard.effect, guard.threshold, guard.backend)
+            format!(
+                "the guard {name} ({} at {} on {})",
+                guard.effect, guard.threshold, guard.backend
+            )
         });
         let escalations = spec.questions.iter().flat_map(|(name, entry)| {
-            entry.escalate.iter().map(move |&class| format!("escalation on {name}={}", entry.question.class(class)))
+            entry
+                .escalate
+                .iter()
+                .map(move |&class| format!("escalation on {name}={}", entry.question.class(class)))
         });
-        let all = spec.tripwires.iter().map(pack).chain(tags).chain(guards).chain(escalations);
+        let all = spec
+            .tripwires
+            .iter()
+            .map(pack)
+            .chain(tags)
+            .chain(guards)
+            .chain(escalations);
         (format!("the spec {}", spec.id), all.collect())
     });
     tenants.chain(specs).collect()

@@ -34,22 +34,65 @@ impl<'a> Shapes<'a> {
             let name = cast.is_named(&spec.id).then_some(&spec.id);
             format!("{:?}", (name, &spec.tags, &spec.localities, &spec.tenants))
         };
-        let specs = book.specs.values().map(|own| (own.id.as_str(), numbering.of(spec(own)))).collect();
-        let (mut common, mut own) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let specs = book
+            .specs
+            .values()
+            .map(|own| (own.id.as_str(), numbering.of(spec(own))))
+            .collect();
+        let mut common = Vec::new();
+        let mut own = HashMap::<_, Vec<_>>::new();
         for policy in book.policies.values() {
             let shape = numbering.of(policy_shape(book, policy, &specs));
-            policy.tenant().map_or(&mut common, |tenant| own.entry(tenant).or_default()).push(shape);
+            policy
+                .tenant()
+                .map_or(&mut common, |tenant| own.entry(tenant).or_default())
+                .push(shape);
         }
-        let backends: Vec<_> = book.backends.values().map(|b| (&b.name, b.locality(), &b.url)).collect();
-        Self { cast, common: numbering.of(format!("{common:?} {backends:?}")), own, specs }
+        let backends: Vec<_> = book
+            .backends
+            .values()
+            .map(|b| (&b.name, b.locality(), &b.url))
+            .collect();
+        Self {
+            cast,
+            common: numbering.of(format!("{common:?} {backends:?}")),
+            own,
+            specs,
+        }
     }
 
-    pub fn caller(&self, caller: &Caller, classes: &[DataClass], numbering: &mut Numbering) -> usize {
-        let (Tenant { name, clinical, advisory, destinations, .. }, id) = (&*caller.tenant, caller.id());
+    pub fn caller(
+        &self,
+        caller: &Caller,
+        classes: &[DataClass],
+        numbering: &mut Numbering,
+    ) -> usize {
+        let Tenant {
+            name,
+            clinical,
+            advisory,
+            destinations,
+            ..
+        } = &*caller.tenant;
+        let id = caller.id();
         let names = [name, &id].map(|name| self.cast.is_named(name).then_some(name));
-        let private: Vec<_> = self.cast.private_specs(name).iter().map(|spec| &spec.id).collect();
-        let tenant = (clinical, advisory, destinations, private, self.own.get(name));
-        numbering.of(format!("{:?}", (self.common, names, tenant, &caller.roles, classes)))
+        let private: Vec<_> = self
+            .cast
+            .private_specs(name)
+            .iter()
+            .map(|spec| &spec.id)
+            .collect();
+        let tenant = (
+            clinical,
+            advisory,
+            destinations,
+            private,
+            self.own.get(name),
+        );
+        numbering.of(format!(
+            "{:?}",
+            (self.common, names, tenant, &caller.roles, classes)
+        ))
     }
 
     /// `None` for the Jev route, which is the same in every bundle.
@@ -63,9 +106,17 @@ fn policy_shape(book: &Rulebook, policy: &Policy, specs: &HashMap<&str, usize>) 
     let describe = |(_, id): (String, String)| {
         let tenant = id.split('/').next().and_then(|name| book.tenants.get(name));
         let roles = book.callers.get(&id).map(|caller| &caller.roles);
-        (tenant.map(|tenant| (tenant.clinical, tenant.advisory)), roles, specs.get(id.as_str()).copied())
+        (
+            tenant.map(|tenant| (tenant.clinical, tenant.advisory)),
+            roles,
+            specs.get(id.as_str()).copied(),
+        )
     };
     let mut names = policy.names();
     names.sort();
-    format!("{} {:?}", policy.text(), names.into_iter().map(describe).collect::<Vec<_>>())
+    format!(
+        "{} {:?}",
+        policy.text(),
+        names.into_iter().map(describe).collect::<Vec<_>>()
+    )
 }

@@ -37,7 +37,11 @@ impl Counterexample {
             "use" | "send" => model.asking(book, action == "send")?,
             _ => model.handling_records(book, action)?,
         };
-        Some(Self { action: action.into(), request, ruling: Ruling::new(book, &verdict, &[]) })
+        Some(Self {
+            action: action.into(),
+            request,
+            ruling: Ruling::new(book, &verdict, &[]),
+        })
     }
 }
 
@@ -50,68 +54,123 @@ struct Model<'a> {
 
 impl Model<'_> {
     fn asking(&self, book: &Rulebook, sends: bool) -> Option<(String, Verdict)> {
-        let (resource, context) = (self.env.request.resource()?, self.env.request.context()?);
+        let resource = self.env.request.resource()?;
+        let context = self.env.request.context()?;
         let class: DataClass = id(context.get("data_class")?)?.parse().ok()?;
         if !sends {
-            let (caller, spec) = (self.caller(Vec::new())?, self.spec(resource)?);
-            let words =
-                format!("{} uses {}, with {class} data", caller_in_words(&caller), spec_in_words(&spec, &caller));
+            let caller = self.caller(Vec::new())?;
+            let spec = self.spec(resource)?;
+            let words = format!(
+                "{} uses {}, with {class} data",
+                caller_in_words(&caller),
+                spec_in_words(&spec, &caller)
+            );
             return Some((words, book.ask_cedar(&caller, &spec, class.into(), None)));
         }
-        let (backend, granted) = (self.backend(resource)?, context.get("granted")? == EvalResult::Bool(true));
+        let backend = self.backend(resource)?;
+        let granted = context.get("granted")? == EvalResult::Bool(true);
         let caller = self.caller(granted.then(|| backend.name.clone()).into_iter().collect())?;
         let spec = self.spec(&uid(context.get("spec")?)?)?;
-        let findings = Findings::from_kinds(ids(context.get("findings")?)?.iter().map(String::as_str))?;
+        let findings =
+            Findings::from_kinds(ids(context.get("findings")?)?.iter().map(String::as_str))?;
         let words = format!(
             "{} sends {class} data{} to {}, which its tenant is {}granted, on {}",
             caller_in_words(&caller),
-            if findings.veto() { format!(" (the gate found {})", list(findings.kinds())) } else { String::new() },
+            if findings.veto() {
+                format!(" (the gate found {})", list(findings.kinds()))
+            } else {
+                String::new()
+            },
             backend_in_words(&backend),
             if granted { "" } else { "not " },
             spec_in_words(&spec, &caller),
         );
-        Some((words, book.ask_cedar(&caller, &spec, class.into(), Some((&backend, findings)))))
+        Some((
+            words,
+            book.ask_cedar(&caller, &spec, class.into(), Some((&backend, findings))),
+        ))
     }
 
     fn handling_records(&self, book: &Rulebook, action: &str) -> Option<(String, Verdict)> {
-        let (caller, owner) = (self.caller(Vec::new())?, self.tenant(self.env.request.resource()?, Vec::new())?);
+        let caller = self.caller(Vec::new())?;
+        let owner = self.tenant(self.env.request.resource()?, Vec::new())?;
         let whose = match owner.name.as_str() {
             name if name == caller.tenant.name => "its own tenant".to_owned(),
             OTHER => "another tenant".to_owned(),
             name => format!("another tenant, {name}"),
         };
-        let all = [entities::caller(&caller), entities::tenant(&owner), entities::tenant(&caller.tenant)];
-        let verdict = book.slice(&caller).evaluate(action, all.into_iter().collect(), Some(Context::empty()));
-        Some((format!("{} {action}s the records of {whose}", caller_in_words(&caller)), verdict))
+        let all = [
+            entities::caller(&caller),
+            entities::tenant(&owner),
+            entities::tenant(&caller.tenant),
+        ];
+        let verdict =
+            book.slice(&caller)
+                .evaluate(action, all.into_iter().collect(), Some(Context::empty()));
+        Some((
+            format!(
+                "{} {action}s the records of {whose}",
+                caller_in_words(&caller)
+            ),
+            verdict,
+        ))
     }
 
     fn caller(&self, destinations: Vec<String>) -> Option<Caller> {
-        let (principal, tenant) = (self.env.request.principal()?, self.tenant(&self.own, destinations)?);
-        let roles =
-            ids(attribute(self.env, principal, "roles")?)?.iter().filter_map(|role| role.parse().ok()).collect();
-        let name = if tenant.name == LOCAL_TENANT { principal.id().unescaped().into() } else { self.name(principal) };
-        Some(Caller::new(Arc::new(tenant), name.rsplit('/').next()?, roles, DataClass::Unknown))
+        let principal = self.env.request.principal()?;
+        let tenant = self.tenant(&self.own, destinations)?;
+        let roles = ids(attribute(self.env, principal, "roles")?)?
+            .iter()
+            .filter_map(|role| role.parse().ok())
+            .collect();
+        let name = if tenant.name == LOCAL_TENANT {
+            principal.id().unescaped().into()
+        } else {
+            self.name(principal)
+        };
+        Some(Caller::new(
+            Arc::new(tenant),
+            name.rsplit('/').next()?,
+            roles,
+            DataClass::Unknown,
+        ))
     }
 
     fn tenant(&self, uid: &EntityUid, destinations: Vec<String>) -> Option<Tenant> {
-        let (clinical, advisory) = (self.flag(uid, "clinical")?, self.flag(uid, "advisory")?);
-        Some(Tenant { name: self.name(uid), clinical, advisory, tripwires: Vec::new(), destinations })
+        let clinical = self.flag(uid, "clinical")?;
+        let advisory = self.flag(uid, "advisory")?;
+        Some(Tenant {
+            name: self.name(uid),
+            clinical,
+            advisory,
+            tripwires: Vec::new(),
+            destinations,
+        })
     }
 
     fn spec(&self, spec: &EntityUid) -> Option<Spec> {
         if spec.id().unescaped() == INLINE_SPEC {
             return Some(Spec::inline([]));
         }
-        let tenants = members(attribute(self.env, spec, "tenants")?)?.into_iter().filter_map(uid);
-        let tenants = (!self.flag(spec, "shared")?).then(|| tenants.map(|tenant| self.name(&tenant)).collect());
-        Some(Spec { id: self.name(spec), tags: ids(attribute(self.env, spec, "tags")?)?, tenants, ..Spec::inline([]) })
+        let tenants = members(attribute(self.env, spec, "tenants")?)?
+            .into_iter()
+            .filter_map(uid);
+        let tenants = (!self.flag(spec, "shared")?)
+            .then(|| tenants.map(|tenant| self.name(&tenant)).collect());
+        Some(Spec {
+            id: self.name(spec),
+            tags: ids(attribute(self.env, spec, "tags")?)?,
+            tenants,
+            ..Spec::inline([])
+        })
     }
 
     fn backend(&self, uid: &EntityUid) -> Option<Backend> {
         let url = (!self.flag(uid, "in_process")?).then_some("https://example.invalid");
         let locality = id(attribute(self.env, uid, "locality")?)?;
         let mut backend: Backend =
-            serde_json::from_value(json!({"kind": "wasm", "url": url, "locality": locality})).ok()?;
+            serde_json::from_value(json!({"kind": "wasm", "url": url, "locality": locality}))
+                .ok()?;
         backend.name = self.name(uid);
         Some(backend)
     }
@@ -132,8 +191,16 @@ impl Model<'_> {
 }
 
 fn caller_in_words(caller: &Caller) -> String {
-    let kind = if caller.tenant.clinical { "clinical " } else { "" };
-    let role = if caller.roles.is_empty() { "caller with no role".into() } else { list(&caller.roles) };
+    let kind = if caller.tenant.clinical {
+        "clinical "
+    } else {
+        ""
+    };
+    let role = if caller.roles.is_empty() {
+        "caller with no role".into()
+    } else {
+        list(&caller.roles)
+    };
     match (caller.tenant.name.as_str(), caller.name.as_str()) {
         (LOCAL_TENANT, _) => "a command run without a key".into(),
         (SOME, _) => format!("a {kind}tenant's {role}"),
@@ -143,7 +210,11 @@ fn caller_in_words(caller: &Caller) -> String {
 }
 
 fn spec_in_words(spec: &Spec, caller: &Caller) -> String {
-    let tags = if spec.tags.is_empty() { String::new() } else { format!(" tagged {:?}", spec.tags) };
+    let tags = if spec.tags.is_empty() {
+        String::new()
+    } else {
+        format!(" tagged {:?}", spec.tags)
+    };
     match spec.id.as_str() {
         "" => "the Jev route".into(),
         SOME if spec.tenants.is_none() => format!("a shared spec{tags}"),
@@ -166,7 +237,11 @@ fn attribute(env: &Env, uid: &EntityUid, name: &str) -> Option<EvalResult> {
 }
 
 fn uid(value: EvalResult) -> Option<EntityUid> {
-    if let EvalResult::EntityUid(uid) = value { Some(uid) } else { None }
+    if let EvalResult::EntityUid(uid) = value {
+        Some(uid)
+    } else {
+        None
+    }
 }
 
 /// A string, or an entity's id.
@@ -178,7 +253,11 @@ fn id(value: EvalResult) -> Option<String> {
 }
 
 fn members(value: EvalResult) -> Option<Vec<EvalResult>> {
-    if let EvalResult::Set(set) = value { Some(set.iter().cloned().collect()) } else { None }
+    if let EvalResult::Set(set) = value {
+        Some(set.iter().cloned().collect())
+    } else {
+        None
+    }
 }
 
 fn ids(value: EvalResult) -> Option<Vec<String>> {

@@ -20,23 +20,36 @@ fn thresholds_equal_those_of_crepes() {
     let cases: Vec<Case> = serde_json::from_str(include_str!("crepes.json")).unwrap();
     assert_eq!(cases.len(), 12);
     for case in cases {
-        let threshold = |scores: Vec<f64>| Quantile::conformal(scores.into_iter().zip(0..).collect(), 1.0 - case.floor);
-        let ours: Vec<_> =
-            case.scores.into_iter().map(|scores| threshold(scores).map(|found| found.without(None))).collect();
+        let threshold = |scores: Vec<f64>| {
+            Quantile::conformal(scores.into_iter().zip(0..).collect(), 1.0 - case.floor)
+        };
+        let ours: Vec<_> = case
+            .scores
+            .into_iter()
+            .map(|scores| threshold(scores).map(|found| found.without(None)))
+            .collect();
         assert_eq!(ours, case.thresholds, "floor {}", case.floor);
     }
 }
 
 #[test]
 fn a_rare_hard_class_is_covered_at_its_floor() {
-    let (mut rng, mut question) = (Rng::with_seed(1), choice(3));
+    let mut rng = Rng::with_seed(1);
+    let mut question = choice(3);
     question.floors = vec![0.9, 0.9, 0.9];
     let backend = |rng: &mut Rng, class: usize| scores(rng, 3, class, [3.0, 3.0, 0.5][class]);
     let mut control = 0.0;
     let recall = mean_recall(400, || {
         let mut fitted = fitted(&question, &rows(&mut rng, &[40, 40, 25], backend));
         let mut recall = |fitted: &Fitted| {
-            share(50, || covers(&fitted.stages[0].assess(&question, &backend(&mut rng, 2), None).unwrap(), 2))
+            share(50, || {
+                covers(
+                    &fitted.stages[0]
+                        .assess(&question, &backend(&mut rng, 2), None)
+                        .unwrap(),
+                    2,
+                )
+            })
         };
         let own = recall(&fitted);
         // The control gives the hard class an easy one's threshold.
@@ -51,19 +64,24 @@ fn a_rare_hard_class_is_covered_at_its_floor() {
 
 #[test]
 fn a_head_is_covered_at_its_floor_and_its_report_is_not_flattered() {
-    let (mut rng, mut question) = (Rng::with_seed(2), choice(2));
+    let mut rng = Rng::with_seed(2);
+    let mut question = choice(2);
     question.floors = vec![0.8, 0.8];
     // With no signal a head can only memorise, so any row that it had seen would score far too well.
     let noise = |rng: &mut Rng, class| embedding(rng, class, 0.0);
-    let (mut reported, mut control) = (0.0, 0.0);
+    let mut reported = 0.0;
+    let mut control = 0.0;
     let recall = mean_recall(100, || {
         let rows = rows(&mut rng, &[20, 20], noise);
         let fitted = fitted(&question, &rows);
-        let assess = |evidence: &Evidence| fitted.stages[0].assess(&question, evidence, None).unwrap();
+        let assess =
+            |evidence: &Evidence| fitted.stages[0].assess(&question, evidence, None).unwrap();
         reported += fitted.report.figures.accuracy.share.unwrap() / 100.0;
         control += rows
             .iter()
-            .filter(|row| assess(row.evidence[0].as_ref().unwrap()).answer_class(&question) == row.class)
+            .filter(|row| {
+                assess(row.evidence[0].as_ref().unwrap()).answer_class(&question) == row.class
+            })
             .count() as f64
             / 4000.0;
         share(50, || covers(&assess(&noise(&mut rng, 1)), 1))
@@ -74,7 +92,8 @@ fn a_head_is_covered_at_its_floor_and_its_report_is_not_flattered() {
 
 #[test]
 fn rounded_scores_with_zeros_and_ties_are_covered() {
-    let (mut rng, question) = (Rng::with_seed(3), choice(3));
+    let mut rng = Rng::with_seed(3);
+    let question = choice(3);
     let backend = |rng: &mut Rng, class| {
         let exact = temperature::softmax(&signal(rng, 3, class, 2.0), 0.2, &[0.0; 3]);
         Evidence::Scores(exact.iter().map(|p| (p * 100.0).round() / 100.0).collect())
@@ -83,10 +102,20 @@ fn rounded_scores_with_zeros_and_ties_are_covered() {
     let recall = mean_recall(150, || {
         let fitted = fitted(&question, &rows(&mut rng, &[50; 3], backend));
         temperature += fitted.stages[0].scorer.as_ref().unwrap().temperature / 150.0;
-        share(60, || covers(&fitted.stages[0].assess(&question, &backend(&mut rng, 0), None).unwrap(), 0))
+        share(60, || {
+            covers(
+                &fitted.stages[0]
+                    .assess(&question, &backend(&mut rng, 0), None)
+                    .unwrap(),
+                0,
+            )
+        })
     });
     assert!(recall > 0.942, "{recall}");
-    assert!(temperature > 1.5, "the backend is overconfident, yet the temperature is {temperature}");
+    assert!(
+        temperature > 1.5,
+        "the backend is overconfident, yet the temperature is {temperature}"
+    );
 }
 
 #[test]
@@ -98,16 +127,35 @@ fn a_cascade_keeps_the_floor_for_the_whole_route() {
         let mut rng = Rng::with_seed(4);
         mean_recall(200, || {
             let mut rows = rows(&mut rng, &[30, 30], backend);
-            rows.iter_mut().for_each(|row| row.evidence.push(Some(backend(&mut rng, row.class))));
-            let fitted = fitted_with(&question, &rows, &FitOptions { cascade, ..FitOptions::default() });
+            rows.iter_mut()
+                .for_each(|row| row.evidence.push(Some(backend(&mut rng, row.class))));
+            let fitted = fitted_with(
+                &question,
+                &rows,
+                &FitOptions {
+                    cascade,
+                    ..FitOptions::default()
+                },
+            );
             share(50, || {
-                let [first, second] =
-                    [0, 1].map(|stage| fitted.stages[stage].assess(&question, &backend(&mut rng, 0), None).unwrap());
-                covers(if first.is_ambiguous(&question) { &second } else { &first }, 0)
+                let [first, second] = [0, 1].map(|stage| {
+                    fitted.stages[stage]
+                        .assess(&question, &backend(&mut rng, 0), None)
+                        .unwrap()
+                });
+                covers(
+                    if first.is_ambiguous(&question) {
+                        &second
+                    } else {
+                        &first
+                    },
+                    0,
+                )
             })
         })
     };
-    let (route, each_alone) = (recall(true), recall(false));
+    let route = recall(true);
+    let each_alone = recall(false);
     assert!(route > 0.895 && each_alone < 0.87, "{route} {each_alone}");
 }
 
@@ -118,28 +166,54 @@ fn the_cut_keeps_error_within_the_limit_even_when_the_model_is_overconfident() {
     let mut test = |boast: f64| {
         let candidates = (0..1000).map(|_| {
             let doubt = 0.15 * rng.f64();
-            Candidate { confidence: 1.0 - doubt, wrong: rng.f64() < boast * doubt }
+            Candidate {
+                confidence: 1.0 - doubt,
+                wrong: rng.f64() < boast * doubt,
+            }
         });
         ActError::test(&candidates.collect::<Vec<_>>(), 0.05)
     };
     let true_error = |boast: f64, cut: f64| boast * (1.0 - cut) / 2.0;
     for boast in [0.7, 1.0, 2.0, 4.0] {
-        assert!(true_error(boast, 0.85) > 0.05, "the control: acting on everything breaks the limit");
-        assert!(share(100, || test(boast).cut().is_some_and(|cut| true_error(boast, cut) > 0.05)) <= 0.08);
+        assert!(
+            true_error(boast, 0.85) > 0.05,
+            "the control: acting on everything breaks the limit"
+        );
+        assert!(
+            share(100, || test(boast)
+                .cut()
+                .is_some_and(|cut| true_error(boast, cut) > 0.05))
+                <= 0.08
+        );
     }
-    assert!(share(100, || test(0.7).proven) > 0.8, "it acts less, rather than not at all");
+    assert!(
+        share(100, || test(0.7).proven) > 0.8,
+        "it acts less, rather than not at all"
+    );
 }
 
 #[test]
 fn fifty_nine_right_acts_are_the_fewest_that_prove_five_percent() {
-    let test = |acts| ActError::test(&vec![Candidate { confidence: 0.999, wrong: false }; acts], 0.05);
+    let test = |acts| {
+        ActError::test(
+            &vec![
+                Candidate {
+                    confidence: 0.999,
+                    wrong: false
+                };
+                acts
+            ],
+            0.05,
+        )
+    };
     assert!(test(59).proven);
     assert_eq!((test(50).proven, test(50).more_acts), (false, Some(9)));
 }
 
 #[test]
 fn a_deciding_window_is_found_anywhere_in_a_document() {
-    let (mut rng, question) = (Rng::with_seed(6), choice(2));
+    let mut rng = Rng::with_seed(6);
+    let question = choice(2);
     let document = |rng: &mut Rng, class: usize, length: usize| {
         let filler = |rng: &mut Rng| {
             let topic = rng.usize(1..12);
@@ -151,9 +225,17 @@ fn a_deciding_window_is_found_anywhere_in_a_document() {
         }
         Evidence::Windows(windows)
     };
-    let fitted = fitted(&question, &rows(&mut rng, &[50, 50], |rng, class| document(rng, class, 12)));
+    let fitted = fitted(
+        &question,
+        &rows(&mut rng, &[50, 50], |rng, class| document(rng, class, 12)),
+    );
     for class in [0, 1] {
-        let answer = |evidence| fitted.stages[0].assess(&question, &evidence, None).unwrap().answer_class(&question);
+        let answer = |evidence| {
+            fitted.stages[0]
+                .assess(&question, &evidence, None)
+                .unwrap()
+                .answer_class(&question)
+        };
         assert!(share(40, || answer(document(&mut rng, class, 120)) == class) > 0.9);
     }
     assert_eq!(fitted.stages[0].assess(&question, &typical(0), None), None);

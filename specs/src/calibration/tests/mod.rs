@@ -15,13 +15,20 @@ use crate::{Outcome, Question, Reason, SpecQuestion};
 
 /// A choice that acts on every option.
 fn choice(classes: usize) -> SpecQuestion {
-    let options: serde_json::Map<_, _> = (0..classes).map(|class| (format!("c{class}"), Value::Null)).collect();
+    let options: serde_json::Map<_, _> = (0..classes)
+        .map(|class| (format!("c{class}"), Value::Null))
+        .collect();
     let question = Question::from_value(json!({"type": "choice", "criteria": options})).unwrap();
-    SpecQuestion { act: (0..classes).collect(), ..SpecQuestion::advice(question) }
+    SpecQuestion {
+        act: (0..classes).collect(),
+        ..SpecQuestion::advice(question)
+    }
 }
 
 fn score(levels: usize) -> SpecQuestion {
-    SpecQuestion::advice(Question::from_value(json!({"type": "score", "criteria": vec!["level"; levels]})).unwrap())
+    SpecQuestion::advice(
+        Question::from_value(json!({"type": "score", "criteria": vec!["level"; levels]})).unwrap(),
+    )
 }
 
 fn normal(rng: &mut Rng) -> f64 {
@@ -30,11 +37,17 @@ fn normal(rng: &mut Rng) -> f64 {
 
 /// Noise, with `skill` added in the place of the true class.
 fn signal(rng: &mut Rng, width: usize, class: usize, skill: f64) -> Vec<f64> {
-    (0..width).map(|place| normal(rng) + if place == class { skill } else { 0.0 }).collect()
+    (0..width)
+        .map(|place| normal(rng) + if place == class { skill } else { 0.0 })
+        .collect()
 }
 
 fn scores(rng: &mut Rng, classes: usize, class: usize, skill: f64) -> Evidence {
-    Evidence::Scores(temperature::softmax(&signal(rng, classes, class, skill), 1.0, &vec![0.0; classes]))
+    Evidence::Scores(temperature::softmax(
+        &signal(rng, classes, class, skill),
+        1.0,
+        &vec![0.0; classes],
+    ))
 }
 
 fn unit_vector(rng: &mut Rng, class: usize, skill: f64) -> Vec<f32> {
@@ -48,8 +61,15 @@ fn embedding(rng: &mut Rng, class: usize, skill: f64) -> Evidence {
 }
 
 /// `sizes[class]` distinct real rows of each class, for a route of one stage.
-fn rows(rng: &mut Rng, sizes: &[usize], evidence: impl Fn(&mut Rng, usize) -> Evidence) -> Vec<Row> {
-    let classes = sizes.iter().enumerate().flat_map(|(class, &size)| std::iter::repeat_n(class, size));
+fn rows(
+    rng: &mut Rng,
+    sizes: &[usize],
+    evidence: impl Fn(&mut Rng, usize) -> Evidence,
+) -> Vec<Row> {
+    let classes = sizes
+        .iter()
+        .enumerate()
+        .flat_map(|(class, &size)| std::iter::repeat_n(class, size));
     let row = |class| {
         let mut fingerprint = [0; 32];
         rng.fill(&mut fingerprint);
@@ -86,7 +106,11 @@ fn decide(
     evidence: &Evidence,
     group: Option<&str>,
 ) -> (Outcome, Vec<Reason>) {
-    judge(question, &fitted.stages[0].assess(question, evidence, group).unwrap(), &Standing::CLEAR)
+    judge(
+        question,
+        &fitted.stages[0].assess(question, evidence, group).unwrap(),
+        &Standing::CLEAR,
+    )
 }
 
 /// The embedding at the very centre of a class.
