@@ -12,9 +12,6 @@ use url::{Host, Url};
 
 use crate::toml_file::TomlFile;
 
-/// The models that every bundle has as backends, in the order of the default plan.
-pub const EMBEDDED_MODELS: [&str; 2] = ["julia-1", "minilm"];
-
 named_enum! {
     #[derive(Default)]
     BackendKind {

@@ -1,5 +1,6 @@
 //! Tenants, destinations, the Cedar policies over them, and the eligibility check that alone makes a [`Permit`].
 
+mod built_in;
 mod cedar;
 mod destination;
 mod eligibility;
@@ -10,9 +11,10 @@ mod tenant;
 pub mod toml_file;
 pub mod workbench;
 
+pub use built_in::Duty;
 pub use cedar::{Policy, schema_text};
 pub use destination::{
-    Backend, BackendKind, EMBEDDED_MODELS, Limits, ModelEntry, ModelProfile, ModelRole,
+    Backend, BackendKind, Limits, ModelEntry, ModelProfile, ModelRole,
     OppositePair,
 };
 pub use eligibility::{Cause, Classes, Permit, RecordAction, Route, Situation, Verdict};

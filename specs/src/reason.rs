@@ -44,6 +44,7 @@ explained_enum! {
         Drift = "drift": "Sampled labels show that this spec no longer keeps its promise. Refit it, then sign.",
         BundleExpired = "bundle_expired": "The bundle has expired. Run `decigate bundle sign`.",
         InputTooLong = "input_too_long": "The input exceeds the model's window. Set `long_documents` to true in the spec and refit.",
+        WindowUnknown = "window_unknown": "The backend may have read only part of this text. Set `limits.window_tokens` for it in backends.toml, and refit.",
         EmptyInput = "empty_input": "The state holds no text to judge.",
         NeedsLabels = "needs_labels": "Without a fitted head this model answers only choice questions. Run `decigate calibrate fit`, or `decigate models pull julia-1`.",
         Unsupported = "unsupported": "The question exceeds the backend's limits. Shorten it, or see `decigate backends list`.",

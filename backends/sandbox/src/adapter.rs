@@ -1,6 +1,5 @@
 //! Runs Wasm adapters, which are not trusted: no imports, a fresh instance for each call, and checked output.
 
-mod limits;
 #[cfg(test)]
 mod tests;
 
@@ -10,14 +9,15 @@ use serde_json::Value;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Engine, Store};
 
-use limits::{Budget, MAX_COMPONENT_BYTES, MAX_INPUT_BYTES, MAX_MEMORY_BYTES, Stop};
+use crate::error::AdapterError;
+use crate::limits::{self, Budget, MAX_COMPONENT_BYTES, MAX_INPUT_BYTES, MAX_MEMORY_BYTES, Stop};
 use wit::exports::decigate::adapter::scoring as guest;
 
 /// The longest response that an adapter is given to read.
 pub const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 mod wit {
-    wasmtime::component::bindgen!({ path: "adapters/wit" });
+    wasmtime::component::bindgen!({ path: "../adapters/wit" });
 }
 
 /// A compiled adapter. Clones share the code, and any number of threads may call it.
@@ -51,13 +51,13 @@ pub struct Scored {
 }
 
 impl Adapter {
-    /// Compiles a component, which takes a good part of a second. The error tells the officer what is wrong with it.
-    pub fn load(bytes: &[u8]) -> Result<Self, String> {
-        Self::compile(limits::engine()?, bytes).map_err(|fault| format!("the adapter {fault}"))
+    /// Compiles a component, which takes a good part of a second.
+    pub fn load(bytes: &[u8]) -> Result<Self, AdapterError> {
+        Self::compile(limits::engine()?, bytes)
     }
 
-    /// Asks the adapter whether it can work with this config. The error is for the officer, and holds no adapter text.
-    pub fn check_config(&self, config: &str) -> Result<(), String> {
+    /// Asks the adapter whether it can work with this config.
+    pub fn check_config(&self, config: &str) -> Result<(), AdapterError> {
         let is_key = |key: &str| {
             serde_json::from_str::<Value>(config).is_ok_and(|config| config.get(key).is_some())
         };
@@ -65,17 +65,15 @@ impl Adapter {
             guest.call_check(store, config)
         }) {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(key)) if is_key(&key) => Err(format!(
-                "the adapter refuses `config.{key}`. See docs/adapters.md"
-            )),
+            Ok(Err(key)) if is_key(&key) => Err(AdapterError::RefusesSetting { key }),
             Ok(Err(_)) => Err(
-                "the adapter's `config` lacks a setting that it needs. See docs/adapters.md".into(),
+                AdapterError::LacksSetting,
             ),
             Err(Stop::PoolFull) => {
-                Err("too many adapters are running to check this one's `config`. Try again".into())
+                Err(AdapterError::Busy)
             }
             Err(_) => Err(
-                "the adapter failed while checking its `config`. Report this to its author".into(),
+                AdapterError::FailsToCheck,
             ),
         }
     }
@@ -102,27 +100,23 @@ impl Adapter {
         unless_unfinished(self.read_within(call, response, Budget::brief))
     }
 
-    /// Wasmtime's messages quote names that the adapter chose, so none is passed on.
-    fn compile(engine: &Engine, bytes: &[u8]) -> Result<Self, String> {
+    fn compile(engine: &Engine, bytes: &[u8]) -> Result<Self, AdapterError> {
         if bytes.len() > MAX_COMPONENT_BYTES {
-            return Err(format!("is over {} MiB", MAX_COMPONENT_BYTES >> 20));
+            return Err(AdapterError::TooLarge { mebibytes: MAX_COMPONENT_BYTES >> 20 });
         }
         let component = Component::from_binary(engine, bytes).map_err(|_| {
-            format!(
-                "is not a WebAssembly component with one memory of at most {} MiB",
-                MAX_MEMORY_BYTES >> 20
-            )
+            AdapterError::NotAComponent { mebibytes: MAX_MEMORY_BYTES >> 20 }
         })?;
         if component.component_type().imports(engine).len() > 0 {
-            return Err("has imports, such as WASI, and none is allowed".into());
+            return Err(AdapterError::HasImports);
         }
         let ready = Linker::new(engine)
             .instantiate_pre(&component)
             .and_then(wit::AdapterPre::new);
-        let adapter = Self(ready.map_err(|_| "does not implement decigate:adapter/scoring@1.0.0")?);
+        let adapter = Self(ready.map_err(|_| AdapterError::WrongInterface)?);
         match adapter.run(Budget::full(0), |_, _| Ok(())) {
             Ok(()) | Err(Stop::PoolFull) => Ok(adapter),
-            Err(_) => Err("fails as it starts, or its functions have the wrong types".into()),
+            Err(_) => Err(AdapterError::FailsToStart),
         }
     }
 

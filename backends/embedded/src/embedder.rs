@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use decigate_backend_api::{Ask, Asked, Reading, Readings, Wants};
 use decigate_rulepacks::Text;
 use decigate_rulepacks::gate::{self, Findings, Token};
 use decigate_specs::calibration::{Evidence, WINDOW_STRIDE, WINDOW_TOKENS};
@@ -14,7 +15,7 @@ use tokenizers::Tokenizer;
 
 use crate::pass::{Pass, Stages};
 use crate::workers::Workers;
-use crate::{Ask, Error, Reading, Readings};
+use crate::Error;
 
 /// Word pieces in one run, besides the two markers.
 const MAX_TOKENS: usize = 254;
@@ -82,9 +83,11 @@ impl Embedder {
 
     /// Embeds the state once for all its questions.
     pub async fn answer(&self, ask: &Ask<'_>) -> Readings {
-        let answerable = |asked: &crate::Asked<'_>| {
-            asked.has_head || asked.question.kind() == QuestionType::Choice
-        };
+        let answerable = |asked: &Asked<'_>| match asked.wants {
+Wants::Embedding => true,
+Wants::Ranking => asked.question.kind() == QuestionType::Choice,
+Wants::Scores => false,
+};
         let evidence = match ask.questions.iter().any(answerable) {
             true => self.evidence(ask).await.map(Arc::new),
             false => Err(Reason::NeedsLabels),
@@ -93,16 +96,13 @@ impl Embedder {
         for asked in ask.questions {
             let evidence = match &evidence {
                 _ if !answerable(asked) => Err(Reason::NeedsLabels),
-                Ok(evidence) if !asked.has_head => self
+                Ok(evidence) if asked.wants == Wants::Ranking => self
                     .rank(ask.tenant, asked.question, evidence)
                     .await
                     .map(Arc::new),
                 evidence => evidence.clone(),
             };
-            readings.each.push(evidence.map(|evidence| Reading {
-                evidence,
-                model: None,
-            }));
+            readings.each.push(evidence.map(Reading::of));
         }
         readings
     }

@@ -5,13 +5,13 @@ use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use decigate_remote::egress::Downloads;
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::catalogue::{Listing, PinnedFile, RUNTIME_VERSION, Wheel};
 use crate::Error;
-use crate::egress::{self, Downloads};
 
 const HUB: &str = "https://huggingface.co";
 
@@ -275,7 +275,7 @@ async fn download(
     let bar = ProgressBar::new(offset + response.content_length().unwrap_or(0))
         .with_style(style)
         .with_position(offset);
-    while let Some(chunk) = response.chunk().await.map_err(egress::failed)? {
+    while let Some(chunk) = response.chunk().await.map_err(decigate_remote::Error::from)? {
         file.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);
     }

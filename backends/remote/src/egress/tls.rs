@@ -15,8 +15,16 @@ use sha2::{Digest, Sha256};
 use url::Url;
 use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
 
-use super::Credentials;
-use crate::Error;
+use crate::error::Error;
+
+/// What a backend's line presents and trusts, as PEM.
+#[derive(Default)]
+pub(crate) struct Credentials<'a> {
+    pub authorization: Option<reqwest::header::HeaderValue>,
+    pub ca: Option<&'a [u8]>,
+    /// Certificate chain and key.
+    pub identity: Option<(&'a [u8], &'a [u8])>,
+}
 
 /// One key on a validated path.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -96,7 +104,7 @@ pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, E
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
-    Error(format!("its TLS settings are not usable: {why}"))
+    Error::UnusableTls { cause: why.to_string() }
 }
 
 #[derive(Debug)]

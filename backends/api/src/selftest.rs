@@ -6,7 +6,7 @@ use decigate_specs::{Question, Reason};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Ask, Asked, Authority, Fleet};
+use crate::{Ask, Asked, Authority, Backends, Wants};
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -23,59 +23,50 @@ struct Case {
     texts: [Value; 2],
 }
 
-/// Every reply is validated as in service, so passing also shows that the backend conforms to the wire.
-pub async fn run(fleet: &Fleet, backend: &Backend, authority: &mut impl Authority) -> Vec<Check> {
+/// Every reply is validated as in service, so passing also shows that the backend speaks the wire.
+pub async fn run(backends: &impl Backends, backend: &Backend, authority: &mut impl Authority) -> Vec<Check> {
     let mut checks = Vec::new();
-    for Case {
-        name,
-        question,
-        texts,
-    } in cases(backend.self_test.as_ref())
-    {
-        let Ok(question) = Question::from_value(question) else {
-            continue;
+    for case in cases(backend.self_test.as_ref()) {
+        let Ok(question) = Question::from_value(case.question) else { continue };
+        let [first, second] = &case.texts;
+        let low = last_probability(backends, backend, &question, first, authority).await;
+        let high = last_probability(backends, backend, &question, second, authority).await;
+        let (passed, detail) = match (low, high) {
+            (Ok(low), Ok(high)) => {
+                let detail = format!("opposite texts gave {low:.2} and {high:.2}");
+                (Some(high > low + 0.1), detail)
+            }
+            (Err(reason), _) | (_, Err(reason)) => match reason {
+                Reason::Unsupported | Reason::NeedsLabels => (None, reason.to_string()),
+                _ => (Some(false), format!("{reason}: {}", reason.help())),
+            },
         };
-        let mut last = Vec::new();
-        for state in &texts {
-            let questions = &[Asked {
-                name: "check",
-                question: &question,
-                has_head: false,
-            }];
-            let ask = Ask {
-                tenant: "",
-                state,
-                questions,
-                long_documents: false,
-                deadline: fleet.deadline(),
-            };
-            let reading = fleet
-                .ask(backend, &ask, authority)
-                .await
-                .each
-                .pop()
-                .unwrap_or(Err(Reason::BackendInvalid));
-            last.push(reading.and_then(|reading| match &*reading.evidence {
-                Evidence::Scores(scores) => scores.last().copied().ok_or(Reason::BackendInvalid),
-                _ => Err(Reason::BackendInvalid),
-            }));
-        }
-        let (passed, detail) = match last.into_iter().collect::<Result<Vec<_>, _>>().as_deref() {
-            Ok(&[low, high]) => (
-                Some(high > low + 0.1),
-                format!("opposite texts gave {low:.2} and {high:.2}"),
-            ),
-            Err(reason @ (Reason::Unsupported | Reason::NeedsLabels)) => (None, reason.to_string()),
-            Err(reason) => (Some(false), format!("{reason}: {}", reason.help())),
-            Ok(_) => (Some(false), "no answer".into()),
-        };
-        checks.push(Check {
-            name,
-            passed,
-            detail,
-        });
+        checks.push(Check { name: case.name, passed, detail });
     }
     checks
+}
+
+/// The probability that the backend gives to the question's last class.
+async fn last_probability(
+    backends: &impl Backends,
+    backend: &Backend,
+    question: &Question,
+    state: &Value,
+    authority: &mut impl Authority,
+) -> Result<f64, Reason> {
+    let ask = Ask {
+        tenant: "",
+        state,
+        questions: &[Asked { name: "check", question, wants: Wants::Ranking }],
+        long_documents: false,
+        time_left: backends.patience(),
+    };
+    let mut readings = backends.ask(backend, &ask, authority).await;
+    let reading = readings.each.pop().ok_or(Reason::BackendInvalid)??;
+    match &*reading.evidence {
+        Evidence::Scores(scores) => scores.last().copied().ok_or(Reason::BackendInvalid),
+        _ => Err(Reason::BackendInvalid),
+    }
 }
 
 /// All that the test sends, for the sensitivity gate to read.

@@ -11,6 +11,8 @@ use wasmtime::{
     Config, Engine, OperatorCost, PoolConcurrencyLimitError, PoolingAllocationConfig, Store, Trap,
 };
 
+use crate::error::AdapterError;
+
 pub const MAX_COMPONENT_BYTES: usize = 8 << 20;
 pub const MAX_MEMORY_BYTES: usize = 32 << 20;
 /// The config, the state's JSON and the question together.
@@ -42,11 +44,11 @@ pub enum Stop {
 }
 
 /// The engine, which is made on first use.
-pub fn engine() -> Result<&'static Engine, String> {
-    static ENGINE: LazyLock<Result<Engine, String>> = LazyLock::new(|| {
-        start(SLOTS).map_err(|error| format!("the adapter sandbox cannot start here: {error:#}"))
+pub fn engine() -> Result<&'static Engine, AdapterError> {
+    static ENGINE: LazyLock<Result<Engine, AdapterError>> = LazyLock::new(|| {
+        start(SLOTS).map_err(|error| AdapterError::NoSandbox { cause: format!("{error:#}") })
     });
-    ENGINE.as_ref().map_err(String::clone)
+    ENGINE.as_ref().map_err(AdapterError::clone)
 }
 
 pub fn start(slots: u32) -> wasmtime::Result<Engine> {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 
-const ADAPTERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/adapters");
+const ADAPTERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../adapters");
 
 static MISBEHAVE: LazyLock<Adapter> = LazyLock::new(|| load("misbehave"));
 static QUESTION: LazyLock<Question> = LazyLock::new(|| {

@@ -1,18 +1,19 @@
 //! A backend behind a Wasm adapter. The adapter shapes bodies; the host alone chooses where they go.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use decigate_backend_api::{Ask, Authority, Reading, Readings, limits};
 use decigate_policies::Backend;
+use decigate_remote::Remote;
 use decigate_specs::{Question, Reason};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::fleet::{fits, uncut};
-use crate::remote::Remote;
-use crate::sandbox::{Adapter, Call, Scored, Step};
-use crate::{Ask, Authority, Error, Reading, Readings};
+use crate::adapter::{Adapter, Call, Scored, Step};
+use crate::error::AdapterError;
 
-pub(crate) struct Adapted {
+pub struct Adapted {
     guest: Arc<Guest>,
     pub remote: Option<Remote>,
 }
@@ -24,16 +25,15 @@ struct Guest {
 }
 
 /// Checks an adapter and its config, as loading a bundle would.
-pub fn check_adapter(backend: &Backend, component: &[u8]) -> Result<(), Error> {
+pub fn check_adapter(backend: &Backend, component: &[u8]) -> Result<(), AdapterError> {
     Adapted::new(backend, component, None).map(drop)
 }
 
 impl Adapted {
-    pub fn new(backend: &Backend, component: &[u8], remote: Option<Remote>) -> Result<Self, Error> {
-        let config = serde_json::to_string(&backend.config.clone().unwrap_or_default())
-            .map_err(|error| Error(error.to_string()))?;
-        let adapter = Adapter::load(component).map_err(Error)?;
-        adapter.check_config(&config).map_err(Error)?;
+    pub fn new(backend: &Backend, component: &[u8], remote: Option<Remote>) -> Result<Self, AdapterError> {
+        let config = json!(backend.config.clone().unwrap_or_default()).to_string();
+        let adapter = Adapter::load(component)?;
+        adapter.check_config(&config)?;
         Ok(Self {
             guest: Arc::new(Guest {
                 adapter,
@@ -50,12 +50,17 @@ impl Adapted {
         ask: &Ask<'_>,
         authority: &mut impl Authority,
     ) -> Readings {
+        let deadline = Instant::now() + ask.time_left;
         let mut readings = Readings::default();
         for asked in ask.questions {
-            let scored = self.score(backend, ask, asked.question, authority).await;
+            let scored = self.score(backend, ask.state, asked.question, deadline, authority).await;
             readings.each.push(scored.map(|scored| {
                 readings.usage += scored.usage;
-                Reading::scores(scored.probabilities, scored.model.map(Into::into))
+                Reading {
+                    model: scored.model.map(Into::into),
+                    maybe_cut: self.remote.is_some() && limits::maybe_cut(ask.state, scored.usage, &backend.limits),
+                    ..Reading::scores(scored.probabilities)
+                }
             }));
         }
         readings
@@ -64,14 +69,15 @@ impl Adapted {
     async fn score(
         &self,
         backend: &Backend,
-        ask: &Ask<'_>,
+        state: &Value,
         question: &Question,
+ deadline: Instant,
         authority: &mut impl Authority,
     ) -> Result<Scored, Reason> {
-        if !fits(question, &backend.limits) {
+        if !limits::takes_question(question, &backend.limits) {
             return Err(Reason::Unsupported);
         }
-        if std::time::Instant::now() >= ask.deadline {
+        if Instant::now() >= deadline {
             return Err(Reason::BackendUnavailable);
         }
         // The adapter sees the content, so it needs leave as much as the server does.
@@ -79,16 +85,16 @@ impl Adapted {
         let step = match self
             .guest
             .adapter
-            .prepare_briefly(&self.guest.call(ask.state, question))
+            .prepare_briefly(&self.guest.call(state, question))
         {
             Some(step) => step,
-            None => self.slowly(ask.state, question, Adapter::prepare).await,
+            None => self.slowly(state, question, Adapter::prepare).await,
         };
         let scored = match (step, &self.remote) {
             (Ok(Step::Send(body)), Some(remote)) => {
-                let read = |response| self.read(backend, ask.state, question, response);
+                let read = |response| self.read(backend, state, question, response);
                 return remote
-                    .call(body.into(), ask.deadline, authority, read)
+                    .call(body.into(), deadline, authority, read)
                     .await;
             }
             (Ok(Step::Send(_)), None) => Err(Reason::BackendInvalid),
@@ -119,7 +125,8 @@ impl Adapted {
                 .await
             }
         }?;
-        uncut(scored.usage, &backend.limits).map(|()| scored)
+        limits::require_uncut(scored.usage, &backend.limits)?;
+Ok(scored)
     }
 
     /// Moves a call that proved slow off the threads that carry other traffic.
@@ -131,7 +138,7 @@ impl Adapted {
     ) -> Result<T, Reason> {
         // A few at a time, so that a looping adapter cannot take every core and instance.
         static SLOW_CALLS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
-        let waiting = tokio::time::timeout(std::time::Duration::from_secs(2), SLOW_CALLS.acquire());
+        let waiting = tokio::time::timeout(Duration::from_secs(2), SLOW_CALLS.acquire());
         let _turn = waiting.await.map_err(|_| Reason::BackendUnavailable)?;
         let guest = self.guest.clone();
         let state = state.clone();

@@ -1,40 +1,39 @@
 //! The one way out. Every HTTP client is built here, for a stated purpose, with the same restrictions.
 
+mod guarded_body;
 mod resolver;
 mod tls;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use decigate_audit::Receipt;
-use decigate_policies::{Backend, Permit};
+use decigate_backend_api::{Leave, StillHolds};
+use decigate_chain::Committed;
+use decigate_chain::record::Disclosure;
+use decigate_policies::Backend;
 use decigate_specs::{Locality, Reason};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RANGE, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, redirect};
 use url::Url;
 
 use self::resolver::{Lookup, Vetted};
+use self::guarded_body::GuardedBody;
+pub(crate) use self::tls::Credentials;
 pub use self::tls::Pin;
-use crate::Error;
+use crate::error::Error;
 
 const MAX_RESPONSE: usize = 8 << 20;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
-
-/// What a backend's line presents and trusts, as PEM.
-#[derive(Default)]
-pub(crate) struct Credentials<'a> {
-    pub authorization: Option<HeaderValue>,
-    pub ca: Option<&'a [u8]>,
-    /// Certificate chain and key.
-    pub identity: Option<(&'a [u8], &'a [u8])>,
-}
 
 /// Why a call gave no reply. It holds nothing that the server said.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
     Outage { retry_after: Duration },
     Final(Reason),
+    /// Leave was withdrawn before any content was written.
+    Withdrawn,
 }
 
 /// The line to one backend's signed URL.
@@ -77,38 +76,42 @@ impl BackendLine {
         );
         Ok(Self {
             name: backend.name.clone(),
-            client: client.build().map_err(failed)?,
+            client: client.build()?,
             url,
             headers,
         })
     }
 
-    /// The only function that sends a decision's content. It spends the permit.
+    /// The only function that sends a decision's content. It spends the leave.
     pub async fn send(
         &self,
-        permit: Permit,
-        _disclosure: &Receipt,
+        leave: Leave,
+        _disclosure: &Committed<Disclosure>,
         body: Bytes,
         timeout: Duration,
     ) -> Result<Bytes, Fault> {
-        if permit.backend().name != self.name {
+        if leave.permit.backend().name != self.name {
             return Err(Fault::Final(Reason::NoEligibleBackend));
         }
-        self.post(body, timeout).await
+        self.post(body, leave.still_holds, timeout).await
     }
 
-    async fn post(&self, body: Bytes, timeout: Duration) -> Result<Bytes, Fault> {
+    async fn post(&self, body: Bytes, still_holds: StillHolds, timeout: Duration) -> Result<Bytes, Fault> {
         let outage = |error: reqwest::Error| {
-            tracing::warn!(backend = self.name, cause = %failed(error), "the backend could not be reached");
-            Fault::Outage {
-                retry_after: Duration::ZERO,
-            }
+            let cause = Error::from(error);
+            tracing::warn!(backend = self.name, %cause, "the backend could not be reached");
+            Fault::Outage { retry_after: Duration::ZERO }
         };
+        let (body, withdrawn) = GuardedBody::new(body, still_holds);
         let mut request = reqwest::Request::new(reqwest::Method::POST, self.url.clone());
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(body.into());
+        *request.body_mut() = Some(reqwest::Body::wrap(body));
         *request.timeout_mut() = Some(timeout);
-        let response = self.client.execute(request).await.map_err(outage)?;
+        let response = match self.client.execute(request).await {
+            Ok(response) => response,
+            Err(_) if withdrawn.load(Ordering::Acquire) => return Err(Fault::Withdrawn),
+            Err(error) => return Err(outage(error)),
+        };
         // An error's body may repeat the request, so it is never read.
         match response.status().as_u16() {
             200..=299 => bounded(response)
@@ -143,28 +146,28 @@ impl Downloads {
             builder
                 .read_timeout(Duration::from_secs(300))
                 .build()
-                .map_err(failed)?,
+                ?,
         ))
     }
 
     /// The response, and the offset that it starts at: `from`, or zero if the server cannot resume.
-    pub(crate) async fn get(&self, url: Url, from: u64) -> Result<(Response, u64), Error> {
+    pub async fn get(&self, url: Url, from: u64) -> Result<(Response, u64), Error> {
         let mut response = self
             .0
             .get(url.clone())
             .header(RANGE, format!("bytes={from}-"))
             .send()
             .await
-            .map_err(failed)?;
+            ?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
-            response = self.0.get(url).send().await.map_err(failed)?;
+            response = self.0.get(url).send().await?;
         }
         let offset = if response.status() == StatusCode::PARTIAL_CONTENT {
             from
         } else {
             0
         };
-        Ok((response.error_for_status().map_err(failed)?, offset))
+        Ok((response.error_for_status()?, offset))
     }
 }
 
@@ -178,13 +181,11 @@ pub struct ServiceLine {
 impl ServiceLine {
     pub fn new(url: Url) -> Result<Self, Error> {
         if url.scheme() != "https" && !is_loopback(&url) {
-            return Err(Error(format!(
-                "{url} is not on loopback, so it must use https"
-            )));
+            return Err(Error::NeedsHttps(Box::new(url)));
         }
         let client = builder(tls::ordinary(&url)?, None)?.timeout(Duration::from_secs(600));
         Ok(Self {
-            client: client.build().map_err(failed)?,
+            client: client.build()?,
             url,
         })
     }
@@ -206,7 +207,7 @@ impl ServiceLine {
             .headers(headers)
             .body(body)
             .timeout(Duration::from_secs(5));
-        Ok(request.send().await.map_err(failed)?.status())
+        Ok(request.send().await?.status())
     }
 }
 
@@ -221,7 +222,7 @@ pub fn is_loopback(url: &Url) -> bool {
 /// The pins of a server's validated certificate path, leaf first. The handshake is abandoned, so no request is sent.
 pub async fn pins(url: &Url, ca: Option<&[u8]>, proxy: Option<&Url>) -> Result<Vec<Pin>, Error> {
     if url.scheme() != "https" {
-        return Err(Error("only an https URL has pins".into()));
+        return Err(Error::NoPins);
     }
     let seen = Arc::default();
     let tls = tls::config(
@@ -234,12 +235,12 @@ pub async fn pins(url: &Url, ca: Option<&[u8]>, proxy: Option<&Url>) -> Result<V
     )?;
     let outcome = builder(tls, proxy)?
         .build()
-        .map_err(failed)?
+        ?
         .head(url.clone())
         .send()
         .await;
     match (std::mem::take(&mut *seen.lock()), outcome) {
-        (pins, Err(error)) if Vec::is_empty(&pins) => Err(failed(error)),
+        (pins, Err(error)) if Vec::is_empty(&pins) => Err(error.into()),
         (pins, _) => Ok(pins),
     }
 }
@@ -267,7 +268,7 @@ fn builder(
         // Below the five seconds after which common Python servers close an idle connection.
         .pool_idle_timeout(Duration::from_secs(4));
     Ok(match proxy {
-        Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone()).map_err(failed)?),
+        Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone())?),
         None => builder,
     })
 }
@@ -282,15 +283,6 @@ async fn bounded(mut response: Response) -> reqwest::Result<Option<Bytes>> {
         body.extend_from_slice(&chunk);
     }
     Ok(Some(body.into()))
-}
-
-/// The innermost cause, which is the useful one and has no URL in it.
-pub(crate) fn failed(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
-        cause.source()
-    });
-    Error(causes.last().map(ToString::to_string).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ struct Recorded {
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures/tiny-encoder")
+        .join("../fixtures/tiny-encoder")
         .join(name)
 }
 

@@ -1,23 +1,13 @@
-//! Embedded models, Wasm adapters, the Jev-wire client, and the only HTTP client.
+//! Embedded models: their files, and ONNX Runtime.
 
-mod adapted;
-mod ask;
-mod breaker;
-pub mod egress;
 mod embedder;
-pub mod encoder;
-mod fleet;
-pub mod models;
+mod encoder;
+mod models;
 mod pass;
-mod remote;
 mod runtime;
-pub mod sandbox;
-pub mod selftest;
 mod workers;
 
-pub use adapted::check_adapter;
-pub use ask::{Ask, Asked, Authority, Reading, Readings};
-pub use fleet::{Fleet, NotReady};
+pub use models::{Assets, Listing, Model, Models, RUNTIME_VERSION, sha256_of};
 
 /// A failure outside any one request. Its text says what to do, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +16,12 @@ pub struct Error(pub String);
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<decigate_remote::Error> for Error {
+    fn from(error: decigate_remote::Error) -> Self {
         Self(error.to_string())
     }
 }

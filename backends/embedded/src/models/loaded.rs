@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use decigate_backend_api::{Ask, Reading, Readings};
 use decigate_policies::{ModelEntry, ModelProfile, Permit};
 use decigate_rulepacks::gate::{self, Findings};
 use decigate_specs::Reason;
@@ -16,7 +17,7 @@ use super::{Assets, Listing, RUNTIME_VERSION, minilm};
 use crate::embedder::Embedder;
 use crate::encoder::{self, Encoder, Profile};
 use crate::workers::Workers;
-use crate::{Ask, Error, Reading, Readings, runtime};
+use crate::{Error, runtime};
 
 /// How long a failed load is believed. After that, files that were pulled meanwhile are noticed.
 const RETRY_LOAD: Duration = Duration::from_secs(2);
@@ -156,7 +157,7 @@ impl Model {
             .map_err(|reason| Error(reason.help().into()))
     }
 
-    pub(crate) fn pipeline(&self, long_documents: bool) -> String {
+    pub fn pipeline(&self, long_documents: bool) -> String {
         let recipe = match self.listing.profile {
             _ if self.listing.name == MINILM => {
                 format!("{} {}", minilm::VERSION, Embedder::recipe(long_documents))
@@ -170,7 +171,7 @@ impl Model {
         )
     }
 
-    pub(crate) async fn answer(self: &Arc<Self>, _permit: Permit, ask: &Ask<'_>) -> Readings {
+    pub async fn answer(self: &Arc<Self>, _permit: Permit, ask: &Ask<'_>) -> Readings {
         let answering = async {
             match self.loaded().await {
                 Err(_) => Readings::failed(ask, Reason::ModelMissing),
@@ -178,12 +179,12 @@ impl Model {
                 Ok(Loaded::Encoder(encoder, workers)) => encode_each(encoder, workers, ask).await,
             }
         };
-        tokio::time::timeout_at(ask.deadline.into(), answering)
+        tokio::time::timeout(ask.time_left, answering)
             .await
             .unwrap_or_else(|_| Readings::failed(ask, Reason::Overloaded))
     }
 
-    pub(crate) async fn scan(
+    pub async fn scan(
         self: &Arc<Self>,
         tenant: &str,
         gate: Arc<gate::Model>,
@@ -196,7 +197,12 @@ impl Model {
         }
     }
 
-    pub(crate) async fn loaded(self: &Arc<Self>) -> Result<&Loaded, Error> {
+    /// Loads the model, if it is not in memory yet.
+    pub async fn ready(self: &Arc<Self>) -> Result<(), Error> {
+        self.loaded().await.map(drop)
+    }
+
+    async fn loaded(self: &Arc<Self>) -> Result<&Loaded, Error> {
         if self.loaded.get().is_none() {
             // In a task of its own, so that a request's deadline cannot abandon a load half way.
             let model = self.clone();
@@ -281,7 +287,7 @@ async fn encode_each(
         });
         readings.each.push(run.await.map(|(probabilities, tokens)| {
             readings.usage.input_tokens += tokens as u64;
-            Reading::scores(probabilities, None)
+            Reading::scores(probabilities)
         }));
     }
     readings
