@@ -4,7 +4,7 @@ use decigate_specs::Outcome;
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::record::Event;
+use decigate_chain::record::Event;
 
 const VERSION: &str = "1.3.0";
 const CLASS: u32 = 6003;

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use decigate_chain::export::millis;
 use decigate_specs::Outcome;
 use jiff::Timestamp;
 
@@ -68,13 +69,6 @@ impl Filter {
             .chain(fields.into_iter().filter_map(text))
             .collect()
     }
-}
-
-pub(crate) fn millis(from: Option<Timestamp>, to: Option<Timestamp>) -> (i64, i64) {
-    (
-        from.map_or(0, Timestamp::as_millisecond),
-        to.map_or(i64::MAX, |to| to.as_millisecond() - 1),
-    )
 }
 
 impl Store {
@@ -155,7 +149,7 @@ impl Store {
     ) -> Result<Option<Checkpoint>, Error> {
         self.checkpoint(chain, i64::MAX)
             .await?
-            .map(|stored| notary.recognise(chain, &stored))
+            .map(|stored| Ok(notary.recognise(chain, &stored)?))
             .transpose()
     }
 
@@ -194,7 +188,7 @@ impl Store {
         let line = commit
             .records
             .lines()
-            .find(|line| crate::chain::seq_of(line.as_bytes()) == Some(seq));
+            .find(|line| decigate_chain::seq_of(line.as_bytes()) == Some(seq));
         Ok(line
             .map(serde_json::from_str::<Record>)
             .transpose()?

@@ -3,10 +3,10 @@ use std::path::Path;
 use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
 use futures::future::join_all;
 
-use crate::export::Scope;
 use crate::record::Event;
-use crate::verify::{Anchor, Failure, Summary};
 use crate::*;
+use decigate_chain::export::Scope;
+use decigate_chain::verify::{self, Anchor, Failure, Summary};
 
 fn notary() -> Notary {
     let [officer, audit] = [1, 2].map(|seed| PrivateKey::from_seed([seed; 32]));
@@ -82,7 +82,7 @@ fn check(export: &[u8], receipts: &[&Receipt]) -> Result<Summary, Failure> {
     });
     verify::verify(
         export,
-        &[notary().key.public()],
+        &[notary().public_key()],
         anchors.collect(),
         &mut |_| {},
     )
@@ -225,7 +225,7 @@ async fn the_writer_never_signs_on_top_of_a_forged_head() {
 async fn a_full_export_shows_a_chain_that_was_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let log = log(folder.path(), "a.db").await;
-    let heads = [("acme".to_owned(), fill(&log, 2).await[1].head)].into();
+    let heads = [("acme".to_owned(), fill(&log, 2).await[1].head())].into();
     log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads })
         .await
         .unwrap();
@@ -301,7 +301,7 @@ async fn timed(log: &Log) -> (Vec<Receipt>, Vec<jiff::Timestamp>) {
     }
     let times = receipts
         .iter()
-        .map(|receipt| receipt.checkpoint.parse::<Checkpoint>().unwrap().at)
+        .map(|receipt| receipt.checkpoint().parse::<Checkpoint>().unwrap().at)
         .collect();
     (receipts, times)
 }
@@ -413,7 +413,7 @@ async fn a_later_heartbeat_does_not_hide_a_chain_that_was_cut_and_grew_again() {
             .await
             .unwrap();
         let log = log(folder.path(), "a.db").await;
-        let heads = [("acme".to_owned(), fill(&log, 2).await[1].head)].into();
+        let heads = [("acme".to_owned(), fill(&log, 2).await[1].head())].into();
         log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads })
             .await
             .unwrap();

@@ -1,6 +1,7 @@
 //! The answers to an auditor's first questions, added up in one pass over records.
 
 mod chart;
+pub mod derived;
 mod html;
 mod sections;
 mod text;
@@ -12,7 +13,7 @@ use decigate_specs::{DataClass, Locality, Outcome};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::record::{Attempt, Context, Decision, Event, Record};
+use decigate_chain::record::{Attempt, Context, Decision, Event, Record};
 pub use timeline::Timeline;
 
 /// Stands for the spec of a request that named none from the bundle. No spec's id has a space.

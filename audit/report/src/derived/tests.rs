@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::report::tests::record;
+use crate::tests::record;
 
 fn written(format: Format, events: &[Value]) -> String {
     let mut bytes = Vec::new();

@@ -1,5 +1,8 @@
 //! Checking an export offline, in one pass. It needs the file and a public key, and nothing else.
 
+mod anchor;
+mod open_chain;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read};
@@ -11,10 +14,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-pub use crate::anchor::{Anchor, ReceiptError};
-use crate::chain::RECORD_START;
+pub use self::anchor::{Anchor, ReceiptError};
+use self::open_chain::OpenChain;
 use crate::export::{FORMAT, Line, SIGNATURE_CONTEXT, SIGNATURE_KEY, Scope};
-use crate::open_chain::OpenChain;
+use crate::head::RECORD_START;
 use crate::record::{Event, Record};
 use crate::{Checkpoint, DEPLOYMENT_CHAIN, Head};
 
@@ -242,7 +245,11 @@ impl<'a> Verifier<'a> {
                 },
                 _,
             ) => self.open_chain(chain, after, archived)?,
-            (Line::Checkpoint { checkpoint }, _) => self.checkpoint(&checkpoint.parse()?)?,
+            (Line::Checkpoint { checkpoint }, _) => self.checkpoint(
+                &checkpoint
+                    .parse::<Checkpoint>()
+                    .map_err(|why| why.to_string())?,
+            )?,
             (
                 Line::Bundle {
                     digest, manifest, ..
@@ -347,7 +354,9 @@ impl<'a> Verifier<'a> {
             .open
             .as_mut()
             .ok_or("a checkpoint stands outside any chain")?;
-        checkpoint.verify(&self.summary.deployment, &self.keys)?;
+        checkpoint
+            .verify(&self.summary.deployment, &self.keys)
+            .map_err(|why| why.to_string())?;
         open.checkpoint(checkpoint)
     }
 

@@ -26,7 +26,8 @@ impl Controls {
         })
     }
 
-    pub(crate) fn apply(&mut self, event: Event) {
+    /// Takes in the next record of the deployment's chain.
+    pub fn apply(&mut self, event: Event) {
         match event {
             Event::BundleActivated {
                 bundle,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Facts;
-use crate::record::{Event, QuestionResult};
+use decigate_chain::record::{Event, QuestionResult};
 
 type Column = (&'static str, fn(&Facts<'_>) -> String);
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::record::Record;
+use decigate_chain::record::Record;
 use facts::Facts;
 pub use table::Table;
 

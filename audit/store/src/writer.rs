@@ -252,17 +252,8 @@ impl Writer {
                 .collect();
             let checkpoint = notary.checkpoint(chain, head, now).to_string();
             let shared: Arc<str> = checkpoint.as_str().into();
-            let receipt = |(index, id, head)| {
-                (
-                    index,
-                    Receipt {
-                        id,
-                        chain: chain.clone(),
-                        head,
-                        checkpoint: shared.clone(),
-                    },
-                )
-            };
+            let receipt =
+                |(index, id, head)| (index, Receipt::new(id, chain.clone(), head, shared.clone()));
             sealed.receipts.extend(ids.into_iter().map(receipt));
             let commit = Commit::new(
                 chain.to_string(),

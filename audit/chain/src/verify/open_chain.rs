@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use crate::anchor::Anchor;
+use super::anchor::Anchor;
 use crate::export::Scope;
-use crate::query::millis;
+use crate::export::millis;
 use crate::record::{Event, Record};
 use crate::verify::ChainSummary;
 use crate::{Checkpoint, Head};

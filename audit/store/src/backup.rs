@@ -144,7 +144,7 @@ async fn fill(
                     *head = commit
                         .checkpoint
                         .parse::<crate::Checkpoint>()
-                        .map_err(|why| bad(&why))?
+                        .map_err(|why| bad(&why.to_string()))?
                         .head;
                 }
                 for line in commit.records.lines() {

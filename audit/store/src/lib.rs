@@ -1,37 +1,21 @@
-//! Hash-chained audit records, their stores, export and verification.
+//! The audit log in SQLite or Postgres: commits, searches, exports and backups.
 
-mod anchor;
 pub mod backup;
-mod chain;
 mod clock;
-mod controls;
-pub mod derived;
-mod digest;
 pub mod export;
 mod log;
-mod open_chain;
 mod query;
 mod range;
-pub mod record;
-pub mod report;
 mod store;
-pub mod verify;
 mod writer;
 
-pub use chain::{Checkpoint, Head, Notary};
 pub use clock::Clock;
-pub use controls::Controls;
-pub use digest::DigestKey;
-pub use log::{Log, Receipt};
+use decigate_chain::{
+    Checkpoint, CheckpointError, Controls, DEPLOYMENT_CHAIN, Head, Notary, Receipt, record,
+};
+pub use log::Log;
 pub use query::{Filter, Order};
 pub use store::{Location, Store};
-
-/// The chain of the deployment's own events. No tenant's name can start with `_`.
-pub const DEPLOYMENT_CHAIN: &str = "_deployment";
-/// The chain of requests that named no valid key, counted in aggregate.
-pub const ANONYMOUS_CHAIN: &str = "_anonymous";
-/// The chain of commands run on the gateway's machine without a caller's key.
-pub const LOCAL_CHAIN: &str = "_local";
 
 /// Why the store could not do its job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +53,12 @@ impl Error {
             Self::Timeout | Self::Conflict => "audit_timeout",
             _ => "audit_unavailable",
         }
+    }
+}
+
+impl From<CheckpointError> for Error {
+    fn from(error: CheckpointError) -> Self {
+        Self::Damaged(error.to_string())
     }
 }
 

@@ -3,8 +3,8 @@
 //! Whoever can write to the database can change a row's time or empty it, and the exporter must not sign for a range
 //! that was trimmed so. Columns only guide the search: what is left out is left out on the word of a signed record.
 
-use crate::export::Scope;
-use crate::query::millis;
+use decigate_chain::export::{Scope, millis};
+
 use crate::record::{Event, Record};
 use crate::store::{Commit, Scan};
 use crate::{Checkpoint, Error, Head, Notary, Order, Store};
@@ -61,8 +61,7 @@ impl Range {
         let opening = before
             .as_deref()
             .map(str::parse::<Checkpoint>)
-            .transpose()
-            .map_err(Error::Damaged)?;
+            .transpose()?;
         let after = opening.as_ref().map_or_else(
             || Head::origin(notary.deployment(), chain),
             |opening| opening.head,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::record::Event;
+use decigate_chain::record::Event;
 
 const DICOM: &str = "http://dicom.nema.org/resources/ontology/DCM";
 

@@ -5,34 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use serde::Serialize;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::record::Event;
 use crate::writer::{Entry, Writer};
-use crate::{Clock, Controls, Error, Head, Location, Notary, Store};
+use crate::{Clock, Controls, Error, Location, Notary, Receipt, Store};
 
 /// How long a caller waits for its commit, queueing included.
 pub(crate) const COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
 const QUEUE: usize = 4096;
 /// A flood of reads must not use up the database's connections, which the writer needs.
 const READERS: usize = 24;
-
-/// Proof that a record is synced to the store, under a signed checkpoint.
-#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
-pub struct Receipt {
-    pub(crate) id: String,
-    pub(crate) chain: Arc<str>,
-    #[serde(flatten)]
-    pub(crate) head: Head,
-    pub(crate) checkpoint: Arc<str>,
-}
-
-impl Receipt {
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-}
 
 /// An open audit log. Clones share one writer.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use decigate_specs::{Locality, Outcome};
 use serde_json::Value;
 
-use crate::record::{Event, Record};
+use decigate_chain::record::{Event, Record};
 
 pub(super) struct Facts<'a> {
     pub record: &'a Record,
