@@ -2,9 +2,8 @@
 //!
 //!     DECIGATE_KEY=... cargo run --release --example embedded -- DIR SPEC TEXT
 
-use decigate::pipeline::{Route, Submission};
+use decigate::pipeline::{DecideRequest, Submission, Task};
 use decigate::{Deployment, Gateway};
-use serde_json::json;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -15,16 +14,11 @@ async fn main() -> anyhow::Result<()> {
     let gateway = Gateway::open(Deployment::open(dir)?).await?;
     gateway.start_upkeep().await;
 
-    // Authenticate for each request: that is what picks up new bundles and suspensions.
-    let principal = gateway.authenticate(std::env::var("DECIGATE_KEY").ok().as_deref())?;
-    let request = json!({"spec": spec, "state": text});
+    // Each decision looks up what the key may do now, so the principal can be kept.
+    let principal = gateway.identify(std::env::var("DECIGATE_KEY").ok().as_deref())?;
+    let task = Task::Decide(DecideRequest::new(spec, text));
     let reply = gateway
-        .decide(Submission::new(
-            principal,
-            "library",
-            Route::Decide,
-            request,
-        ))
+        .decide(Submission { principal, surface: "library", task })
         .await;
 
     println!("{}", reply.to_cedar_context());

@@ -1,27 +1,16 @@
-//! The Decigate pipeline and its surfaces. [`Gateway::decide`] is the one path that every decision takes.
+//! Decigate as a library: the same policy, tripwires and audit as the server, in your own process.
+//!
+//! Open a [`Gateway`] on a [`Deployment`], and call [`Gateway::decide`]. `examples/embedded.rs`
+//! shows it whole.
 
-pub mod auth;
-pub mod authoring;
-pub mod bundle;
-pub mod cli;
-mod deployment;
-pub mod explain;
-pub mod feedback;
-mod files;
-mod gateway;
-pub mod http;
-mod mcp;
-mod metrics;
-mod outbox;
-pub mod pipeline;
-pub mod records;
-pub mod replay;
-mod settings;
-pub mod status;
-mod telemetry;
-mod upkeep;
-
+pub use decigate_engine::Principal;
+pub use decigate_runtime::{Deployment, Error, Gateway, Settings};
 pub use decigate_specs::{Answer, Outcome, Reason};
-pub use deployment::Deployment;
-pub use gateway::{Gateway, Snapshot};
-pub use settings::Settings;
+
+/// Requests and replies.
+pub mod pipeline {
+    pub use decigate_engine::{
+        AdviceRequest, Audit, DecideRequest, ErrorType, Options, QuestionResult, Refusal, Reply, Submission, Task,
+    };
+    pub use decigate_policies::Route;
+}

@@ -1,8 +1,10 @@
 //! The `decigate` command.
 
+mod cli;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    decigate::cli::main()
+    cli::main()
 }

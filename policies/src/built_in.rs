@@ -17,6 +17,10 @@ const BUILT_IN: [(&str, &[Duty]); 2] = [
     ("minilm", &[Duty::DefaultPlan, Duty::DefaultFit, Duty::Safeguards]),
 ];
 
+pub fn is_built_in(model: &str) -> bool {
+    BUILT_IN.iter().any(|(name, _)| *name == model)
+}
+
 impl Duty {
     /// The names of the models that can do it, best first.
     pub fn models(self) -> impl DoubleEndedIterator<Item = &'static str> {

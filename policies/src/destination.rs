@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use crate::built_in::is_built_in;
 use crate::toml_file::TomlFile;
 
 named_enum! {
@@ -144,6 +145,11 @@ impl Backend {
         }
     }
 
+    /// Whether two bundles declare it alike, wherever it stands in their files.
+    pub fn is_same_destination(&self, other: &Self) -> bool {
+        *self == Self { index: self.index, ..other.clone() }
+    }
+
     pub fn in_process(&self) -> bool {
         self.url.is_none()
     }
@@ -203,7 +209,7 @@ impl Backend {
         let onnx = self.kind == BackendKind::Onnx;
         let wasm = self.kind == BackendKind::Wasm;
         let known =
-            EMBEDDED_MODELS.contains(&self.model.as_str()) || models.contains_key(&self.model);
+            is_built_in(&self.model) || models.contains_key(&self.model);
         forbid(
             onnx && !known,
             "model",
@@ -367,7 +373,7 @@ impl ModelEntry {
     pub(crate) fn check(&self, name: &str, file: &mut TomlFile<'_>) {
         let path = ["model", name];
         file.forbid(
-            !is_name(name) || EMBEDDED_MODELS.contains(&name),
+            !is_name(name) || is_built_in(name),
             &path,
             "this name cannot be used",
             "choose another",

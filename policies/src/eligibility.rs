@@ -97,6 +97,8 @@ explained_enum! {
         HostedFallback = "hosted_fallback": "a hosted backend gets what another could not answer only if the spec sets `hosted_fallback`",
         EgressStopped = "egress_stopped": "egress is stopped; an operator can run `decigate egress resume`",
         BundleExpired = "bundle_expired": "the bundle has expired; run `decigate bundle sign`",
+        CallerLapsed = "caller_lapsed": "the caller's key was suspended or removed, or expired, while the request was under way",
+        Superseded = "superseded": "a newer bundle has changed this backend or spec; send the request again",
         Unsigned = "unsigned": "only a signed bundle can let data out of the process; run `decigate bundle sign`",
         PolicyForbids = "policy_forbids": "a policy forbids it",
         NoPolicyPermits = "no_policy_permits": "no policy permits it",
@@ -117,6 +119,23 @@ impl Rulebook {
             (spec.is_inline() && !tenant.advisory, Cause::AdvisoryOff),
         ];
         first_broken(invariants).unwrap_or_else(|| self.ask_cedar(caller, spec, classes, None))
+    }
+
+    /// May this caller put labelled rows to these backends? A host could send any text anyway.
+    pub fn may_fit(&self, caller: &Caller, spec: &Spec, plan: &[&Arc<Backend>]) -> Verdict {
+        if caller.has(Role::Host) {
+            return self.may_use(caller, spec, caller.data_class.into());
+        }
+        let invariants = [
+            (!caller.has(Role::Operator), Cause::Role),
+            (!spec.admits(&caller.tenant.name), Cause::PrivateSpec),
+        ];
+        first_broken(invariants).unwrap_or_else(|| {
+            let entities = [entities::caller(caller), entities::spec(spec), entities::tenant(&caller.tenant)];
+            let in_process = plan.iter().all(|backend| backend.in_process());
+            let context = entities::fitting_context(caller.data_class, in_process);
+            self.slice(caller).evaluate("fit", entities.into_iter().collect(), context)
+        })
     }
 
     /// May this content go to this backend now? Asked again before every attempt.

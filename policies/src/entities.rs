@@ -90,6 +90,15 @@ pub(crate) fn context(
     .ok()
 }
 
+pub(crate) fn fitting_context(class: DataClass, in_process: bool) -> Option<Context> {
+    let pairs = [
+        ("route", reference("Route", Route::Decide.as_str())?),
+        ("data_class", reference("DataClass", class.as_str())?),
+        ("in_process", Expression::new_bool(in_process)),
+    ];
+    Context::from_pairs(pairs.map(|(name, value)| (name.to_owned(), value))).ok()
+}
+
 pub(crate) fn spec_name(spec: &Spec) -> &str {
     if spec.is_inline() {
         INLINE_SPEC

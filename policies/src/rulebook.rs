@@ -14,7 +14,7 @@ use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;
 use crate::{
-    Backend, Caller, EMBEDDED_MODELS, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
+    Backend, Caller, Duty, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
     Tenant,
 };
 
@@ -96,6 +96,11 @@ impl Rulebook {
         self.by_key_hash.get(hash)
     }
 
+    /// Every caller, with the hash of its key.
+    pub fn key_hashes(&self) -> impl Iterator<Item = (&String, &Arc<Caller>)> {
+        self.by_key_hash.iter()
+    }
+
     /// Whoever runs a command without a key. It is clinical if all who may use the spec are.
     pub fn local_caller(&self, spec: Option<&Spec>) -> Caller {
         let mut users = self
@@ -130,10 +135,17 @@ impl Rulebook {
         }
     }
 
+    /// The backends for a request, which may name a backend or an alias in `model`.
+    pub fn plan_for(&self, spec: &Spec, model: Option<&str>) -> Vec<&Arc<Backend>> {
+        match model {
+            Some(model) => self.resolve(model).unwrap_or_default(),
+            None => self.plan(spec),
+        }
+    }
+
     /// A spec's backends, in order.
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
-        let default = EMBEDDED_MODELS
-            .into_iter()
+        let default = Duty::DefaultPlan.models()
             .filter(|_| spec.backends.is_empty());
         let mut plan: Vec<&Arc<Backend>> = Vec::new();
         for backend in spec
@@ -222,7 +234,7 @@ impl Rulebook {
     fn load_backends(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
         let (mut read, mut file) = TomlFile::read::<BackendsFile>(sources.backends);
         check_format(read.format, &mut file);
-        for model in EMBEDDED_MODELS {
+        for model in Duty::DefaultPlan.models() {
             read.backend
                 .entry(model.into())
                 .or_insert_with(|| Backend::embedded(model));

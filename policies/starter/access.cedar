@@ -7,6 +7,12 @@ permit (principal, action == Action::"use", resource)
 when { principal.roles.contains(Role::"host") }
 when { resource.shared || resource.tenants.contains(principal.tenant) };
 
+// An operator may fit a calibration, so long as the rows stay inside the gateway.
+@id("operators-fit-in-process")
+permit (principal, action == Action::"fit", resource)
+when { principal.roles.contains(Role::"operator") && context.in_process }
+when { resource.shared || resource.tenants.contains(principal.tenant) };
+
 // The Jev route gives uncalibrated advice, which has no place in clinical work.
 @id("no-advice-for-clinical-tenants")
 forbid (principal, action == Action::"use", resource)

@@ -111,6 +111,13 @@ impl Answer {
         }
     }
 
+    pub fn class_count(&self) -> usize {
+        match self {
+            Self::Choice { probabilities, .. } | Self::Score { probabilities, .. } => probabilities.len(),
+            Self::Noul { .. } => 2,
+        }
+    }
+
     /// Six decimals keep the total of 255 options within 0.0002 of the truth.
     pub fn round(probability: f64) -> f64 {
         (probability * 1e6).round() / 1e6

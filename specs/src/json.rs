@@ -9,6 +9,8 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::escapes::without_lone_surrogates;
+
 /// Deepest nesting of arrays and objects.
 pub const MAX_DEPTH: usize = 64;
 
@@ -16,8 +18,16 @@ pub const MAX_DEPTH: usize = 64;
 pub const MAX_VALUES: usize = 200_000;
 
 /// Parses JSON, refusing duplicate keys: a scanner and a backend could read them differently.
+/// Half a surrogate pair, as JavaScript leaves when it cuts an emoji, is read as U+FFFD.
 /// The error never quotes the input.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
+    parse_exactly(bytes).or_else(|error| match without_lone_surrogates(bytes) {
+        Some(repaired) => parse_exactly(&repaired),
+        None => Err(error),
+    })
+}
+
+fn parse_exactly(bytes: &[u8]) -> Result<Value, serde_json::Error> {
     let mut reader = serde_json::Deserializer::from_slice(
         bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes),
     );
@@ -30,20 +40,39 @@ pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
     Ok(value)
 }
 
-/// The text of a document that [`parse`] refused: as it came, then with its strings decoded.
-pub fn salvage(bytes: &[u8]) -> String {
-    let raw = String::from_utf8_lossy(bytes);
-    let mut text = raw.to_string();
-    let mut rest = &*raw;
-    while let Some(quoted) = rest.find('"').and_then(|start| rest.get(start..)) {
-        let mut strings = serde_json::Deserializer::from_str(quoted).into_iter::<String>();
-        let Some(Ok(decoded)) = strings.next() else {
-            break;
-        };
-        text.extend(["\n", &decoded]);
-        rest = quoted.get(strings.byte_offset()..).unwrap_or_default();
+/// The named strings and numbers of an object that [`parse`] refused, as far as it can be read.
+pub fn leading_fields(bytes: &[u8], names: &[&str]) -> Value {
+    struct Wanted<'a> {
+        names: &'a [&'a str],
+        found: &'a mut Map<String, Value>,
     }
-    text
+
+    impl<'de> Visitor<'de> for Wanted<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
+            while let Some((name, raw)) = input.next_entry::<String, &RawValue>()? {
+                if self.names.contains(&name.as_str())
+                    && !raw.get().starts_with(['[', '{'])
+                    && let Ok(value) = serde_json::from_str(raw.get())
+                {
+                    self.found.entry(name).or_insert(value);
+                }
+            }
+            Ok(())
+        }
+    }
+
+    let text = String::from_utf8_lossy(bytes);
+    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let mut found = Map::new();
+    // What comes before the damage is kept.
+    drop(serde::Deserializer::deserialize_map(&mut reader, Wanted { names, found: &mut found }));
+    Value::Object(found)
 }
 
 /// Appends every string, key and number in `value`, in document order.

@@ -2,6 +2,7 @@
 
 mod answer;
 pub mod calibration;
+pub mod escapes;
 pub mod jev;
 pub mod json;
 pub mod library;

@@ -49,7 +49,7 @@ pub struct SpecQuestion {
 }
 
 /// A required check.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Guard {
     pub backend: String,
     pub question: Question,

@@ -10,12 +10,14 @@ mod head;
 mod names;
 mod notary;
 mod receipt;
+mod journal;
 pub mod record;
 pub mod verify;
 
 pub use checkpoint::{Checkpoint, CheckpointError};
 pub use controls::Controls;
 pub use digest::DigestKey;
+pub use journal::{CommitError, Committed, Journal};
 pub use head::{BrokenLink, Head, seq_of};
 pub use names::{ANONYMOUS_CHAIN, DEPLOYMENT_CHAIN, LOCAL_CHAIN};
 pub use notary::Notary;

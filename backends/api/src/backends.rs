@@ -7,17 +7,15 @@ use decigate_policies::Backend;
 use decigate_rulepacks::gate::{self, Findings};
 use decigate_specs::Reason;
 
-use crate::{Ask, Authority, Readings};
+use crate::ask::{Ask, Readings};
+use crate::authority::Authority;
+use crate::pipelines::Pipelines;
 
 pub trait Backends {
     /// How long one decision may wait for its answers.
     fn patience(&self) -> Duration;
 
-    /// A digest of all that turns a state into this backend's evidence. Calibrations name it.
-    fn pipeline(&self, backend: &str, long_documents: bool) -> Option<&str>;
-
-    /// Whether its model's files are there, judged without reading them.
-    fn is_installed(&self, backend: &str) -> bool;
+    fn pipelines(&self) -> &Pipelines;
 
     /// Loads the backend's model if it has one. Nothing is downloaded or dialled.
     async fn ready(&self, backend: &str) -> Result<(), NotReady>;

@@ -8,8 +8,10 @@ mod ask;
 mod authority;
 mod backends;
 pub mod limits;
+mod pipelines;
 pub mod selftest;
 
 pub use ask::{Ask, Asked, Reading, Readings, Wants};
 pub use authority::{Authority, Leave, StillHolds};
 pub use backends::{Backends, NotReady};
+pub use pipelines::Pipelines;

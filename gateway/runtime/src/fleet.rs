@@ -1,328 +1,199 @@
 //! The backends of one bundle, ready to be asked.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use decigate_policies::{Backend, BackendKind, Limits, Rulebook};
+use decigate_backend_api::{Ask, Authority, Backends, NotReady, Pipelines, Readings, limits};
+use decigate_embedded::{Model, Models};
+use decigate_engine::bundle::Rules;
+use decigate_policies::{Backend, BackendKind, Duty, Rulebook};
+use decigate_remote::{Remote, systemone};
 use decigate_rulepacks::gate::{self, Findings};
-use decigate_specs::{Form, Question, Reason, jev};
-use serde_json::{Value, json};
+use decigate_specs::{Locality, Reason};
 
-use crate::adapted::Adapted;
-use crate::models::{Model, Models};
-use crate::remote::Remote;
-use crate::{Ask, Authority, Error, Reading, Readings};
+use crate::error::{BackendError, Error};
+use crate::pipelines::pipelines;
 
 /// Jev's SDKs give up after ten seconds.
-const DEADLINE: Duration = Duration::from_secs(8);
+const USUAL_PATIENCE: Duration = Duration::from_secs(8);
+/// A backend with a long timeout of its own gets this much on top.
+const MARGIN: Duration = Duration::from_secs(2);
 
 pub struct Fleet {
-    members: HashMap<String, Member>,
-    gate_encoder: Arc<Model>,
-    deadline: Duration,
-}
-
-struct Member {
-    runner: Runner,
-    /// Without and with `long_documents`.
-    pipelines: [String; 2],
+    runners: HashMap<String, Runner>,
+    pipelines: Pipelines,
+    safeguards: Arc<Model>,
+    patience: Duration,
 }
 
 enum Runner {
     Embedded(Arc<Model>),
     Systemone(Remote),
-    Adapted(Adapted),
-}
-
-/// Why a backend cannot be asked, and what would fix it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NotReady {
-    pub reason: Reason,
-    pub fix: String,
+    #[cfg(feature = "adapters")]
+    Adapted(decigate_sandbox::Adapted),
 }
 
 impl Fleet {
-    /// Compiles adapters and reads secrets; dials nothing and loads no model. `home` is the deployment's folder.
-    pub fn new(
-        book: &Rulebook,
-        files: &BTreeMap<String, Vec<u8>>,
-        home: &Path,
-        models: &Models,
-    ) -> Result<Self, Error> {
-        Self::of(book.backends.values(), book, files, home, models)
+    /// Compiles adapters and reads secrets; dials nothing and loads no model. `home` is the
+    /// deployment's folder.
+    pub fn new(rules: &Rules, home: &Path, models: &Models) -> Result<Self, Error> {
+        let mut fleet = Self::embedded(&rules.book, models)?;
+        fleet.pipelines = pipelines(rules)?;
+        for backend in rules.book.backends.values().filter(|backend| backend.kind != BackendKind::Onnx) {
+            let runner = Runner::served(backend, rules, home).map_err(failed(backend))?;
+            if let Some(remote) = runner.remote() {
+                fleet.patience = fleet.patience.max(remote.timeout() + MARGIN);
+            }
+            fleet.runners.insert(backend.name.clone(), runner);
+        }
+        Ok(fleet)
     }
 
-    /// Only the embedded models, which need no secret and no adapter.
+    /// Only the embedded models, which need no secret and no adapter. No calibration matches them.
     pub fn embedded(book: &Rulebook, models: &Models) -> Result<Self, Error> {
-        let embedded = book
-            .backends
-            .values()
-            .filter(|backend| backend.kind == BackendKind::Onnx);
-        Self::of(embedded, book, &BTreeMap::new(), Path::new(""), models)
-    }
-
-    fn of<'a>(
-        backends: impl Iterator<Item = &'a Arc<Backend>>,
-        book: &Rulebook,
-        files: &BTreeMap<String, Vec<u8>>,
-        home: &Path,
-        models: &Models,
-    ) -> Result<Self, Error> {
-        let mut members = HashMap::new();
-        let mut deadline = DEADLINE;
-        let file = |path: &str| files.get(path).map(Vec::as_slice);
-        for backend in backends {
-            let named = |error: Error| Error(format!("backend `{}`: {error}", backend.name));
-            let remote = backend
-                .url
-                .clone()
-                .map(|url| Remote::new(backend, url, book.site.proxy.as_ref(), file, home));
-            let remote = remote.transpose().map_err(named)?;
-            deadline = deadline.max(
-                remote
-                    .as_ref()
-                    .map_or(DEADLINE, |remote| remote.timeout + Duration::from_secs(2)),
-            );
-            let adapter = backend
-                .adapter
-                .as_deref()
-                .and_then(file)
-                .unwrap_or_default();
-            let runner = match (backend.kind, remote) {
-                (BackendKind::Systemone, Some(remote)) => Runner::Systemone(remote),
-                (BackendKind::Wasm, remote) => {
-                    Runner::Adapted(Adapted::new(backend, adapter, remote).map_err(named)?)
-                }
-                _ => Runner::Embedded(models.get(&backend.model, &book.models).map_err(named)?),
-            };
-            // These decide which inputs it answers, and so which ones the next backend of a plan sees.
-            let inputs = (backend.limits.state_chars, backend.limits.window_tokens);
-            let pipelines = [false, true].map(|long_documents| {
-                let identity = match &runner {
-                    Runner::Embedded(model) => json!([model.pipeline(long_documents)]),
-                    Runner::Systemone(_) => {
-                        json!([backend.kind, backend.url, backend.model, inputs])
-                    }
-                    Runner::Adapted(_) => {
-                        let digest = blake3::hash(adapter).to_string();
-                        json!([
-                            backend.url,
-                            backend.model,
-                            backend.config,
-                            inputs,
-                            digest,
-                            decigate_specs::json::PLAIN_TEXT_VERSION
-                        ])
-                    }
-                };
-                blake3::hash(identity.to_string().as_bytes()).to_string()
-            });
-            members.insert(backend.name.clone(), Member { runner, pipelines });
+        let mut runners = HashMap::new();
+        for backend in book.backends.values().filter(|backend| backend.kind == BackendKind::Onnx) {
+            let model = models.get(&backend.model, &book.models).map_err(failed(backend))?;
+            runners.insert(backend.name.clone(), Runner::Embedded(model));
         }
         Ok(Self {
-            members,
-            gate_encoder: models.get("minilm", &book.models)?,
-            deadline,
+            runners,
+            pipelines: Pipelines::default(),
+            safeguards: models.get(Duty::Safeguards.model(), &book.models)?,
+            patience: USUAL_PATIENCE,
         })
     }
 
-    /// When a decision that starts now must have its answers.
-    pub fn deadline(&self) -> Instant {
-        Instant::now() + self.deadline
-    }
-
-    /// A digest of all that turns a state into this backend's evidence. A calibration is bound to it.
-    pub fn pipeline(&self, backend: &str, long_documents: bool) -> Option<&str> {
-        self.members
-            .get(backend)?
-            .pipelines
-            .get(usize::from(long_documents))
-            .map(String::as_str)
-    }
-
-    /// Loads the backend's model if it has one. Nothing is downloaded or dialled.
-    pub async fn ready(&self, backend: &str) -> Result<(), NotReady> {
-        let not_ready = |reason, error: &Error| NotReady {
-            reason,
-            fix: error.to_string(),
-        };
-        if let Some(model) = self.model(backend) {
-            return model
-                .loaded()
-                .await
-                .map(drop)
-                .map_err(|error| not_ready(Reason::ModelMissing, &error));
+    /// Loads the models that calibrations and safeguards need. Others cost no memory until used.
+    pub(crate) async fn warm_up(&self, rules: &Rules) {
+        let mut needed = BTreeSet::new();
+        for artifact in rules.all_artifacts() {
+            needed.extend(artifact.stages().map(|stage| stage.backend.as_str()));
         }
-        match self.remote(backend).map(|remote| &remote.line) {
-            Some(Err(error)) => Err(not_ready(Reason::BackendCredentials, error)),
-            _ => Ok(()),
+        for backend in rules.book.backends.values().filter(|backend| !backend.in_process()) {
+            needed.insert(&backend.name);
+            if backend.locality() == Locality::Hosted {
+                needed.insert(Duty::Safeguards.model());
+            }
+        }
+        for backend in needed {
+            if let Err(not_ready) = self.ready(backend).await {
+                tracing::warn!(backend, fix = not_ready.fix, "a backend is not ready");
+            }
         }
     }
 
     pub fn breaker_is_open(&self, backend: &str) -> bool {
-        self.remote(backend)
-            .is_some_and(|remote| remote.breaker.is_open())
+        let remote = self.runners.get(backend).and_then(Runner::remote);
+        remote.is_some_and(Remote::breaker_is_open)
     }
 
     pub fn model(&self, backend: &str) -> Option<&Arc<Model>> {
-        match &self.members.get(backend)?.runner {
+        match self.runners.get(backend)? {
             Runner::Embedded(model) => Some(model),
             _ => None,
         }
     }
 
-    /// The sentence model under the sensitivity gate.
-    pub fn gate_encoder(&self) -> &Arc<Model> {
-        &self.gate_encoder
-    }
-
-    /// Runs the gate's model, and its rules. Any failure is a finding that vetoes.
-    pub async fn scan(
-        &self,
-        tenant: &str,
-        gate: Arc<gate::Model>,
-        pieces: Vec<String>,
-        deadline: Instant,
-    ) -> Findings {
-        self.gate_encoder.scan(tenant, gate, pieces, deadline).await
-    }
-
-    /// Puts questions to one backend.
-    pub async fn ask(
-        &self,
-        backend: &Backend,
-        ask: &Ask<'_>,
-        authority: &mut impl Authority,
-    ) -> Readings {
-        let Some(member) = self.members.get(&backend.name) else {
-            return Readings::failed(ask, Reason::BackendUnavailable);
-        };
-        if !matches!(member.runner, Runner::Embedded(_))
-            && chars(ask.state) > backend.limits.state_chars
-        {
-            return Readings::failed(ask, Reason::InputTooLong);
-        }
-        match &member.runner {
-            Runner::Embedded(model) => {
-                let Some(permit) = authority.permit() else {
-                    return Readings::failed(ask, Reason::NoEligibleBackend);
-                };
-                let readings = model.answer(permit, ask).await;
-                let unanswered = readings.each.iter().all(Result::is_err);
-                authority.attempted(
-                    None,
-                    readings
-                        .each
-                        .iter()
-                        .find_map(|reading| reading.as_ref().err().copied())
-                        .filter(|_| unanswered),
-                );
-                readings
-            }
-            Runner::Systemone(remote) => ask_systemone(backend, remote, ask, authority).await,
-            Runner::Adapted(adapted) => adapted.answer(backend, ask, authority).await,
-        }
-    }
-
-    fn remote(&self, backend: &str) -> Option<&Remote> {
-        match &self.members.get(backend)?.runner {
-            Runner::Embedded(_) => None,
-            Runner::Systemone(remote) => Some(remote),
-            Runner::Adapted(adapted) => adapted.remote.as_ref(),
-        }
+    /// The sentence model that the safeguards read with.
+    pub fn safeguards(&self) -> &Arc<Model> {
+        &self.safeguards
     }
 }
 
-async fn ask_systemone(
-    backend: &Backend,
-    remote: &Remote,
-    ask: &Ask<'_>,
-    authority: &mut impl Authority,
-) -> Readings {
-    let mut readings = Readings::failed(ask, Reason::Unsupported);
-    let slots = readings.each.iter_mut().zip(ask.questions);
-    let mut suited: Vec<_> = slots
-        .filter(|(_, asked)| fits(asked.question, &backend.limits))
-        .collect();
-    // A reply counts the tokens of all its questions together, which would hide one that filled the window.
-    let at_once = if backend.limits.window_tokens.is_some() {
-        1
-    } else {
-        backend.limits.questions
-    };
-    for call in suited.chunks_mut(at_once) {
-        let questions: Vec<_> = call
-            .iter()
-            .map(|(_, asked)| (asked.name, asked.question))
-            .collect();
-        let read = |body: bytes::Bytes| {
-            let reply = jev::read_reply(&body, &questions);
-            std::future::ready(
-                reply.and_then(|reply| uncut(reply.usage, &backend.limits).map(|()| reply)),
-            )
-        };
-        match remote
-            .call(
-                jev::request(&backend.model, ask.state, &questions).into(),
-                ask.deadline,
-                authority,
-                read,
-            )
-            .await
-        {
-            Ok(reply) => {
-                let model: Arc<str> = reply.model.into();
-                for ((slot, _), probabilities) in call.iter_mut().zip(reply.probabilities) {
-                    **slot = Ok(Reading::scores(probabilities, Some(model.clone())));
-                }
-                readings.usage += reply.usage;
-            }
-            Err(reason) => call.iter_mut().for_each(|(slot, _)| **slot = Err(reason)),
+impl Backends for Fleet {
+    fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    fn pipelines(&self) -> &Pipelines {
+        &self.pipelines
+    }
+
+    async fn ready(&self, backend: &str) -> Result<(), NotReady> {
+        let Some(runner) = self.runners.get(backend) else { return Ok(()) };
+        if let Runner::Embedded(model) = runner {
+            let loaded = model.ready().await;
+            return loaded.map_err(|error| NotReady { reason: Reason::ModelMissing, fix: error.to_string() });
+        }
+        match runner.remote().and_then(Remote::absent_secret) {
+            Some(error) => Err(NotReady { reason: Reason::BackendCredentials, fix: error.to_string() }),
+            None => Ok(()),
         }
     }
+
+    async fn ask(&self, backend: &Backend, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+        match self.runners.get(&backend.name) {
+            None => Readings::failed(ask, Reason::BackendUnavailable),
+            Some(Runner::Embedded(model)) => ask_embedded(model, ask, authority).await,
+            Some(_) if !limits::takes_state(ask.state, &backend.limits) => Readings::failed(ask, Reason::InputTooLong),
+            Some(Runner::Systemone(remote)) => systemone::ask(backend, remote, ask, authority).await,
+            #[cfg(feature = "adapters")]
+            Some(Runner::Adapted(adapted)) => Box::pin(adapted.answer(backend, ask, authority)).await,
+        }
+    }
+
+    async fn run_gate(&self, tenant: &str, model: Arc<gate::Model>, pieces: Vec<String>, time_left: Duration) -> Findings {
+        self.safeguards.scan(tenant, model, pieces, Instant::now() + time_left).await
+    }
+}
+
+/// Checks an adapter and its config, as loading a bundle would.
+#[cfg(feature = "adapters")]
+pub fn check_adapter(backend: &Backend, component: &[u8]) -> Result<(), BackendError> {
+    Ok(decigate_sandbox::check_adapter(backend, component)?)
+}
+
+#[cfg(not(feature = "adapters"))]
+pub fn check_adapter(_: &Backend, _: &[u8]) -> Result<(), BackendError> {
+    Err(BackendError::NoAdapters)
+}
+
+fn failed<Cause: Into<BackendError>>(backend: &Backend) -> impl Fn(Cause) -> Error {
+    |cause| Error::Backend { name: backend.name.clone(), cause: cause.into() }
+}
+
+async fn ask_embedded(model: &Arc<Model>, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+    let Some(permit) = authority.permit() else {
+        return Readings::failed(ask, Reason::NoEligibleBackend);
+    };
+    let readings = model.answer(permit, ask).await;
+    let failure = match readings.each.first() {
+        Some(Err(reason)) if readings.each.iter().all(Result::is_err) => Some(*reason),
+        _ => None,
+    };
+    authority.attempted(None, failure);
     readings
 }
 
-pub(crate) fn fits(question: &Question, limits: &Limits) -> bool {
-    let few_enough = match question.form() {
-        Form::Choice(options) => options.len() <= limits.options,
-        Form::Score(levels) => levels.len() <= limits.levels,
-        Form::Noul { .. } => true,
-    };
-    let options = || {
-        question
-            .classes()
-            .zip(question.descriptions())
-            .map(|(class, text)| class.chars().count() + chars(text))
-    };
-    few_enough
-        && limits
-            .option_chars
-            .is_none_or(|most| options().all(|option| option <= most))
-        && limits
-            .question_chars
-            .is_none_or(|most| chars(question.instructions()) + options().sum::<usize>() <= most)
-}
-
-/// A reply that filled the declared window may have been cut without saying so.
-pub(crate) fn uncut(usage: jev::Usage, limits: &Limits) -> Result<(), Reason> {
-    let filled = limits
-        .window_tokens
-        .is_some_and(|window| usage.input_tokens >= window);
-    if filled {
-        Err(Reason::InputTooLong)
-    } else {
-        Ok(())
+impl Runner {
+    fn served(backend: &Backend, rules: &Rules, home: &Path) -> Result<Self, BackendError> {
+        let file = |path: &str| rules.files.get(path).map(Vec::as_slice);
+        let proxy = rules.book.site.proxy.as_ref();
+        let remote = match &backend.url {
+            Some(url) => Some(Remote::new(backend, url.clone(), proxy, file, home)?),
+            None => None,
+        };
+        match remote {
+            Some(remote) if backend.kind == BackendKind::Systemone => Ok(Self::Systemone(remote)),
+            #[cfg(feature = "adapters")]
+            remote => {
+                let adapter = backend.adapter.as_deref().and_then(file).unwrap_or_default();
+                Ok(Self::Adapted(decigate_sandbox::Adapted::new(backend, adapter, remote)?))
+            }
+            #[cfg(not(feature = "adapters"))]
+            _ => Err(BackendError::NoAdapters),
+        }
     }
-}
 
-/// The length of content: of its text, or else of its JSON.
-fn chars(content: &Value) -> usize {
-    match content {
-        Value::Null => 0,
-        Value::String(text) => text.chars().count(),
-        other => other.to_string().chars().count(),
+    fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Embedded(_) => None,
+            Self::Systemone(remote) => Some(remote),
+            #[cfg(feature = "adapters")]
+            Self::Adapted(adapted) => adapted.remote.as_ref(),
+        }
     }
 }

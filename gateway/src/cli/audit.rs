@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{ArgGroup, Subcommand, ValueEnum};
-use decigate_audit::export::Scope;
-use decigate_audit::record::{Event, Record};
-use decigate_audit::report::Report;
-use decigate_audit::{DEPLOYMENT_CHAIN, Filter, Log, Store, derived};
+use decigate_chain::export::Scope;
+use decigate_chain::record::{Event, Record};
+use decigate_report::Report;
+use decigate_chain::DEPLOYMENT_CHAIN;
+use decigate_report::derived;
+use decigate_store::{Filter, Log, Store};
 use decigate_specs::nearest;
 use jiff::Timestamp;
 use serde_json::json;
@@ -17,9 +19,11 @@ use serde_json::json;
 use super::decide::Input;
 use super::output::{byte_meter, print, table};
 use super::verify::{Proof, failed, verified};
-use super::{Context, Status, actor, store};
-use crate::files::{self, Access};
-use crate::{Deployment, records};
+use super::context::{Context, Status, actor};
+use super::{store};
+use decigate_runtime::files::{self, Access};
+use decigate_runtime::Deployment;
+use decigate_runtime::exports;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -157,7 +161,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     Ok(())
                 };
                 reading.each(&range.filter(), add).await?;
-                report.set_versions(&records::bundle_versions(&mut reading.store).await?);
+                report.set_versions(&decigate_runtime::history::bundle_versions(&mut reading.store).await?);
             }
             let title = format!(
                 "Audit report{}",
@@ -180,9 +184,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let state = (input.text.is_some() || input.file.is_some())
                 .then(|| input.state())
                 .transpose()?;
-            let state = state
-                .map(|(state, unreadable)| unreadable.map_or(Ok(state), Err))
-                .transpose()?;
+            
             let located = id
                 .as_deref()
                 .map(|id| Record::locate(id).context("that is not a record's id"))
@@ -243,7 +245,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     .is_none_or(|tenant| *tenant == checkpoint.chain)
             });
             ensure!(!checkpoints.is_empty(), "there are no such records yet");
-            print(records::checkpoint_lines(&checkpoints).trim_end()).map(|()| Status::Success)
+            print(exports::checkpoint_lines(&checkpoints).trim_end()).map(|()| Status::Success)
         }
         Command::Archive(args) => store::archive(context, args).await,
         Command::Init => store::init(context).await,
@@ -270,10 +272,10 @@ async fn export(context: &Context, range: Range, format: Format, out: &Path) -> 
         view.finish().map(|()| count)?
     } else {
         if range.tenant.is_none() {
-            records::list_heads(&reading.log, &mut reading.store).await?;
+            exports::list_heads(&reading.log, &mut reading.store).await?;
         }
         let Range { tenant, from, to } = range;
-        records::write_export(
+        exports::write(
             &reading.log,
             &mut reading.store,
             &Scope { tenant, from, to },

@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use decigate_audit::DEPLOYMENT_CHAIN;
-use decigate_audit::record::Event;
-use decigate_backends::egress;
-use decigate_backends::selftest::{self, Check};
-use decigate_policies::{Backend, Caller, Role};
-use decigate_specs::{DataClass, nearest};
+use decigate_chain::DEPLOYMENT_CHAIN;
+use decigate_chain::record::Event;
+use decigate_remote::egress;
+use decigate_backend_api::selftest::{self, Check};
+use decigate_policies::Backend;
+use decigate_api::service::{Client, status};
+use decigate_engine::sign_in;
+use decigate_engine::trial::Trial;
+use decigate_specs::nearest;
 use serde_json::json;
 use url::Url;
 
 use super::output::{note, table};
-use super::{AsCaller, Context, Status, actor};
-use crate::auth::Principal;
-use crate::files;
+use super::context::{AsCaller, Context, Status, actor};
+use decigate_runtime::files;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -71,8 +73,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::List => {
             let gateway = context.gateway().await?;
-            let statuses = gateway
-                .backend_statuses(&Principal::local(gateway.snapshot(), None))
+            let statuses = status::backends(&Client::new(&gateway, sign_in::locally())?)
                 .await;
             let rows = statuses.iter().map(|b| {
                 [
@@ -95,7 +96,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Pin { url, ca } => {
             let working = context
                 .deployment()
-                .and_then(|deployment| crate::authoring::working_draft(&deployment))
+                .and_then(|deployment| decigate_workbench::working::working_draft(&deployment))
                 .ok();
             let declared = working.as_ref().and_then(|rules| {
                 let same_server = |backend: &&Arc<Backend>| {
@@ -138,12 +139,13 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 
 async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> Result<Status> {
     let gateway = context.gateway().await?;
-    let principal = caller.principal(&gateway).await?;
+    let Client { principal, session, .. } = caller.client(&gateway).await?;
+let trial = Trial { engine: &gateway.engine, principal: &principal, snapshot: session.snapshot.clone(), surface: "cli" };
     let mut all_passed = true;
-    let backends = &principal.snapshot.rules.book.backends;
+    let backends = &session.snapshot.rules.book.backends;
     let all = names.is_empty();
     if all {
-        names.extend(principal.backends().map(|backend| backend.name.clone()));
+        names.extend(session.backends().map(|backend| backend.name.clone()));
     }
     for name in names {
         let backend = backends.get(&name).with_context(|| {
@@ -152,12 +154,7 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
                 nearest(&name, backends.keys().map(String::as_str))
             )
         })?;
-        let tester = if caller.key().is_some() {
-            principal.clone()
-        } else {
-            granted_tester(&principal, backend)
-        };
-        let checks = match gateway.test_backend(&tester, backend).await {
+        let checks = match trial.test_under_grant(backend, &actor()).await {
             Err(error) if all => {
                 note(format_args!("{error:#}"));
                 continue;
@@ -187,33 +184,8 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
         )?;
         all_passed &= passed;
     }
-    tokio::time::sleep(decigate_audit::Log::POLL * 2).await;
+    tokio::time::sleep(decigate_store::Log::POLL * 2).await;
     Ok(Status::of(all_passed))
-}
-
-/// The test's texts are built in and public. Without a key they go under the grant of a tenant that has one.
-fn granted_tester(local: &Principal, backend: &Backend) -> Principal {
-    let granted = local
-        .snapshot
-        .rules
-        .book
-        .tenants
-        .values()
-        .filter(|tenant| tenant.destinations.contains(&backend.name));
-    let Some(tenant) = granted.min_by_key(|tenant| tenant.clinical) else {
-        return local.clone();
-    };
-    let caller = Arc::new(Caller::new(
-        tenant.clone(),
-        "backends-test",
-        vec![Role::Host],
-        DataClass::Public,
-    ));
-    Principal {
-        snapshot: local.snapshot.clone(),
-        caller,
-        actor: actor(),
-    }
 }
 
 pub(super) fn check_table(checks: &[Check]) -> String {

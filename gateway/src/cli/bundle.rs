@@ -4,17 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use decigate_backends::models::{Assets, Listing};
+use decigate_embedded::{Assets, Listing};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::output::{list, note};
-use super::{Context, Status};
-use crate::authoring::sign::{PENDING, Validity, sign};
-use crate::authoring::{init, keys};
-use crate::bundle::{Checked, VerifiedBundle, check, read_working};
-use crate::deployment::SIGNED;
-use crate::{Deployment, files};
+use super::context::{Context, Status};
+use decigate_workbench::sign::{PENDING, Validity, sign};
+use decigate_workbench::{init, keys};
+use decigate_engine::bundle::VerifiedBundle;
+use decigate_policies::Duty;
+use decigate_workbench::check::{Checked, check};
+use decigate_runtime::deployment::SIGNED;
+use decigate_runtime::Deployment;
+use decigate_runtime::files;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -52,8 +55,8 @@ pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
     note(
         "Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a copy of keys/ too.",
     );
-    if !Assets::locate()?.holds(&Listing::find("minilm", &Default::default())?) {
-        note("Next: decigate models pull minilm");
+    if !Assets::locate()?.holds(&Listing::find(Duty::Safeguards.model(), &Default::default())?) {
+        note(format_args!("Next: decigate models pull {}", Duty::Safeguards.model()));
     }
     note(format_args!(
         "Next: decigate caller add {} my-app, then decigate bundle sign, then decigate serve",
@@ -102,11 +105,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 fn check_working(deployment: &Deployment) -> Result<Checked> {
-    Ok(check(
-        read_working(deployment)?,
-        &deployment.trust()?,
-        Timestamp::now(),
-    ))
+    check(deployment, Timestamp::now())
 }
 
 fn warn(checked: &Checked) {
@@ -148,10 +147,10 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
     let signed = files::read(&deployment.path(SIGNED))?;
     let verified = match deployment
         .trust()
-        .and_then(|trust| VerifiedBundle::open(&signed, trust))
+        .and_then(|trust| Ok(VerifiedBundle::open(&signed, trust)?))
     {
         Ok(bundle) => in_date(deployment, &bundle).await.map(|()| bundle),
-        Err(error) => Err(error),
+        Err(error) => Err(error.into()),
     };
     match verified {
         Ok(VerifiedBundle {
@@ -183,7 +182,7 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
 pub(super) async fn in_date(deployment: &Deployment, bundle: &VerifiedBundle) -> Result<()> {
     let log = deployment.log().await.ok();
     log.iter()
-        .try_for_each(|log| crate::gateway::require_newest(bundle, &log.controls()))?;
+        .try_for_each(|log| bundle.require_newest(&log.controls()))?;
     let now = log.map_or_else(Timestamp::now, |log| log.clock().now());
     let warning = bundle.expiry_warning(now);
     ensure!(

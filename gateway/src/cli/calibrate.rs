@@ -9,10 +9,14 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::output::{Meter, list, note};
-use super::{AsCaller, Context, Status};
-use crate::authoring::calibrate::Candidate;
-use crate::authoring::{labels, working_rules};
-use crate::bundle::{Artifact, Rules};
+use super::context::{AsCaller, Context, Status};
+use decigate_workbench::fit::{Candidate, fit};
+use decigate_workbench::working::working_rules;
+use decigate_workbench::job::Job;
+use decigate_workbench::evaluate::evaluate;
+use decigate_workbench::labels;
+use decigate_workbench::renew::renew;
+use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -45,20 +49,13 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::Fit(args) => {
             let gateway = context.gateway().await?;
-            let principal =
-                gateway.drafting(&args.caller.principal(&gateway).await?, &args.spec)?;
-            let spec = principal.snapshot.rules.spec(&args.spec)?;
-            let examples = labels::read(&args.labels, spec)?;
+            let client = args.caller.client(&gateway).await?;
             let meter = Meter::new();
-            let candidate = gateway
-                .fit(
-                    &principal,
-                    spec,
-                    &examples,
-                    args.model.as_deref(),
-                    &|stage, done, all| meter.at(stage, done, all),
-                )
-                .await?;
+            let progress = |stage, done, all| meter.at(stage, done, all);
+            let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
+            job.model = args.model.as_deref();
+            let spec = job.spec.clone();
+            let candidate = fit(&job, &labels::read(&args.labels, &spec)?).await?;
             drop(meter);
             let promote = if spec.stage == Stage::Act {
                 ""
@@ -73,8 +70,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         }
         Command::Report { spec } => {
             let rules = working_rules(&context.deployment()?)?;
-            let own = rules
-                .calibration_warnings(jiff::Timestamp::now())
+            let own = calibration_warnings(&rules, &decigate_runtime::pipelines(&rules)?, jiff::Timestamp::now())
                 .into_iter()
                 .filter(|warning| {
                     rules
@@ -93,7 +89,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let mut renewed = Vec::new();
             let current: Vec<_> = artifacts(rules, &spec)?
                 .iter()
-                .filter(|artifact| !artifact.stale)
+                .filter(|artifact| !artifact.is_stale())
                 .collect();
             ensure!(
                 !current.is_empty(),
@@ -102,8 +98,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             for artifact in current {
                 renewed.push((
                     artifact,
-                    gateway
-                        .renew(rules.spec(&spec)?, artifact, tenant.as_deref())
+                    renew(&gateway, rules.spec(&spec)?, artifact, tenant.as_deref())
                         .await?,
                 ));
             }
@@ -138,19 +133,13 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 
 pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
     let gateway = context.gateway().await?;
-    let principal = gateway.drafting(&args.caller.principal(&gateway).await?, &args.spec)?;
-    let spec = principal.snapshot.rules.spec(&args.spec)?;
-    let examples = labels::read(&args.labels, spec)?;
+    let client = args.caller.client(&gateway).await?;
     let meter = Meter::new();
-    let found = gateway
-        .evaluate_all(
-            &principal,
-            spec,
-            &examples,
-            args.model.as_deref(),
-            &|stage, done, all| meter.at(stage, done, all),
-        )
-        .await?;
+    let progress = |stage, done, all| meter.at(stage, done, all);
+    let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
+    job.model = args.model.as_deref();
+    let spec = job.spec.clone();
+    let found = evaluate(&job, &labels::read(&args.labels, &spec)?).await?;
     drop(meter);
     if spec.stage != Stage::Act {
         note(format_args!(
@@ -196,7 +185,7 @@ fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
         .iter()
         .map(|(name, question)| (name, json!(question.fitted.report)))
         .collect();
-    let result = json!({"spec": artifact.spec, "file": artifact.path, "expires": artifact.expires(), "void": artifact.stale, "questions": reports});
+    let result = json!({"spec": artifact.spec, "file": artifact.path, "expires": artifact.expires(), "void": artifact.is_stale(), "questions": reports});
     context.show(&result, || {
         let each = artifact.questions.iter().map(|(name, question)| {
             format!(

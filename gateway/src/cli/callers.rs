@@ -2,14 +2,14 @@
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use decigate_audit::record::Event;
+use decigate_chain::record::Event;
 use decigate_specs::nearest;
 use serde_json::json;
 
 use super::output::{list, note, table};
-use super::{Context, Status, actor};
-use crate::authoring::callers::{self, NewCaller};
-use crate::authoring::working_rules;
+use super::context::{Context, Status, actor};
+use decigate_workbench::callers::{self, NewCaller};
+use decigate_workbench::working::working_rules;
 
 #[derive(Subcommand)]
 pub enum Command {

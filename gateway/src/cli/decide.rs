@@ -4,15 +4,17 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use decigate_policies::Route;
 use decigate_specs::{DataClass, json};
 use serde_json::{Value, json};
 
+
 use super::output::{list, note};
-use super::{AsCaller, Context, Status};
-use crate::http::MAX_BODY;
-use crate::pipeline::{Audit, ErrorType, Refusal, Reply, Submission};
-use crate::{Gateway, Outcome, files};
+use super::context::{AsCaller, Context, Status};
+use decigate_api::MAX_BODY;
+use decigate_engine::{Audit, DecideRequest, Dialect, ErrorType, Malformed, Options, Refusal, Reply, Submission, Task, salvage};
+use decigate_runtime::Gateway;
+use decigate_specs::Outcome;
+use decigate_runtime::{Error, files, outbox};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,25 +75,44 @@ impl Input {
         Ok(bytes)
     }
 
-    /// The state; or, for input that is not acceptable, what text it holds and the reason.
-    pub fn state(&self) -> Result<(Value, Option<Refusal>)> {
-        let bytes = self.bytes()?;
+    pub fn state(&self) -> Result<Value> {
+        Ok(self.read_state(&self.bytes()?)?)
+    }
+
+    fn read_state(&self, bytes: &[u8]) -> Result<Value, Refusal> {
+        let text = decoded(bytes)?;
         let ending = self.file.as_ref().and_then(|file| file.extension());
-        let state = decoded(&bytes).and_then(|text| {
-            match ending.is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-                true => json::parse(&bytes).map_err(|error| {
-                    Refusal::new(
-                        ErrorType::Usage,
-                        format!("the file is not acceptable JSON: {error}"),
-                    )
-                }),
-                false => Ok(text.into()),
-            }
-        });
-        Ok(state.map_or_else(
-            |refusal| (json::salvage(&bytes).into(), Some(refusal)),
-            |state| (state, None),
-        ))
+        if !ending.is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+            return Ok(text.into());
+        }
+        json::parse(bytes).map_err(|error| Refusal::new(ErrorType::Usage, format!("the file is not acceptable JSON: {error}")))
+    }
+}
+
+impl Args {
+    /// Input that is not acceptable is still scanned.
+    fn task(&self) -> Result<Task> {
+        let bytes = self.input.bytes()?;
+        Ok(match self.input.read_state(&bytes) {
+            Ok(state) => Task::Decide(DecideRequest {
+                spec: self.spec.clone(),
+                group: self.group.clone(),
+                state,
+                options: Options {
+                    model: self.model.clone(),
+                    data_class: self.data_class,
+                    reference: self.reference.clone(),
+                    subject: self.subject.clone(),
+                    ..Options::default()
+                },
+            }),
+            Err(refusal) => Task::Malformed(Malformed {
+                dialect: Dialect::Decide,
+                refusal,
+                body: json!({"spec": self.spec, "ref": self.reference, "subject": self.subject}),
+                salvaged: salvage::readings(&bytes),
+            }),
+        })
     }
 }
 
@@ -106,40 +127,20 @@ fn decoded(bytes: &[u8]) -> Result<&str, Refusal> {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
-    let (state, unreadable) = args.input.state()?;
-    let gateway = match context.gateway().await {
-        Err(error) if error.is::<decigate_audit::Error>() => {
-            note(format_args!("error: {error:#}"));
+    let task = args.task()?;
+    let gateway = match Gateway::open(context.deployment()?).await {
+        Err(Error::Store(error)) => {
+            note(format_args!("error: {error}"));
             Gateway::without_store(context.deployment()?)?
         }
         opened => opened?,
     };
-    let Args {
-        spec,
-        model,
-        data_class,
-        group,
-        reference,
-        subject,
-        ..
-    } = &args;
-    let body = json!({"spec": spec, "state": state, "model": model, "data_class": data_class, "group": group, "ref": reference, "subject": subject});
-    let submission = Submission::new(
-        args.caller.principal(&gateway).await?,
-        "cli",
-        Route::Decide,
-        body,
-    );
-    let reply = gateway
-        .decide(Submission {
-            unreadable,
-            ..submission
-        })
-        .await;
+    let principal = args.caller.principal(&gateway).await?;
+    let reply = gateway.decide(Submission { principal, surface: "cli", task }).await;
     context.show(&reply, || describe(&reply))?;
     gateway.finish().await;
     if reply.receipt().is_some() {
-        drop(gateway.drain_outbox().await);
+        drop(outbox::drain(&gateway.deployment, &gateway.log).await);
     }
     match reply.refusal {
         None => Ok(Status::Success),

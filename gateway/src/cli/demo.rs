@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context as _, Result, ensure};
-use decigate_audit::export::Scope;
-use decigate_audit::verify::{Anchor, verify};
+use decigate_chain::export::Scope;
+use decigate_chain::verify::{Anchor, verify};
 use decigate_policies::{Role, Route};
 use decigate_signing::PublicKey;
 use decigate_specs::DataClass;
@@ -14,16 +14,24 @@ use toml_edit::{Array, value};
 
 use super::decide::describe;
 use super::output::{Meter, note};
-use super::{Context, Status, models, serve, stand_in};
-use crate::auth::Principal;
-use crate::authoring::callers::{self, NewCaller};
-use crate::authoring::sign::{Validity, sign};
-use crate::authoring::{edit_table, init, keys, labels, working_rules};
-use crate::deployment::{AUDIT_PUBLIC, TRUST};
-use crate::files::{self, Access};
-use crate::http::server::{DEFAULT_ADDRESS, Server};
-use crate::pipeline::{Reply, Submission};
-use crate::{Deployment, Gateway, Outcome, records};
+use super::context::{Context, Status};
+use super::{models, serve, stand_in};
+use decigate_workbench::callers::{self, NewCaller};
+use decigate_workbench::sign::{Validity, sign};
+use decigate_workbench::edit::edit_table;
+use decigate_workbench::job::Job;
+use decigate_workbench::working::working_rules;
+use decigate_workbench::{fit, init, keys, labels};
+use decigate_runtime::deployment::{AUDIT_PUBLIC, TRUST};
+use decigate_runtime::files::{self, Access};
+use decigate_api::server::{DEFAULT_ADDRESS, Server};
+use decigate_engine::{AdviceRequest, DecideRequest, Principal, Reply, Submission, Task, sign_in};
+use decigate_policies::Duty;
+use decigate_specs::Question;
+use decigate_runtime::Deployment;
+use decigate_runtime::Gateway;
+use decigate_specs::Outcome;
+use decigate_runtime::exports;
 
 const TENANT: &str = "demo";
 const SPEC: &str = "support.queue.v1";
@@ -63,7 +71,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         "{} holds a real deployment; give the demo a folder of its own with --dir",
         deployment.dir().display()
     );
-    models::pull(context, &["minilm".into()], None).await?;
+    models::pull(context, &[Duty::Safeguards.model().into()], None).await?;
     note(format_args!(
         "Setting up the demo in {}",
         deployment.dir().display()
@@ -74,14 +82,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
 
     let mut replies = Vec::new();
     for (text, expected) in SHOWN {
-        let reply = gateway
-            .decide(Submission::new(
-                principal.clone(),
-                "cli",
-                Route::Decide,
-                json!({"spec": SPEC, "state": text}),
-            ))
-            .await;
+        let reply = decide(&gateway, &principal, Task::Decide(DecideRequest::new(SPEC, text))).await;
         context.show(&json!({"state": text, "reply": reply}), || {
             format!("\n{text:?}\n{}", describe(&reply))
         })?;
@@ -159,18 +160,16 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
     )?;
 
     let gateway = Gateway::open(deployment.clone()).await?;
-    let principal = gateway.drafting(&Principal::local(gateway.snapshot(), None), SPEC)?;
-    let spec = principal.snapshot.rules.spec(SPEC)?;
+    let principal = sign_in::locally();
     let meter = Meter::new();
-    let examples = labels::read(&deployment.path(EXAMPLES), spec)?;
+    let progress = |stage, done, all| meter.at(stage, done, all);
+    let job = Job::on_working_bundle(&gateway, &principal, SPEC, &progress)?;
+    let examples = labels::read(&deployment.path(EXAMPLES), &job.spec)?;
     note(format_args!(
         "Calibrating on {} model-written examples. Only a demo counts these; a real deployment needs real ones.",
         examples.len()
     ));
-    gateway
-        .fit(&principal, spec, &examples, None, &|stage, done, all| {
-            meter.at(stage, done, all)
-        })
+    fit::fit(&job, &examples)
         .await?
         .save(deployment)?;
     sign(
@@ -180,10 +179,12 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
         |unsigned| keys::choose(deployment, &[], unsigned),
     )
     .await?;
-    gateway
-        .adopt(&files::read(&deployment.path(crate::deployment::SIGNED))?)
-        .await?;
+    gateway.reload().await;
     Ok((gateway, files::read_text(&deployment.path(KEY_FILE))?))
+}
+
+async fn decide(gateway: &Arc<Gateway>, principal: &Principal, task: Task) -> Reply {
+    gateway.decide(Submission { principal: principal.clone(), surface: "cli", task }).await
 }
 
 async fn show_egress(
@@ -196,14 +197,10 @@ async fn show_egress(
         "My parcel is late",
         "Please refund card 4000 0000 0000 0002",
     ] {
-        let questions: Value = json!({"refund": {"type": "noul", "instructions": "Does the customer ask for a refund?"}});
-        let body = json!({"model": stand_in::NAME, "state": text, "questions": questions});
-        let reply = gateway
-            .decide(Submission {
-                all_or_nothing: true,
-                ..Submission::new(principal.clone(), "cli", Route::Advisory, body)
-            })
-            .await;
+        let question = json!({"type": "noul", "instructions": "Does the customer ask for a refund?"});
+        let mut request = AdviceRequest::new([("refund".into(), Question::from_value(question)?)], text);
+        request.options.model = Some(stand_in::NAME.into());
+        let reply = decide(gateway, principal, Task::Jev(request)).await;
         let verdict = reply.refusal.as_ref().map_or_else(
             || "sent, after its disclosure was recorded".into(),
             |refusal| format!("kept off: {refusal}"),
@@ -228,9 +225,9 @@ async fn show_audit(context: &Context, gateway: &Gateway, replies: &[Reply]) -> 
         tenant: Some(TENANT.into()),
         ..Scope::default()
     };
-    records::write_export(
+    exports::write(
         &gateway.log,
-        &mut gateway.log.reader().await?,
+        &mut gateway.deployment.store().await?,
         &scope,
         &mut export,
     )

@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use super::output::note;
-use super::{Context, Status};
-use crate::Deployment;
-use crate::authoring::working_rules;
-use crate::bundle::{Rules, diff};
+use super::context::{Context, Status};
+use decigate_runtime::Deployment;
+use decigate_workbench::working::working_rules;
+use decigate_engine::bundle::Rules;
+use decigate_workbench::diff::diff;
 
 /// Entries of each kind that a signing prints.
 const SHOWN_AT_SIGNING: usize = 40;

@@ -1,18 +1,20 @@
 //! `doctor`: what is wrong or soon will be, with the fix. It prints nothing when all is well, so cron stays quiet.
 
 use anyhow::{Context as _, Result, bail, ensure};
-use decigate_audit::record::Event;
-use decigate_audit::{Filter, LOCAL_CHAIN, Location, Log};
-use decigate_backends::models::{Assets, Models};
+use decigate_chain::record::Event;
+use decigate_chain::LOCAL_CHAIN;
+use decigate_store::{Filter, Location, Log};
+use decigate_policies::Duty;
+use decigate_embedded::{Assets, Models};
 use decigate_policies::BackendKind;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Context, Status, actor};
-use crate::Deployment;
-use crate::bundle::{EXPIRY_WARNING, VerifiedBundle};
-use crate::deployment::{AUDIT_KEY, DIGEST_KEY};
+use super::context::{Context, Status, actor};
+use decigate_runtime::Deployment;
+use decigate_engine::bundle::{EXPIRY_WARNING, VerifiedBundle, calibration_warnings};
+use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
 
 const MIN_DAYS_OF_DISK: f64 = 30.0;
 const MIN_FREE_BYTES: u64 = 256 << 20;
@@ -139,7 +141,7 @@ fn keys(deployment: &Deployment) -> Result<String> {
 
 /// A running gateway keeps its last good certificate, so broken files would otherwise show only at the next start.
 fn tls(deployment: &Deployment) -> Result<String> {
-    let acceptor = crate::http::tls::acceptor(deployment)
+    let acceptor = decigate_api::tls::acceptor(deployment)
         .context("mend the files that [tls] in decigate.toml names")?;
     Ok(if acceptor.is_some() {
         "the certificate and key match"
@@ -167,13 +169,13 @@ fn assets(bundle: Option<&VerifiedBundle>) -> Result<String> {
         .filter(|backend| backend.kind == BackendKind::Onnx)
         .map(|backend| (backend.model.as_str(), named(&backend.name)));
     let mut problems = std::collections::BTreeSet::new();
-    for (name, needed) in embedded.chain([("minilm", true)]) {
+    for (name, needed) in embedded.chain([(Duty::Safeguards.model(), true)]) {
         let model = models.get(name, &book.models)?;
         problems.extend(
             (needed || assets.holds(&model.listing))
                 .then(|| model.intact().err())
                 .flatten()
-                .map(|error| error.0),
+                .map(|error| error.to_string()),
         );
     }
     all_well(problems, "every digest matches")
@@ -181,7 +183,7 @@ fn assets(bundle: Option<&VerifiedBundle>) -> Result<String> {
 
 fn in_force(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Result<String> {
     log.iter()
-        .try_for_each(|log| crate::gateway::require_newest(bundle, &log.controls()))?;
+        .try_for_each(|log| bundle.require_newest(&log.controls()))?;
     all_well(
         bundle.expiry_warning(now),
         &format!(
@@ -208,7 +210,7 @@ fn calibration(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Re
             artifact.spec
         )
     });
-    let warnings = rules.calibration_warnings(now).into_iter().map(|warning| {
+    let warnings = calibration_warnings(rules, &decigate_runtime::pipelines(rules).unwrap_or_default(), now).into_iter().map(|warning| {
         format!(
             "{}: {}; {}",
             warning.file, warning.problem.message, warning.problem.fix
@@ -296,7 +298,7 @@ async fn store(deployment: &Deployment, log: &Log) -> Result<String> {
         },
     )
     .await?;
-    let waiting = crate::outbox::waiting(deployment).len();
+    let waiting = decigate_runtime::outbox::waiting(deployment).len();
     let controls = log.controls();
     let problems = [
         (waiting > 0).then(|| {

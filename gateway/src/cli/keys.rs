@@ -8,8 +8,8 @@ use decigate_signing::KeyRole;
 use serde_json::json;
 
 use super::output::{list, note, table};
-use super::{Context, Status};
-use crate::authoring::keys::{self, PENDING, Proposal};
+use super::context::{Context, Status};
+use decigate_workbench::keys::{self, PENDING, Proposal};
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -1,12 +1,12 @@
 //! `mcp`.
 
 use anyhow::{Context as _, Result};
-use decigate_backends::egress::ServiceLine;
+use decigate_remote::egress::ServiceLine;
 use url::Url;
 
 use super::serve::stop_signal;
-use super::{AsCaller, Context, Status};
-use crate::mcp::stdio::{Bridge, Endpoint};
+use super::context::{AsCaller, Context, Status};
+use decigate_api::mcp::stdio::{Bridge, Endpoint};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,15 +33,13 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         return Ok(Status::Success);
     }
     let gateway = context.gateway().await?;
-    let started = gateway.now();
-    args.caller.principal(&gateway).await?;
+    args.caller.client(&gateway).await?;
     gateway.start_tracing()?;
     gateway.start_upkeep().await;
-    let served = Bridge::new(Endpoint::Local(gateway.clone()), key)?
+    let served = Bridge::new(Endpoint::local(gateway.clone()), key)?
         .run(stop_signal()?)
         .await;
     gateway.finish().await;
-    gateway.tally_turned_away(started).await;
-    gateway.flush_traces().await;
-    served.map(|()| Status::Success)
+    served?;
+Ok(Status::Success)
 }

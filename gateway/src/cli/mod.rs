@@ -5,11 +5,13 @@ mod backends;
 mod bundle;
 mod calibrate;
 mod callers;
+mod context;
 mod decide;
 mod demo;
 mod diff;
 mod doctor;
 mod keys;
+mod logging;
 mod mcp;
 mod models;
 mod output;
@@ -21,18 +23,13 @@ mod stand_in;
 mod store;
 mod verify;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use decigate_audit::DEPLOYMENT_CHAIN;
-use decigate_audit::record::Event;
 
+use self::context::{Context, Status};
 use self::output::note;
-use crate::auth::Principal;
-use crate::{Deployment, Gateway};
 
 /// A compliance gateway for decision models: signed policy, calibrated answers, and a record of each.
 #[derive(Parser)]
@@ -104,35 +101,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// What every command takes.
-#[derive(Clone, clap::Args)]
-struct Context {
-    /// The deployment's folder [default: a per-user folder]
-    #[arg(long, global = true, env = "DECIGATE_DIR", value_name = "DIR")]
-    dir: Option<PathBuf>,
-    /// Print results as JSON
-    #[arg(long, global = true)]
-    json: bool,
-}
-
-/// For commands that can act as a caller.
-#[derive(Clone, clap::Args)]
-struct AsCaller {
-    /// Act as the caller with this key; prefer the variable, which other users cannot see [default: a local caller with unknown data]
-    #[arg(long, env = "DECIGATE_KEY", hide_env_values = true)]
-    key: Option<String>,
-}
-
-/// How a command that ran has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Success,
-    CheckFailed,
-}
-
 pub fn main() -> ExitCode {
     let Cli { context, command } = Cli::parse();
-    crate::telemetry::start_logging();
+    logging::start();
     // Every request waits for the audit writer, so it keeps a core to itself.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -187,86 +158,3 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
     }
 }
 
-impl Context {
-    fn dir_or(&self, default: &str) -> Result<PathBuf> {
-        let per_user = || Some(dirs::data_dir()?.join("decigate").join(default));
-        self.dir
-            .clone()
-            .or_else(per_user)
-            .context("there is no per-user folder; pass --dir")
-    }
-
-    fn dir(&self) -> Result<PathBuf> {
-        self.dir_or("default")
-    }
-
-    fn deployment(&self) -> Result<Deployment> {
-        Deployment::open(self.dir()?)
-    }
-
-    /// The site's proxy, if there is a signed bundle that names one.
-    fn proxy(&self) -> Option<url::Url> {
-        self.deployment()
-            .ok()?
-            .signed_bundle()
-            .ok()?
-            .rules
-            .book
-            .site
-            .proxy
-            .clone()
-    }
-
-    async fn gateway(&self) -> Result<Arc<Gateway>> {
-        Gateway::open(self.deployment()?).await
-    }
-
-    /// Commits an operator's switch, and returns once every gateway on the store has had time to see it.
-    async fn switch(&self, event: Event, done: &str) -> Result<Status> {
-        let receipt = self
-            .deployment()?
-            .log()
-            .await?
-            .commit(DEPLOYMENT_CHAIN, &event)
-            .await?;
-        tokio::time::sleep(decigate_audit::Log::POLL * 2).await;
-        self.show(&receipt, || done.into())
-    }
-}
-
-impl AsCaller {
-    fn key(&self) -> Option<&str> {
-        self.key.as_deref().filter(|key| !key.is_empty())
-    }
-
-    async fn principal(&self, gateway: &Gateway) -> Result<Principal> {
-        let Some(key) = self.key() else {
-            return Ok(Principal::local(gateway.snapshot(), None));
-        };
-        let principal = gateway.authenticate(Some(key));
-        gateway.tally_turned_away(gateway.now()).await;
-        Ok(principal?)
-    }
-}
-
-impl Status {
-    fn of(passed: bool) -> Self {
-        if passed {
-            Self::Success
-        } else {
-            Self::CheckFailed
-        }
-    }
-}
-
-/// The name that records give to whoever runs a command.
-fn actor() -> String {
-    let user = ["SUDO_USER", "USER", "USERNAME"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok());
-    user.filter(|user| decigate_specs::is_name(user))
-        .map_or_else(
-            || "command-line".into(),
-            |user| format!("command-line:{user}"),
-        )
-}

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
-use decigate_audit::Receipt;
-use decigate_backends::models::{Assets, Listing, Models, sha256_of};
-use decigate_backends::{Authority, Fleet, selftest};
+use decigate_chain::Committed;
+use decigate_chain::record::Disclosure;
+use decigate_embedded::{Assets, Listing, Models, sha256_of};
+use decigate_backend_api::{Authority, Leave, selftest};
+use decigate_runtime::Fleet;
 use decigate_policies::{
-    Backend, BackendKind, EMBEDDED_MODELS, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
+    Backend, BackendKind, Duty, is_built_in, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
     Situation, Sources,
 };
 use decigate_specs::{DataClass, Reason, Spec, is_name};
@@ -18,9 +20,10 @@ use serde_json::{Value, json};
 use toml_edit::{InlineTable, value};
 
 use super::output::{Meter, note, table};
-use super::{Context, Status, backends};
-use crate::authoring::{edit_table, set_texts};
-use crate::files;
+use super::context::{Context, Status};
+use super::{backends};
+use decigate_workbench::edit::{edit_table, set_texts};
+use decigate_runtime::files;
 
 /// The files of a model, and where an export may keep them.
 const FILES: [&str; 6] = [
@@ -70,7 +73,7 @@ pub enum Command {
 fn declared(context: &Context) -> Rulebook {
     let text = context
         .deployment()
-        .and_then(|deployment| files::read_text(&deployment.working("backends.toml")))
+        .and_then(|deployment| Ok(files::read_text(&deployment.working("backends.toml"))?))
         .unwrap_or_default();
     Rulebook::load(&Sources {
         backends: &text,
@@ -121,7 +124,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let mut installed = names.clone();
             let bare = names.is_empty();
             if bare {
-                installed.push("minilm".into());
+                installed.push(Duty::Safeguards.model().into());
             }
             pull(context, &installed, from.as_deref()).await?;
             // MiniLM is all that a gateway needs, so a site that cannot get Julia 1 is told so and carries on.
@@ -144,7 +147,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Verify { mut names } => {
             if names.is_empty() {
                 let held = |name: &&str| {
-                    *name == "minilm"
+                    *name == Duty::Safeguards.model()
                         || Listing::find(name, own).is_ok_and(|listing| assets.holds(&listing))
                 };
                 names.extend(Listing::names(own).filter(held).map(Into::into));
@@ -175,7 +178,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             role,
         } => {
             ensure!(
-                is_name(&name) && !EMBEDDED_MODELS.contains(&name.as_str()),
+                is_name(&name) && !is_built_in(&name),
                 "choose a name of letters, digits, `.`, `_` and `-` that no built-in model has"
             );
             let limited = ModelEntry::extracts_only(&format!(
@@ -326,9 +329,13 @@ impl Authority for Trial<'_> {
             .ok()
     }
 
-    async fn disclose(&mut self, _: &Permit) -> Option<Receipt> {
+    async fn disclose(&mut self, _: Permit) -> Option<Committed<Disclosure>> {
         None
     }
 
-    fn attempted(&mut self, _: Option<&Receipt>, _: Option<Reason>) {}
+    async fn confirm(&mut self, _: &Committed<Disclosure>) -> Option<Leave> {
+        None
+    }
+
+    fn attempted(&mut self, _: Option<&Committed<Disclosure>>, _: Option<Reason>) {}
 }

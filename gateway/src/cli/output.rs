@@ -5,34 +5,13 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use decigate_audit::derived::Table;
+use decigate_report::derived::Table;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::{Context, Status};
 
 /// Where there is no terminal, progress is a line this often.
 const PLAIN_EVERY: Duration = Duration::from_secs(2);
-
-impl Context {
-    /// Prints a result: `value` with `--json`, and otherwise `text`.
-    pub(super) fn show(
-        &self,
-        value: &impl Serialize,
-        text: impl FnOnce() -> String,
-    ) -> Result<Status> {
-        let text = if self.json {
-            serde_json::to_string(value)?
-        } else {
-            text()
-        };
-        if !text.is_empty() {
-            print(text.trim_end())?;
-        }
-        Ok(Status::Success)
-    }
-}
 
 pub(super) fn print(text: impl Display) -> Result<()> {
     printed(writeln!(io::stdout().lock(), "{text}"))

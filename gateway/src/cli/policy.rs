@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context as _, Error, Result, bail};
 use clap::{ArgGroup, Subcommand};
-use decigate_audit::Filter;
-use decigate_audit::record::Record;
+use decigate_store::Filter;
+use decigate_chain::record::Record;
 use decigate_policies::workbench::{Row, WhatIf, matrix, matrix_table, prove};
 use decigate_policies::{FileProblem, schema_text};
 use decigate_specs::DataClass;
@@ -14,12 +14,16 @@ use serde_json::json;
 
 use super::audit::{Range, Reading};
 use super::output::{Meter, print, print_csv};
-use super::{Context, Status};
-use crate::Deployment;
-use crate::authoring::working_rules;
-use crate::bundle::{Rules, read_working};
-use crate::explain::{bundle_of_the_day, explain, what_if};
-use crate::replay::Replay;
+use super::context::{Context, Status};
+use decigate_runtime::Deployment;
+use decigate_workbench::working::working_rules;
+use decigate_engine::bundle::{self, Rules};
+use decigate_workbench::check;
+use decigate_workbench::working::read_working;
+use decigate_runtime::history::bundle_of_the_day;
+use decigate_workbench::explain::explain;
+use decigate_workbench::what_if::what_if;
+use decigate_workbench::replay::Replay;
 
 /// A matrix of more tenants than this takes long enough to show progress.
 const MANY_TENANTS: usize = 50;
@@ -117,7 +121,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 restricted: false,
             };
             let scenario = request.resolve(&rules.book).map_err(Error::msg)?;
-            let explanation = what_if(&deployment, &rules, scenario, text.as_deref()).await?;
+            let explanation = what_if(&rules, scenario, text.as_deref()).await?;
             context.show(&explanation, || explanation.to_string())
         }
     }
@@ -128,7 +132,7 @@ fn test(context: &Context) -> Result<Status> {
     if !problems.is_empty() {
         return unsound(context, &problems);
     }
-    let report = rules.test_policies();
+    let report = check::test_policies(&rules);
     let mut result = serde_json::to_value(&report)?;
     let ok = report.problems.is_empty();
     result
@@ -141,7 +145,7 @@ fn test(context: &Context) -> Result<Status> {
 
 async fn prove(context: &Context) -> Result<Status> {
     let (rules, problems) = compile(&context.deployment()?)?;
-    let (properties, in_properties) = rules.properties();
+    let (properties, in_properties) = check::properties(&rules);
     let problems = if problems.is_empty() {
         in_properties
     } else {
@@ -270,7 +274,7 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
 }
 
 fn compile(deployment: &Deployment) -> Result<(Rules, Vec<FileProblem>)> {
-    Ok(Rules::compile(
+    Ok(bundle::compile(
         read_working(deployment)?,
         &deployment.trust()?,
     ))

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Subcommand;
-use decigate_backends::Fleet;
-use decigate_backends::models::{Assets, Models};
+use decigate_runtime::Fleet;
+use decigate_backend_api::Backends;
+use decigate_policies::Duty;
+use decigate_embedded::{Assets, Models};
 use decigate_rulepacks::Pack;
 use decigate_rulepacks::gate::{self, Example};
 use decigate_specs::{json, nearest};
@@ -16,11 +18,11 @@ use serde_json::{Value, json};
 
 use super::decide::Input;
 use super::output::{Meter, list, note, table};
-use super::{Context, Status};
-use crate::authoring::labels::{read_states, yes_or_no};
-use crate::authoring::working_draft;
-use crate::bundle::{GATE_MODEL, Rules};
-use crate::files::{self, Access};
+use super::context::{Context, Status};
+use decigate_workbench::labels::{read_states, yes_or_no};
+use decigate_workbench::working::working_draft;
+use decigate_engine::bundle::{GATE_MODEL, Rules};
+use decigate_runtime::files::{self, Access};
 
 #[derive(Subcommand)]
 pub enum Rulepack {
@@ -152,7 +154,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
     let models = Models::new(Assets::locate()?);
     let fleet = Fleet::embedded(&rules.book, &models)?;
     fleet
-        .ready("minilm")
+        .ready(Duty::Safeguards.model())
         .await
         .map_err(|not_ready| anyhow!("the gate's model cannot run: {}", not_ready.fix))?;
     match command {
@@ -168,7 +170,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
             .await
         }
         Gate::Fit { labels } => {
-            let example = |(row, state): (crate::authoring::labels::TableRow, Value)| {
+            let example = |(row, state): (decigate_workbench::labels::TableRow, Value)| {
                 let sensitive = row
                     .cells
                     .get("label")
@@ -186,7 +188,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
                 .unwrap_or_default();
             let examples = rows.into_iter().map(example).collect::<Result<Vec<_>>>()?;
             let meter = Meter::new();
-            let fitting = fleet.gate_encoder().lend(move |encoder| {
+            let fitting = fleet.safeguards().lend(move |encoder| {
                 gate::fit(&examples, encoder, &mut |done, all| {
                     meter.at("Fitting the gate", done, all)
                 })
@@ -228,12 +230,7 @@ async fn scan(
         let pieces = pieces.into_iter().map(Into::into).collect();
         (
             *line,
-            fleet
-                .scan(
-                    "",
-                    model.clone(),
-                    pieces,
-                    Instant::now() + Duration::from_secs(600),
+            fleet.run_gate("", model.clone(), pieces, Duration::from_secs(600),
                 )
                 .await,
         )

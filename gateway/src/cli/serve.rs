@@ -5,10 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 
 use super::output::print;
-use super::{AsCaller, Context, Status};
-use crate::Gateway;
-use crate::auth::key_hash;
-use crate::http::server::{DEFAULT_ADDRESS, Server};
+use super::context::{AsCaller, Context, Status};
+use decigate_runtime::Gateway;
+use decigate_api::server::{DEFAULT_ADDRESS, Server};
 
 const TOKEN: &str = "DECIGATE_SIDECAR_TOKEN";
 const MIN_TOKEN: usize = 16;
@@ -53,11 +52,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         let token = token.with_context(|| {
             format!("set {TOKEN} to a fresh random token of at least {MIN_TOKEN} characters")
         })?;
-        args.caller.principal(&gateway).await?;
-        gateway
-            .doorkeeper
-            .sidecar
-            .get_or_init(|| (key_hash(token.trim()), args.caller.key().map(Into::into)));
+        let parent = args.caller.client(&gateway).await?;
+gateway.accept_launch_token(token.trim(), parent.principal);
     }
     serve(gateway, server, args.sidecar).await
 }

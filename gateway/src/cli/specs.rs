@@ -9,11 +9,11 @@ use decigate_specs::{Spec, is_name, library, nearest};
 use serde_json::json;
 
 use super::output::{list, note, print, table};
-use super::{Context, Status};
-use crate::authoring::keys;
-use crate::authoring::working_draft;
-use crate::bundle::{approval_for, approval_path};
-use crate::files::{self, Access};
+use super::context::{Context, Status};
+use decigate_workbench::keys;
+use decigate_workbench::working::working_draft;
+use decigate_engine::bundle::approval;
+use decigate_runtime::files::{self, Access};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -130,12 +130,12 @@ fn approve(context: &Context, id: &str, key: Option<PathBuf>) -> Result<Status> 
     let key = key.context(
         "keys/ holds no clinical key; pass --key FILE, or make one with `decigate key new NAME --role clinical`",
     )?;
-    let approval = approval_for(spec, &rules, &trust);
+    let approval = approval::of(spec, &rules, &trust);
     let mut envelope = Envelope::new(&approval)?;
     envelope.sign(&key);
     Approval::verify(&envelope, &trust)
         .context("only a current key with the clinical role can approve")?;
-    files::write_json(&deployment.working(&approval_path(spec)), &envelope)?;
+    files::write_json(&deployment.working(&approval::path(spec)), &envelope)?;
     let covered = list(approval.covers.keys());
     context.show(&approval, || {
         format!(

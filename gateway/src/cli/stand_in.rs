@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use axum::routing::post;
 use axum::{Json, Router};
-use decigate_backends::egress;
+use decigate_remote::egress;
 use decigate_specs::{Answer, Question};
 use serde_json::{Map, Value, json};
 use toml_edit::{Array, value};
 
-use crate::Deployment;
-use crate::authoring::{edit_table, set_texts};
-use crate::files::{self, Access};
-use crate::http::server::Server;
-use crate::settings::Tls;
+use decigate_runtime::Deployment;
+use decigate_workbench::edit::{edit_table, set_texts};
+use decigate_runtime::files::{self, Access};
+use decigate_api::server::Server;
+use decigate_runtime::settings::Tls;
 
 pub(super) const NAME: &str = "hosted-mock";
 

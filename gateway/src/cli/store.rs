@@ -5,18 +5,20 @@ use std::io::{BufReader, BufWriter};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use decigate_audit::export::{Scope, release_archived};
-use decigate_audit::record::Event;
-use decigate_audit::{DEPLOYMENT_CHAIN, Log, Store};
+use decigate_chain::export::Scope;
+use decigate_store::export::release_archived;
+use decigate_chain::record::Event;
+use decigate_chain::DEPLOYMENT_CHAIN;
+use decigate_store::{Log, Store};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::audit::{Reading, time};
 use super::output::{byte_meter, note};
 use super::verify::verify_file;
-use super::{Context, Status, actor};
-use crate::files::{self, Access};
-use crate::records;
+use super::context::{Context, Status, actor};
+use decigate_runtime::files::{self, Access};
+use decigate_runtime::exports;
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -52,7 +54,7 @@ pub(super) async fn backup(context: &Context, args: Backup) -> Result<Status> {
     let mut writer =
         BufWriter::with_capacity(1 << 20, byte_meter("Copying").wrap_write(file.as_file()));
     let count =
-        decigate_audit::backup::write(&mut store, log.notary().deployment(), &mut writer).await?;
+        decigate_store::backup::write(&mut store, log.notary().deployment(), &mut writer).await?;
     drop(writer);
     files::publish(file, &args.out)?;
     note("A restore also needs trust.json, bundle.signed and keys/, which are not in this file.");
@@ -67,7 +69,7 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
     let file =
         File::open(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
     let mut store = Store::connect(&deployment.store_location()?).await?;
-    let count = decigate_audit::backup::restore(
+    let count = decigate_store::backup::restore(
         &mut store,
         &notary,
         &actor(),
@@ -119,7 +121,7 @@ pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> 
             to: Some(args.before.min(log.clock().now())),
         };
         let file = files::stage(&args.out.join(&chain), Access::Owner)?;
-        records::write_export(
+        exports::write(
             &log,
             &mut store,
             &scope,

@@ -5,14 +5,14 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use decigate_audit::verify::{Anchor, Failure, ReceiptError, Summary};
+use decigate_chain::verify::{Anchor, Failure, ReceiptError, Summary};
 use decigate_signing::{PublicKey, Trust};
 use serde_json::json;
 
 use super::output::{byte_meter, note, table};
-use super::{Context, Status};
-use crate::deployment::AUDIT_PUBLIC;
-use crate::files;
+use super::context::{Context, Status};
+use decigate_runtime::deployment::AUDIT_PUBLIC;
+use decigate_runtime::files;
 
 #[derive(clap::Args)]
 pub struct Proof {
@@ -77,7 +77,7 @@ pub(super) fn verify_file(
     on_record: &mut dyn FnMut(&[u8]),
 ) -> Result<Result<Summary, String>> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    match decigate_audit::verify::verify(
+    match decigate_chain::verify::verify(
         BufReader::with_capacity(1 << 18, byte_meter("Verifying").wrap_read(file)),
         keys,
         anchors,

@@ -33,6 +33,22 @@ impl Fitted {
         }
     }
 
+    /// Stands for what gives the probabilities. Renewing thresholds leaves it as it is.
+    pub fn classifier_digest(&self) -> String {
+        let scorers: Vec<_> = self.stages.iter().map(|stage| &stage.scorer).collect();
+        blake3::hash(&serde_json::to_vec(&scorers).unwrap_or_default()).to_string()
+    }
+
+    /// Each class's mean embedding, if a head was fitted.
+    pub fn centroids(&self) -> Vec<Vec<f32>> {
+        let scorers = self.stages.iter().filter_map(|stage| stage.scorer.as_ref());
+        let mut heads = scorers.filter_map(|scorer| match &scorer.model {
+            super::scorer::Model::Head(head) => Some(head.centroid_rows()),
+            _ => None,
+        });
+        heads.next().unwrap_or_default()
+    }
+
     /// Whether synthetic rows were counted as evidence.
     pub fn synthetic(&self) -> bool {
         self.report.rows.synthetic_counted

@@ -1,6 +1,6 @@
 //! The files that Decigate will load, each pinned by SHA-256.
 
-use decigate_policies::{EMBEDDED_MODELS, ModelEntry, ModelProfile, ModelRole};
+use decigate_policies::{Duty, ModelEntry, ModelProfile, ModelRole};
 use decigate_specs::nearest;
 use indexmap::IndexMap;
 
@@ -162,8 +162,7 @@ impl Listing {
     }
 
     pub fn names(own: &IndexMap<String, ModelEntry>) -> impl Iterator<Item = &str> {
-        EMBEDDED_MODELS
-            .into_iter()
+        Duty::DefaultPlan.models()
             .rev()
             .chain(own.keys().map(String::as_str))
     }

@@ -1,0 +1,151 @@
+//! What the console's pages ask for. Each route shows the caller's own tenant and no other.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use decigate_engine::{Dialect, Reply, Submission};
+use decigate_policies::{RecordAction, Role};
+use decigate_report::Report;
+use decigate_runtime::weight::Weight;
+use decigate_specs::{Reason, Spec};
+use decigate_store::Filter;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::service::{Client, Refused, controls, explanations};
+use crate::transport::{Content, Shared, Upload, json, respond_holding};
+
+/// The overview adds up at most this many of a tenant's newest records.
+const MAX_RECORDS: u64 = 50_000;
+const MAX_HOURS: u16 = 31 * 24;
+
+/// Who is signed in, and how the gateway stands. It reads no record, so it answers while the store
+/// is down.
+pub(super) async fn session(client: Client) -> Response {
+    let gateway = &client.gateway;
+    let caller = &client.session.caller;
+    let snapshot = &client.session.snapshot;
+    let signed = &snapshot.signed;
+    let now = gateway.now();
+    let reasons: Value = Reason::ALL.iter().map(|reason| (reason.as_str(), reason.help())).collect();
+    json(&json!({
+        "tenant": client.tenant(),
+        "actor": client.session.actor,
+        "roles": caller.roles,
+        "data_class": caller.data_class,
+        "advisory": caller.tenant.advisory,
+        "may": {
+            "decide": caller.has(Role::Host),
+            "read": client.may(RecordAction::Read),
+            "label": client.may(RecordAction::Label),
+            "stop": caller.has(Role::Operator),
+        },
+        "bundle": {
+            "version": signed.manifest.version,
+            "digest": signed.digest,
+            "issued": signed.manifest.issued,
+            "expires": signed.manifest.expires,
+            "signers": signed.signers,
+            "expired": snapshot.is_expired(now),
+            "warning": signed.expiry_warning(now),
+            "demo": signed.trust.root().demo,
+        },
+        "egress_stopped": gateway.log.controls().egress_stopped,
+        "audit_healthy": gateway.log.is_healthy(),
+        "now": now,
+        "reasons": reasons,
+    }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Window {
+    hours: Option<u16>,
+}
+
+pub(super) async fn overview(client: Client, window: Result<Query<Window>, QueryRejection>) -> Result<Response, Refused> {
+    let mut store = client.open_records("report").await?;
+    let Ok(hours @ 1..=MAX_HOURS) = window.map(|window| window.hours.unwrap_or(24)) else {
+        return Err(Refused::invalid(format!("`hours` must be from 1 to {MAX_HOURS}")));
+    };
+    let head = store.head(client.tenant(), &client.gateway.log.notary()).await?.seq;
+    let now = client.gateway.now();
+    let from = now - SignedDuration::from_hours(hours.into());
+    let after = head.saturating_sub(MAX_RECORDS);
+    let filter = Filter { from: Some(from), after: Some(after), before: Some(head + 1), ..Filter::default() };
+    let mut report = Report::default();
+    let add = |record| {
+        report.add(&record);
+        ControlFlow::Continue(())
+    };
+    store.visit(client.tenant(), &filter, add).await?;
+    let truncated = after > 0 && report.records == MAX_RECORDS;
+    Ok(json(&json!({"from": from, "to": now, "truncated": truncated, "report": report})))
+}
+
+/// What `/v1/decide` would give, and how it came about.
+#[derive(Serialize)]
+struct Tried<'a> {
+    #[serde(flatten)]
+    reply: &'a Reply,
+    /// Null unless the decision is on the record.
+    stages: Option<Value>,
+}
+
+/// A body with `questions` and no `spec` is advice, as on the Jev route.
+pub(super) async fn try_it(State(shared): State<Arc<Shared>>, mut upload: Upload) -> Response {
+    let read = |content: Content| {
+        let is_advice = content.get("questions").is_some() && content.get("spec").is_none();
+        content.into_task(if is_advice { Dialect::Jev } else { Dialect::Decide })
+    };
+    let task = upload.read(read).await;
+    upload.hold_for(Weight::of(&task, &shared.gateway.snapshot().rules)).await;
+    let submission = Submission { principal: upload.principal.clone(), surface: "console", task };
+    let reply = &shared.gateway.decide(submission).await;
+    let explained = match upload.client() {
+        Ok(client) => explanations::own_reply(&client, reply).await,
+        Err(_) => None,
+    };
+    let stages = explained.map(|found| json!({"explanation": found.explanation, "record": found.record}));
+    let audit_id = reply.receipt().map(|receipt| receipt.id());
+    respond_holding(upload.take_ticket(), reply.refusal.as_ref(), audit_id, &Tried { reply, stages })
+}
+
+pub(super) async fn matrix(client: Client) -> Result<Response, Refused> {
+    Ok(json(&explanations::matrix(&client).await?))
+}
+
+/// A record, with its explanation, its labels, and its questions as they stood on its day.
+pub(super) async fn record(client: Client, id: Result<Path<String>, PathRejection>) -> Result<Response, Refused> {
+    let id = id.map(|Path(id)| id).unwrap_or_default();
+    let found = explanations::record(&client, &id, "explain").await?;
+    let (Some(rules), Some(context)) = (&found.rules_of_its_day, found.record.event.context()) else {
+        return Ok(json(&json!({"record": found.record})));
+    };
+    let spec = context.spec.as_ref().and_then(|id| rules.book.specs.get(id));
+    let spec = spec.filter(|spec| spec.admits(client.tenant()));
+    Ok(json(&json!({
+        "explanation": found.explanation,
+        "questions": spec.map(|spec| questions(spec)),
+        "labels": found.labels,
+        "record": found.record,
+    })))
+}
+
+pub(super) async fn stop_egress(client: Client) -> Result<Response, Refused> {
+    Ok(json(&controls::stop_egress(&client).await?))
+}
+
+/// `classes` gives the order of a record's probabilities, which a JavaScript object would not keep.
+fn questions(spec: &Spec) -> Map<String, Value> {
+    let mut questions = Map::new();
+    for (name, question) in spec.asked() {
+        let classes: Vec<_> = question.classes().collect();
+        questions.insert(name.into(), json!({"question": question, "classes": classes}));
+    }
+    questions
+}

@@ -1,0 +1,7 @@
+//! The routes under `/v1`, and health.
+
+pub(crate) mod batches;
+pub(crate) mod decisions;
+mod events;
+pub(crate) mod resources;
+pub(crate) mod style;

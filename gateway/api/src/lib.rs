@@ -1,0 +1,13 @@
+//! One typed service over a gateway, and the surfaces on it: HTTP, MCP and the console.
+
+mod console;
+mod http;
+pub mod mcp;
+mod openapi;
+mod routes;
+pub mod server;
+pub mod service;
+pub mod tls;
+mod transport;
+
+pub use transport::MAX_BODY;

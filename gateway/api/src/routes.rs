@@ -1,0 +1,74 @@
+//! Every route that the gateway serves.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+use decigate_engine::{AdviceRequest, DecideRequest, ErrorType, Reply};
+use decigate_runtime::Gateway;
+use serde_json::{Map, Value};
+
+use crate::http::batches::{self, Batch};
+use crate::http::resources::{self, Backends, Health, Models, Specs};
+use crate::http::{decisions, style::Advice};
+use crate::openapi::{DocumentedRouter, Takes};
+use crate::service::labels::{LabelRequest, Labelled};
+use crate::service::records::{Page, Query};
+use crate::service::{Client, Refused};
+use crate::transport::{METADATA, Shared, json};
+use crate::{console, mcp};
+
+pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
+    let (documented, document) = documented().finish();
+    let document = Arc::new(document);
+    let no_route = async || Refused::new(ErrorType::NotFound, "there is no such route; see /openapi.json");
+    let no_method = async || Refused::new(ErrorType::Method, "this route takes another method; see /openapi.json");
+    documented
+        .route("/openapi.json", get(move |_: Client| std::future::ready(json(&document))))
+        .route("/mcp", post(mcp::handle))
+        .route("/metrics", get(resources::metrics))
+        .route(METADATA, get(resources::sign_on_metadata))
+        .route(&format!("{METADATA}/mcp"), get(resources::sign_on_metadata))
+        .merge(console::routes())
+        .fallback(no_route)
+        .method_not_allowed_fallback(no_method)
+        .with_state(Shared::new(gateway))
+}
+
+/// Those that `/openapi.json` lists.
+fn documented() -> DocumentedRouter {
+    DocumentedRouter::new()
+        .route("/v1/decide", "Decide under a signed spec")
+        .takes(Takes::decision::<DecideRequest>())
+        .gives::<Reply>(post(decisions::decide))
+        .route("/v1/decide/batch", "Decide several states")
+        .takes(Takes::batch::<DecideRequest>())
+        .gives::<Batch<Reply>>(post(batches::decide))
+        .route("/v1/systemone", "Jev-compatible advice")
+        .takes(Takes::decision::<AdviceRequest>())
+        .gives::<Advice<'_>>(post(decisions::systemone))
+        .route("/v1/systemone/batch", "Advice on several states")
+        .takes(Takes::batch::<AdviceRequest>())
+        .gives::<Batch<Advice<'_>>>(post(batches::systemone))
+        .route("/v1/labels", "Confirm or correct a decision")
+        .takes(Takes::body::<LabelRequest>())
+        .gives::<Labelled>(post(resources::label))
+        .route("/v1/models", "Names for `model`")
+        .gives::<Models>(get(resources::models))
+        .route("/v1/backends", "The caller's backends and their health")
+        .gives::<Backends>(get(resources::backends))
+        .route("/v1/specs", "The caller's specs and their calibration")
+        .gives::<Specs>(get(resources::specs))
+        .route("/v1/audit", "The tenant's records, newest first")
+        .takes(Takes::query::<Query>())
+        .gives::<Page>(get(resources::audit))
+        .route("/v1/audit/{id}", "One record")
+        .takes(Takes::Id)
+        .gives::<Map<String, Value>>(get(resources::record))
+        .route("/healthz", "The process runs")
+        .takes(Takes::NoKey)
+        .gives::<Health>(get(resources::health))
+        .route("/readyz", "It can record and act; 503 if not")
+        .takes(Takes::NoKey)
+        .gives::<Health>(get(resources::readiness))
+}

@@ -1,0 +1,82 @@
+//! A caller whose credential is valid, for the length of one request.
+
+use std::sync::Arc;
+
+use decigate_chain::Receipt;
+use decigate_chain::record::Event;
+use decigate_engine::bundle::Rules;
+use decigate_engine::{ErrorType, Principal, Refusal};
+use decigate_policies::{RecordAction, Role};
+use decigate_runtime::{Gateway, Session};
+use decigate_store::Reader;
+
+use super::refused::Refused;
+
+#[derive(Clone)]
+pub struct Client {
+    pub gateway: Arc<Gateway>,
+    pub principal: Principal,
+    pub session: Session,
+}
+
+impl Client {
+    /// Make it after the request has been read, so that a slow upload carries no key past its bundle.
+    pub fn new(gateway: &Arc<Gateway>, principal: Principal) -> Result<Self, Refusal> {
+        let session = gateway.session(&principal)?;
+        Ok(Self { gateway: gateway.clone(), principal, session })
+    }
+
+    pub fn tenant(&self) -> &str {
+        self.session.tenant()
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.session.snapshot.rules
+    }
+
+    pub fn may(&self, action: RecordAction) -> bool {
+        let verdict = self.rules().book.may_handle_records(&self.session.caller, action);
+        verdict.denied.is_none()
+    }
+
+    /// Checks that the caller may read its tenant's records, and records the attempt.
+    pub async fn begin_reading(&self, action: &str) -> Result<(), Refused> {
+        let verdict = self.rules().book.may_handle_records(&self.session.caller, RecordAction::Read);
+        self.record_access(action, verdict.denied.is_none()).await?;
+        if verdict.denied.is_some() {
+            let what = "reading records needs the auditor, reviewer or operator role";
+            return Err(Refusal::policy(what, &verdict).into());
+        }
+        Ok(())
+    }
+
+    /// As [`Self::begin_reading`], and then opens the store.
+    pub async fn open_records(&self, action: &str) -> Result<Reader, Refused> {
+        self.begin_reading(action).await?;
+        self.reader().await
+    }
+
+    /// Records the attempt, and refuses anyone but an operator with this message.
+    pub(super) async fn as_operator(&self, action: &str, otherwise: &'static str) -> Result<Receipt, Refused> {
+        let allowed = self.session.caller.has(Role::Operator);
+        let receipt = self.record_access(action, allowed).await?;
+        if allowed { Ok(receipt) } else { Err(Refused::new(ErrorType::Policy, otherwise)) }
+    }
+
+    pub(super) async fn reader(&self) -> Result<Reader, Refused> {
+        Ok(self.gateway.log.reader(self.tenant()).await?)
+    }
+
+    pub(super) async fn record_access(&self, action: &str, allowed: bool) -> Result<Receipt, Refused> {
+        let event = Event::Access { actor: self.session.actor.clone(), action: action.into(), allowed };
+        Ok(self.gateway.log.commit(self.tenant(), &event).await?)
+    }
+
+    /// The rules that were in force for a bundle digest in a record.
+    pub(super) async fn rules_of_the_day(&self, digest: &str) -> Result<Arc<Rules>, Refused> {
+        self.gateway.rules_of_the_day(digest).await.map_err(|error| {
+            tracing::error!(%error, "a past bundle could not be read");
+            Refused::new(ErrorType::Audit, "the bundle of that day cannot be read; run `decigate doctor`")
+        })
+    }
+}

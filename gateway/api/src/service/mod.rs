@@ -1,0 +1,14 @@
+//! All that a signed-in caller can do besides deciding. Each rule about who may see what is here,
+//! so a surface only reads a request and shows a result.
+
+mod client;
+pub mod controls;
+pub mod explanations;
+pub mod fitting;
+pub mod labels;
+pub mod records;
+mod refused;
+pub mod status;
+
+pub use self::client::Client;
+pub use self::refused::Refused;

@@ -1,0 +1,99 @@
+//! Reading records. Each read is itself a record, committed before anything is shown.
+
+use decigate_chain::record::Record;
+use decigate_engine::ErrorType;
+use decigate_specs::Outcome;
+use decigate_store::{Filter, Order, Store};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::client::Client;
+use super::refused::Refused;
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 1000;
+
+/// Which of the caller's own tenant's records to list, newest first.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Query {
+    /// Only the caller's own is allowed.
+    pub tenant: Option<String>,
+    /// Such as `decision`, `disclosure` or `label`.
+    pub kind: Option<String>,
+    pub spec: Option<String>,
+    pub caller: Option<String>,
+    pub outcome: Option<Outcome>,
+    /// As the host sent it.
+    pub subject: Option<String>,
+    /// As the host sent it.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    /// The labels of this decision.
+    pub decision: Option<String>,
+    /// Only what was drawn for labelling.
+    pub sampled: Option<bool>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+    /// The `next` of the page before.
+    pub before: Option<u64>,
+    #[schemars(range(min = 1, max = MAX_PAGE))]
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Page {
+    #[schemars(with = "Vec<serde_json::Map<String, Value>>")]
+    pub records: Vec<Record>,
+    /// Pass it as `before` for the next page. Null on the last.
+    pub next: Option<u64>,
+}
+
+pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
+    let tenant = client.tenant();
+    if query.tenant.is_some_and(|asked| asked != tenant) {
+        client.record_access("search", false).await?;
+        return Err(Refused::new(ErrorType::Policy, "a caller may read only its own tenant's records"));
+    }
+    let mut store = client.open_records("search").await?;
+    let limit = query.limit.unwrap_or(DEFAULT_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(Refused::invalid(format!("`limit` must be from 1 to {MAX_PAGE}")));
+    }
+    let digests = &client.gateway.engine.digests;
+    let filter = Filter {
+        kind: query.kind,
+        spec: query.spec,
+        caller: query.caller,
+        outcome: query.outcome,
+        subject: query.subject.map(|subject| digests.of(tenant, "subject", &subject)),
+        reference: query.reference.map(|reference| digests.of(tenant, "ref", &reference)),
+        decision: query.decision,
+        sampled: query.sampled == Some(true),
+        from: query.from,
+        to: query.to,
+        before: query.before,
+        order: Order::NewestFirst,
+        ..Filter::default()
+    };
+    let mut records = store.find(tenant, &filter, limit + 1).await?;
+    let has_more = records.len() > limit;
+    records.truncate(limit);
+    let next = records.last().filter(|_| has_more).map(|record| record.seq);
+    Ok(Page { records, next })
+}
+
+pub async fn record(client: &Client, id: &str) -> Result<Record, Refused> {
+    let mut store = client.open_records("read").await?;
+    own_record(&mut store, client, id).await
+}
+
+/// Another tenant's record is refused exactly as one that does not exist.
+pub(super) async fn own_record(store: &mut Store, client: &Client, id: &str) -> Result<Record, Refused> {
+    match store.record(id).await? {
+        Some(record) if record.chain() == client.tenant() => Ok(record),
+        _ => Err(Refused::new(ErrorType::NotFound, "this tenant has no record with that id, or it has been archived")),
+    }
+}

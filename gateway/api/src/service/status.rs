@@ -1,0 +1,180 @@
+//! What a caller may know about the specs and backends that are open to it.
+
+use std::collections::HashMap;
+
+use decigate_backend_api::Backends;
+use decigate_engine::readiness;
+use decigate_policies::{Backend, BackendKind, Limits, ModelProfile, RecordAction};
+use decigate_runtime::drift::Watched;
+use decigate_specs::calibration::Report;
+use decigate_specs::calibration::drift::Summary;
+use decigate_specs::{Locality, Question, Reason, Spec, SpecQuestion, Stage};
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::client::Client;
+use super::refused::Refused;
+
+#[derive(Serialize, JsonSchema)]
+pub struct SpecStatus {
+    pub id: String,
+    pub description: String,
+    pub stage: Stage,
+    pub tags: Vec<String>,
+    pub localities: Vec<Locality>,
+    pub backends: Vec<String>,
+    pub groups: Vec<String>,
+    pub questions: IndexMap<String, QuestionStatus>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct QuestionStatus {
+    #[serde(flatten)]
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    pub question: Question,
+    pub act: Vec<String>,
+    pub escalate: Vec<String>,
+    pub calibration: Option<CalibrationStatus>,
+    /// What keeps every text from Act for this tenant. Null if some can reach it.
+    pub cannot_act: Option<Reason>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CalibrationStatus {
+    pub id: String,
+    /// `valid`, `expired`, `void` (the spec changed) or `drifted`.
+    pub state: &'static str,
+    pub expires: Timestamp,
+    pub synthetic: bool,
+    pub route: Vec<String>,
+    /// As `calibrate report --json` gives it.
+    #[schemars(with = "Value")]
+    pub report: Report,
+    /// What sampled labels show so far, for a caller who may read records.
+    #[schemars(with = "Value")]
+    pub sampled: Option<Summary>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BackendStatus {
+    pub name: String,
+    pub kind: BackendKind,
+    pub model: String,
+    pub locality: Locality,
+    pub in_process: bool,
+    pub limits: String,
+    /// `ready`, `not_ready`, `degraded`, `breaker_open` or `stopped`.
+    pub status: &'static str,
+    /// What would make it ready.
+    pub fix: Option<String>,
+}
+
+type Sampled = HashMap<Watched, Summary>;
+
+pub async fn specs(client: &Client) -> Result<Vec<SpecStatus>, Refused> {
+    let gateway = &client.gateway;
+    let mut sampled = Sampled::new();
+    if client.may(RecordAction::Read) {
+        let mut store = client.reader().await?;
+        let bundle = &client.session.snapshot.signed;
+        sampled = gateway.monitors.update(&gateway.log, &mut store, client.tenant(), bundle).await?;
+    }
+    Ok(client.session.specs().map(|spec| spec_status(client, spec, &mut sampled)).collect())
+}
+
+fn spec_status(client: &Client, spec: &Spec, sampled: &mut Sampled) -> SpecStatus {
+    let mut plan = client.rules().book.plan(spec);
+    plan.retain(|backend| client.session.sees_backend(backend));
+    let mut questions = IndexMap::new();
+    for (name, entry) in &spec.questions {
+        let status = QuestionStatus {
+            question: entry.question.clone(),
+            act: class_names(entry, &entry.act),
+            escalate: class_names(entry, &entry.escalate),
+            calibration: calibration_status(client, spec, name, sampled),
+            cannot_act: readiness::obstacle(&client.gateway.engine, &client.session, spec, name),
+        };
+        questions.insert(name.clone(), status);
+    }
+    SpecStatus {
+        id: spec.id.clone(),
+        description: spec.description.clone(),
+        stage: spec.stage,
+        tags: spec.tags.clone(),
+        localities: spec.localities.clone(),
+        backends: plan.iter().map(|backend| backend.name.clone()).collect(),
+        groups: spec.groups.clone(),
+        questions,
+    }
+}
+
+fn class_names(entry: &SpecQuestion, classes: &[usize]) -> Vec<String> {
+    classes.iter().map(|&class| entry.question.class(class).into()).collect()
+}
+
+fn calibration_status(client: &Client, spec: &Spec, question: &str, sampled: &mut Sampled) -> Option<CalibrationStatus> {
+    let found = readiness::calibration(&client.gateway.engine, &client.session, spec, question)?;
+    let readiness::Calibration { artifact, calibrated, state } = found;
+    let watched = Watched { spec: spec.id.clone(), calibration: artifact.id.clone(), question: question.into() };
+    Some(CalibrationStatus {
+        id: artifact.id.clone(),
+        state: state.into(),
+        expires: artifact.expires(),
+        synthetic: calibrated.fitted.synthetic(),
+        route: calibrated.route.iter().map(|stage| stage.backend.clone()).collect(),
+        report: calibrated.fitted.report.clone(),
+        sampled: sampled.remove(&watched),
+    })
+}
+
+pub async fn backends(client: &Client) -> Vec<BackendStatus> {
+    let visible: Vec<_> = client.session.backends().collect();
+    let mut statuses = Vec::new();
+    for backend in visible {
+        let (status, fix) = health(client, backend).await;
+        statuses.push(BackendStatus {
+            name: backend.name.clone(),
+            kind: backend.kind,
+            model: backend.model.clone(),
+            locality: backend.locality(),
+            in_process: backend.in_process(),
+            limits: limits(client, backend),
+            status,
+            fix,
+        });
+    }
+    statuses
+}
+
+/// A backend's status, and what would make it ready.
+async fn health(client: &Client, backend: &Backend) -> (&'static str, Option<String>) {
+    let fleet = &client.session.snapshot.backends;
+    let name = &backend.name;
+    if let Err(not_ready) = fleet.ready(name).await {
+        return ("not_ready", Some(not_ready.fix));
+    }
+    let controls = client.gateway.log.controls();
+    if controls.degraded.contains(name) {
+        ("degraded", Some(format!("repair it, then run `decigate backends test {name}`")))
+    } else if controls.egress_stopped && !backend.in_process() {
+        ("stopped", Some("run `decigate egress resume`".into()))
+    } else if fleet.breaker_is_open(name) {
+        ("breaker_open", Some(format!("check the server with `decigate backends test {name}`")))
+    } else {
+        ("ready", None)
+    }
+}
+
+fn limits(client: &Client, backend: &Backend) -> String {
+    let Limits { options, levels, state_chars, .. } = backend.limits;
+    let model = client.session.snapshot.backends.model(&backend.name);
+    match model.map(|model| model.listing.profile) {
+        Some(ModelProfile::Embedding) => "254 tokens; choice only, unless fitted".into(),
+        Some(ModelProfile::Julia) => "2048 tokens, 20 options".into(),
+        Some(ModelProfile::Laya) => "the window in its config".into(),
+        None => format!("{state_chars} characters, {options} options, {levels} levels"),
+    }
+}

@@ -1,0 +1,159 @@
+//! Following the plan with live backends, and calibrating what they give.
+
+use std::sync::Arc;
+
+use decigate_backend_api::{Asked, Backends, Reading, Wants};
+use decigate_policies::Backend;
+use decigate_specs::calibration::{Assessment, Evidence};
+use decigate_specs::{Reason, SpecQuestion};
+
+use crate::bundle::{Artifact, FittedStage};
+use crate::case::Case;
+use crate::clearance::{Call, Calls, Skipped, consult};
+use crate::host::Host;
+use crate::observer::Observer;
+use crate::router::{Router, Stop, Visit};
+
+/// What the plan made of each of the spec's questions, in order.
+pub(crate) struct Answers<'a> {
+    pub each: Vec<Attempted<'a>>,
+    pub calls: Calls,
+}
+
+#[derive(Default)]
+pub(crate) struct Attempted<'a> {
+    pub answer: Option<Answered<'a>>,
+    /// Why backends gave no answer, in order.
+    pub failures: Vec<Reason>,
+    /// What would make a backend ready.
+    pub fix: Option<String>,
+}
+
+pub(crate) struct Answered<'a> {
+    pub assessment: Assessment,
+    pub backend: &'a Backend,
+    /// The model that a server says has answered.
+    pub model: Option<Arc<str>>,
+    /// `None` when the answer is uncalibrated.
+    pub artifact: Option<&'a Artifact>,
+}
+
+/// A question at one stop, with the calibration that covers it there, or why none does.
+struct Open<'a> {
+    index: usize,
+    name: &'a str,
+    question: &'a SpecQuestion,
+    stage: Result<FittedStage<'a>, Reason>,
+}
+
+impl<'a> Answers<'a> {
+    pub async fn gather<H: Host>(case: &Case<'a, H>, observer: &impl Observer) -> Self {
+        let spec = case.request.spec;
+        let mut router = Router::new(case.plan, spec.questions.len()).keeping_calibrations(&case.snapshot().rules, spec);
+        let mut answers = Self {
+            each: spec.questions.values().map(|_| Attempted::default()).collect(),
+            calls: Calls::default(),
+        };
+        while !answers.calls.disclosure_failed
+            && let Some(stop) = router.next_stop()
+        {
+            let open = open_questions(case, &router, &stop);
+            let asked: Vec<_> = open.iter().map(Open::asked).collect();
+            let call = Call { backend: stop.backend, purpose: case.purpose, fallback: stop.fallback };
+            match consult(case, call, &asked, &mut answers.calls, observer).await {
+                Ok(readings) => {
+                    for (open, reading) in open.iter().zip(readings) {
+                        let answer = reading.and_then(|reading| open.assess(case, stop.backend, reading));
+                        let visit = answers.note(open, answer, spec.cascade);
+                        router.report(open.index, stop.backend, visit);
+                    }
+                }
+                Err(skipped) => {
+                    for open in &open {
+                        answers.note_skipped(open, &skipped);
+                        router.report(open.index, stop.backend, skipped.visit());
+                    }
+                }
+            }
+        }
+        for (attempted, progress) in answers.each.iter_mut().zip(router.finish()) {
+            attempted.failures = progress.failures;
+        }
+        answers
+    }
+
+    fn note(&mut self, open: &Open<'a>, answer: Result<Answered<'a>, Reason>, cascade: bool) -> Visit {
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(reason) => return Visit::Failed(reason),
+        };
+        let moves_on = cascade && answer.assessment.is_ambiguous(open.question);
+        if let Some(attempted) = self.each.get_mut(open.index) {
+            attempted.answer = Some(answer);
+        }
+        if moves_on { Visit::Unsettled } else { Visit::Settled }
+    }
+
+    fn note_skipped(&mut self, open: &Open<'a>, skipped: &Skipped) {
+        if let Skipped::NotReady(not_ready) = skipped
+            && let Some(attempted) = self.each.get_mut(open.index)
+        {
+            attempted.fix = Some(not_ready.fix.clone());
+        }
+    }
+}
+
+impl Attempted<'_> {
+    pub fn assessment(&self) -> Option<&Assessment> {
+        self.answer.as_ref().map(|answer| &answer.assessment)
+    }
+}
+
+fn open_questions<'a, H: Host>(case: &Case<'a, H>, router: &Router<'_>, stop: &Stop<'_>) -> Vec<Open<'a>> {
+    let snapshot = case.snapshot();
+    let spec = case.request.spec;
+    let pipelines = snapshot.backends.pipelines();
+    let mut open = Vec::with_capacity(stop.questions.len());
+    for &index in &stop.questions {
+        if let Some((name, question)) = spec.questions.get_index(index) {
+            let trail = router.trail(index);
+            let stage = snapshot.rules.fitted_stage(spec, name, trail, &stop.backend.name, pipelines);
+            open.push(Open { index, name, question, stage });
+        }
+    }
+    open
+}
+
+impl<'a> Open<'a> {
+    fn asked(&self) -> Asked<'a> {
+        let wants = if self.stage.is_ok() { Wants::Embedding } else { Wants::Ranking };
+        Asked { name: self.name, question: &self.question.question, wants }
+    }
+
+    fn assess<H: Host>(&self, case: &Case<'_, H>, backend: &'a Backend, reading: Reading) -> Result<Answered<'a>, Reason> {
+        let (mut assessment, artifact) = match (self.calibrate(case, &reading), &*reading.evidence) {
+            (Ok(calibrated), _) => calibrated,
+            (Err(why), Evidence::Scores(scores)) => (Assessment::uncalibrated(scores.clone(), why), None),
+            (Err(why), _) => return Err(why),
+        };
+        if reading.maybe_cut {
+            assessment.holds.push(Reason::WindowUnknown);
+        }
+        Ok(Answered { assessment, backend, model: reading.model, artifact })
+    }
+
+    /// Invariant 2. An expired head still gives probabilities, but they are no calibration.
+    fn calibrate<H: Host>(&self, case: &Case<'_, H>, reading: &Reading) -> Result<(Assessment, Option<&'a Artifact>), Reason> {
+        let FittedStage { artifact, stage, calibrator } = self.stage?;
+        if !stage.was_fitted_on(reading.model.as_deref()) {
+            return Err(Reason::ModelVersionChanged);
+        }
+        let assessment = calibrator.assess(self.question, &reading.evidence, case.request.group);
+        let assessment = assessment.ok_or(Reason::InsufficientLabels)?;
+        if artifact.has_expired(case.engine.host.now()) {
+            let expired = Assessment::uncalibrated(assessment.probabilities, Reason::CalibrationExpired);
+            return Ok((expired, None));
+        }
+        Ok((assessment, Some(artifact)))
+    }
+}

@@ -1,0 +1,14 @@
+//! Bundles: the files that govern, compiled into rules, and the proof that they were signed.
+
+pub mod approval;
+mod artifact;
+mod layout;
+mod rules;
+mod verified;
+mod warnings;
+
+pub use self::artifact::{Artifact, Calibrated, FittedStage, Invalid, RouteStage};
+pub use self::layout::{GATE_MODEL, text};
+pub use self::rules::{Rules, UnknownSpec};
+pub use self::verified::{BundleError, VerifiedBundle, compile, compile_valid};
+pub use self::warnings::{EXPIRY_WARNING, calibration_warnings};

@@ -1,0 +1,218 @@
+//! A bundle's files, signed or working, as the rules that a decision reads.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use decigate_backend_api::Pipelines;
+use decigate_policies::{Backend, FileProblem, Rulebook, Sources};
+use decigate_rulepacks::Pack;
+use decigate_rulepacks::gate::{self, Findings};
+use decigate_signing::{Files, Trust};
+use decigate_specs::{Problem, Reason, Spec, nearest};
+
+use super::artifact::{Artifact, ArtifactError, FittedStage};
+use super::layout::{self, GATE_MODEL, TOP_LEVEL, pack_name, texts};
+
+pub struct Rules {
+    pub book: Rulebook,
+    pub files: Files,
+    /// The packs that something uses, by name.
+    pub packs: HashMap<String, Pack>,
+    /// By spec, newest first.
+    artifacts: HashMap<String, Vec<Artifact>>,
+    gate: OnceLock<Option<Arc<gate::Model>>>,
+    spec_findings: HashMap<String, SpecFindings>,
+}
+
+/// What the gate makes of a signed spec's own questions.
+#[derive(Default)]
+pub(crate) struct SpecFindings {
+    pub by_rules: OnceLock<Findings>,
+    pub by_model: OnceLock<Findings>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no spec `{id}`; {suggestion}")]
+pub struct UnknownSpec {
+    id: String,
+    suggestion: String,
+}
+
+impl Rules {
+    pub(super) fn read(files: Files, trust: &Trust, problems: &mut Vec<FileProblem>) -> Self {
+        for (path, bytes) in &files {
+            problems.extend(layout::misfiled(path, bytes).map(|problem| FileProblem::new(path, problem)));
+        }
+        let text = |path| files.get(path).and_then(|bytes| layout::text(bytes)).unwrap_or_default();
+        let [tenants, backends, site] = TOP_LEVEL.map(text);
+        let (book, found) = Rulebook::load(&Sources {
+            tenants,
+            backends,
+            site,
+            policies: texts(&files, "policies/", ".cedar").collect(),
+            specs: texts(&files, "specs/", ".json").collect(),
+            packs: texts(&files, "rulepacks/", ".toml").map(|(path, _)| pack_name(path)).collect(),
+            paths: files.keys().map(String::as_str).collect(),
+        });
+        problems.extend(found);
+        let rules = Self {
+            packs: used_packs(&files, &book, problems),
+            artifacts: artifacts(&files, &book, trust, problems),
+            gate: OnceLock::new(),
+            spec_findings: book.specs.keys().map(|id| (id.clone(), SpecFindings::default())).collect(),
+            book,
+            files,
+        };
+        if rules.files.contains_key(GATE_MODEL) && rules.gate_model().is_none() {
+            let problem = Problem::new(None, "this is not a gate model", "run `decigate gate fit` again");
+            problems.push(FileProblem::new(GATE_MODEL, problem));
+        }
+        rules
+    }
+
+    pub fn spec(&self, id: &str) -> Result<&Arc<Spec>, UnknownSpec> {
+        self.book.specs.get(id).ok_or_else(|| UnknownSpec {
+            id: id.into(),
+            suggestion: nearest(id, self.book.specs.keys().map(String::as_str)),
+        })
+    }
+
+    /// A spec's calibrations, newest first, void ones included.
+    pub fn artifacts(&self, spec: &str) -> &[Artifact] {
+        self.artifacts.get(spec).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_artifacts(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifacts.values().flatten()
+    }
+
+    /// Whether some calibration of this question, for the spec as it stands, uses this backend.
+    pub(crate) fn is_calibrated(&self, spec: &Spec, question: &str, backend: &str) -> bool {
+        let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale());
+        let mut stages = current.filter_map(|artifact| artifact.questions.get(question)).flat_map(|found| &found.route);
+        stages.any(|stage| stage.backend == backend)
+    }
+
+    /// Invariant 2: what was fitted for exactly this question, on this backend, reached past
+    /// exactly the backends in `trail`. The error says why there is nothing.
+    pub(crate) fn fitted_stage(
+        &self,
+        spec: &Spec,
+        question: &str,
+        trail: &[&str],
+        backend: &str,
+        pipelines: &Pipelines,
+    ) -> Result<FittedStage<'_>, Reason> {
+        let mut why = if spec.is_inline() { Reason::UnsignedQuestion } else { Reason::NoCalibration };
+        for artifact in self.artifacts(&spec.id) {
+            let Some(calibrated) = artifact.questions.get(question) else { continue };
+            // Earlier stages decide who reaches this one, so they must be unchanged too.
+            let Some(route) = calibrated.route_to(trail, backend) else { continue };
+            let fitted = route.last().zip(calibrated.fitted.stages.get(trail.len()));
+            match fitted {
+                Some((stage, calibrator)) if artifact.matches(route, pipelines).is_ok() => {
+                    return Ok(FittedStage { artifact, stage, calibrator });
+                }
+                _ => why = Reason::CalibrationMismatch,
+            }
+        }
+        Err(why)
+    }
+
+    /// The bundle's own gate model, or else the shipped one.
+    pub fn gate_model(&self) -> Option<Arc<gate::Model>> {
+        let load = || match self.files.get(GATE_MODEL) {
+            Some(own) => gate::Model::from_json(own),
+            None => gate::Model::shipped(),
+        };
+        self.gate.get_or_init(|| load().ok().map(Arc::new)).clone()
+    }
+
+    pub(crate) fn spec_findings(&self, spec: &Spec) -> Option<&SpecFindings> {
+        self.spec_findings.get(&spec.id)
+    }
+
+    /// Whether these rules give a backend of the `older` ones the same address and the same trust.
+    pub(crate) fn has_same_destination(&self, older: &Self, backend: &Backend) -> bool {
+        let mut files = [&backend.ca, &backend.client_cert, &backend.adapter].into_iter().flatten();
+        let own = self.book.backends.get(&backend.name);
+        own.is_some_and(|own| own.is_same_destination(backend))
+            && self.book.site.proxy == older.book.site.proxy
+            && files.all(|path| self.files.get(path) == older.files.get(path))
+    }
+
+    /// All but the calibrations, which cannot widen where data goes.
+    pub(crate) fn governing_files(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+        self.files.iter().filter(|(path, _)| !path.starts_with("calibration/"))
+    }
+
+    pub fn text(&self, path: &str) -> Option<&str> {
+        layout::text(self.files.get(path)?)
+    }
+
+    /// The path and text of each file in a folder with this ending.
+    pub fn texts<'a>(&'a self, folder: &'a str, ending: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        texts(&self.files, folder, ending)
+    }
+
+    pub fn spec_text(&self, spec: &Spec) -> &str {
+        let path = self.book.spec_files.get(&spec.id);
+        path.and_then(|path| self.text(path)).unwrap_or_default()
+    }
+
+    /// The name, path and text of every rule pack, used or not.
+    pub fn pack_files(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.texts("rulepacks/", ".toml").map(|(path, text)| (pack_name(path), path, text))
+    }
+
+    pub fn pack_text(&self, name: &str) -> &str {
+        self.pack_files().find(|(own, ..)| *own == name).map_or("", |(.., text)| text)
+    }
+
+    pub fn parse_pack(path: &str, text: &str) -> Result<Pack, Vec<FileProblem>> {
+        let located = |found: decigate_rulepacks::Problem| {
+            FileProblem::new(path, Problem::new(found.line, found.message, found.fix))
+        };
+        Pack::parse(text).map_err(|found| found.into_iter().map(located).collect())
+    }
+}
+
+fn used_packs(files: &Files, book: &Rulebook, problems: &mut Vec<FileProblem>) -> HashMap<String, Pack> {
+    let local = book.local_caller(None);
+    let of_tenants = book.tenants.values().chain([&local.tenant]).flat_map(|tenant| &tenant.tripwires);
+    let of_specs = book.specs.values().flat_map(|spec| &spec.tripwires);
+    let used: HashSet<_> = of_tenants.chain(of_specs).map(String::as_str).collect();
+    let mut packs = HashMap::new();
+    for (path, text) in texts(files, "rulepacks/", ".toml") {
+        let name = pack_name(path);
+        if !used.contains(name) {
+            continue;
+        }
+        match Rules::parse_pack(path, text) {
+            Ok(pack) => drop(packs.insert(name.to_owned(), pack)),
+            Err(found) => problems.extend(found),
+        }
+    }
+    packs
+}
+
+fn artifacts(files: &Files, book: &Rulebook, trust: &Trust, problems: &mut Vec<FileProblem>) -> HashMap<String, Vec<Artifact>> {
+    let mut by_spec: HashMap<String, Vec<Artifact>> = HashMap::new();
+    for (path, text) in texts(files, "calibration/", ".json") {
+        let artifact = match Artifact::parse(path, text, book) {
+            Ok(artifact) if artifact.is_synthetic() && !trust.root().demo => Err(ArtifactError::Synthetic),
+            parsed => parsed,
+        };
+        match artifact {
+            Ok(artifact) => by_spec.entry(artifact.spec.clone()).or_default().push(artifact),
+            Err(error) => {
+                let problem = Problem::new(None, error.to_string(), "delete it, and run `decigate calibrate fit`");
+                problems.push(FileProblem::new(path, problem));
+            }
+        }
+    }
+    for artifacts in by_spec.values_mut() {
+        artifacts.sort_by_key(|artifact| std::cmp::Reverse(artifact.created));
+    }
+    by_spec
+}

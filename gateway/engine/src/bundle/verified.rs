@@ -1,0 +1,121 @@
+//! Invariant 12: rules that the trust root's keys have signed.
+
+use std::sync::Arc;
+
+use decigate_chain::Controls;
+use decigate_policies::FileProblem;
+use decigate_signing::{Files, Manifest, SignedBundle, Trust};
+use decigate_specs::{Problem, Spec, json};
+use jiff::Timestamp;
+
+use super::approval;
+use super::rules::Rules;
+use super::warnings::EXPIRY_WARNING;
+
+const PUT_BACK: &str = "put the newest bundle.signed back, or run `decigate bundle sign`";
+
+/// Only the constructors here make one.
+#[non_exhaustive]
+pub struct VerifiedBundle {
+    pub rules: Arc<Rules>,
+    pub manifest: Manifest,
+    pub digest: String,
+    pub signers: Vec<String>,
+    pub trust: Trust,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BundleError {
+    #[error(transparent)]
+    Signature(#[from] decigate_signing::Error),
+    #[error("the bundle has problems:\n{}", lines(.0))]
+    Problems(Vec<FileProblem>),
+    #[error("the bundle is version {version}, older than version {highest}, which has been in force; {PUT_BACK}")]
+    Older { version: u64, highest: u64 },
+    #[error("another bundle of version {version} has been in force; {PUT_BACK}")]
+    Rival { version: u64 },
+    #[error("trust.json is older than one that has been in force; put the newest back")]
+    OlderTrustRoot,
+}
+
+impl VerifiedBundle {
+    /// Reads the bytes of a `bundle.signed`.
+    pub fn open(signed: &[u8], trust: Trust) -> Result<Self, BundleError> {
+        Self::verify(SignedBundle::parse(signed)?, trust)
+    }
+
+    /// A bundle from the store, under the trust root of its own day.
+    pub fn of_the_past(signed: SignedBundle, trust: &Trust) -> Result<Self, BundleError> {
+        let (_, then) = Manifest::verify_past(&signed.envelope, trust)?;
+        Self::verify(signed, then)
+    }
+
+    /// Refuses a rollback, by what the journal remembers.
+    pub fn require_newest(&self, controls: &Controls) -> Result<(), BundleError> {
+        let version = self.manifest.version;
+        let highest = controls.bundle_version;
+        if version < highest {
+            return Err(BundleError::Older { version, highest });
+        }
+        if version == highest && self.digest != controls.bundle {
+            return Err(BundleError::Rival { version });
+        }
+        match &controls.root {
+            Some(root) if self.trust.as_of(root).is_none() => Err(BundleError::OlderTrustRoot),
+            _ => Ok(()),
+        }
+    }
+
+    /// What an operator should be told about the expiry, if anything.
+    pub fn expiry_warning(&self, now: Timestamp) -> Option<String> {
+        let expires = self.manifest.expires;
+        if expires.duration_since(now) >= EXPIRY_WARNING {
+            return None;
+        }
+        let state = if now >= expires { "expired, so it only delivers escalations, since" } else { "expires on" };
+        Some(format!("the bundle {state} {expires:.0}; run `decigate bundle sign`"))
+    }
+
+    fn verify(signed: SignedBundle, trust: Trust) -> Result<Self, BundleError> {
+        let verified = signed.verify(&trust)?;
+        Ok(Self {
+            rules: Arc::new(compile_valid(verified.files, &trust)?),
+            manifest: verified.manifest,
+            digest: verified.digest,
+            signers: verified.signers,
+            trust,
+        })
+    }
+}
+
+/// Reads all that it can of a bundle's files. The rules may govern only if there are no problems.
+pub fn compile(files: Files, trust: &Trust) -> (Rules, Vec<FileProblem>) {
+    let mut problems = Vec::new();
+    let rules = Rules::read(files, trust, &mut problems);
+    for (spec, path) in rules.book.specs.values().zip(rules.book.spec_files.values()) {
+        let problem = too_real_for_a_demo(spec, &rules, trust).or_else(|| approval::problem(spec, &rules, trust));
+        problems.extend(problem.map(|problem| FileProblem::new(path, problem)));
+    }
+    (rules, problems)
+}
+
+pub fn compile_valid(files: Files, trust: &Trust) -> Result<Rules, BundleError> {
+    let (rules, problems) = compile(files, trust);
+    if problems.is_empty() { Ok(rules) } else { Err(BundleError::Problems(problems)) }
+}
+
+fn too_real_for_a_demo(spec: &Spec, rules: &Rules, trust: &Trust) -> Option<Problem> {
+    if !trust.root().demo || !spec.is_sensitive() {
+        return None;
+    }
+    Some(Problem::new(
+        json::line_of(rules.spec_text(spec), &["tags".into()]),
+        "a demo's trust root cannot sign a clinical or phi spec",
+        "make a real deployment with `decigate init`",
+    ))
+}
+
+fn lines(problems: &[FileProblem]) -> String {
+    let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+    lines.join("\n")
+}

@@ -1,0 +1,242 @@
+//! The first stage: who asks what, whether they may, and what the tripwires find either way.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use decigate_chain::DigestKey;
+use decigate_chain::record::Context;
+use decigate_policies::{Backend, Classes, Role, Rulebook, Verdict};
+use decigate_rulepacks::Text;
+use decigate_specs::{DataClass, Spec};
+use serde_json::Value;
+
+use crate::refusal::{ErrorType, Refusal};
+use crate::request::{Dialect, Options, Task};
+use crate::session::Session;
+use crate::sign_in::{Principal, Standing};
+use crate::tripwires::{self, Tripwires};
+
+/// A task, and who brought it.
+pub(crate) struct Arrival<'a, B> {
+    pub principal: &'a Principal,
+    pub standing: &'a Standing<B>,
+    pub surface: &'static str,
+    pub task: &'a Task,
+}
+
+/// The right that a caller needs.
+#[derive(Clone, Copy)]
+pub(crate) enum Right<'a> {
+    Use,
+    /// To fit a calibration on these backends.
+    Fit(&'a [&'a Arc<Backend>]),
+}
+
+pub(crate) struct Intake<'a, B> {
+    pub principal: &'a Principal,
+    pub session: &'a Session<B>,
+    pub dialect: Dialect,
+    /// What the decision's record and its disclosures share.
+    pub context: Context,
+    pub tripwires: Tripwires<'a>,
+    /// The questions, if the request could be read.
+    pub request: Option<Request<'a>>,
+    /// Why it goes no further.
+    pub refusal: Option<Refusal>,
+}
+
+/// Questions about a state, resolved against one bundle.
+pub(crate) struct Request<'a> {
+    pub spec: &'a Arc<Spec>,
+    pub state: &'a Value,
+    /// All that the caller wrote and a backend would get.
+    pub content: Text<'a>,
+    pub claim: Option<DataClass>,
+    pub classes: Classes,
+    /// A backend or alias that the bundle has.
+    pub model: Option<&'a str>,
+    /// A group that the spec declares.
+    pub group: Option<&'a str>,
+    /// Whether the caller may ask this.
+    pub access: Verdict,
+}
+
+impl<'a, B> Intake<'a, B> {
+    pub fn take(arrival: &Arrival<'a, B>, right: Right<'_>, digests: &DigestKey) -> Self {
+        let task = arrival.task;
+        let session = &arrival.standing.session;
+        let mut request = None;
+        let mut refusal = arrival.standing.lapse.clone();
+        if refusal.is_none() {
+            match Request::resolve(session, task, right) {
+                Ok(resolved) => request = resolved,
+                Err(unresolved) => refusal = Some(unresolved),
+            }
+        }
+        if let Some(request) = &request {
+            refusal = request.refusal(right);
+        }
+        Self {
+            tripwires: scan(session, task, request.as_ref(), refusal.is_some()),
+            context: with_digests(bare_context(arrival), session, task, request.as_ref(), digests),
+            principal: arrival.principal,
+            session,
+            dialect: task.dialect(),
+            request,
+            refusal,
+        }
+    }
+
+    /// For a task that could not even be scanned.
+    pub fn failed(arrival: &Arrival<'a, B>) -> Self {
+        Self {
+            principal: arrival.principal,
+            session: &arrival.standing.session,
+            dialect: arrival.task.dialect(),
+            context: bare_context(arrival),
+            tripwires: Tripwires::default(),
+            request: None,
+            refusal: Some(Refusal::internal()),
+        }
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn plan<'b>(&self, book: &'b Rulebook) -> Vec<&'b Arc<Backend>> {
+        book.plan_for(self.spec, self.model)
+    }
+
+    /// `None` for a scan, which has no questions.
+    fn resolve<B>(session: &'a Session<B>, task: &'a Task, right: Right<'_>) -> Result<Option<Self>, Refusal> {
+        let book = &session.snapshot.rules.book;
+        let (spec, options, group) = match task {
+            Task::Decide(request) => (session.spec(&request.spec)?, &request.options, request.group.as_ref()),
+            Task::Advise(request) | Task::Jev(request) => (&request.questions, &request.options, None),
+            Task::Scan(_) if session.caller.has(Role::Host) => return Ok(None),
+            Task::Scan(_) => {
+                return Err(Refusal::new(ErrorType::Policy, "scanning needs a key with the host role"));
+            }
+            Task::Malformed(malformed) => return Err(malformed.refusal.clone()),
+            Task::TurnedAway(_, refusal) => return Err(refusal.clone()),
+        };
+        let model = options.model.as_deref();
+        if model.is_some_and(|model| !can_decide(book, model)) {
+            return Err(Refusal::new(
+                ErrorType::Usage,
+                "`model` is not a backend or alias that can decide; see GET /v1/models",
+            ));
+        }
+        let Some(state @ (Value::String(_) | Value::Object(_) | Value::Array(_))) = task.state() else {
+            return Err(Refusal::invalid("`state` must be text, an object or an array"));
+        };
+        let classes = Classes::of(&session.caller, options.data_class);
+        Ok(Some(Self {
+            spec,
+            state,
+            content: Text::new(task.content()),
+            claim: options.data_class,
+            classes,
+            model,
+            group: group.filter(|group| spec.groups.contains(group)).map(String::as_str),
+            access: right.verdict(session, spec, classes),
+        }))
+    }
+
+    fn refusal(&self, right: Right<'_>) -> Option<Refusal> {
+        self.access.denied?;
+        let what = match right {
+            Right::Fit(_) => "this caller may not fit this spec on these backends",
+            Right::Use if self.spec.is_inline() => "this caller may not ask unsigned questions",
+            Right::Use => "this caller may not use this spec",
+        };
+        Some(Refusal::policy(what, &self.access))
+    }
+}
+
+impl Right<'_> {
+    pub fn verdict<B>(self, session: &Session<B>, spec: &Spec, classes: Classes) -> Verdict {
+        let book = &session.snapshot.rules.book;
+        match self {
+            Self::Use => book.may_use(&session.caller, spec, classes),
+            Self::Fit(plan) => book.may_fit(&session.caller, spec, plan),
+        }
+    }
+}
+
+fn can_decide(book: &Rulebook, model: &str) -> bool {
+    let plan = book.resolve(model);
+    plan.is_some_and(|plan| !plan.iter().any(|backend| book.only_guards(backend)))
+}
+
+/// Invariant 1: a request that is refused may still be a cry for help.
+fn scan<'a, B>(session: &'a Session<B>, task: &Task, request: Option<&Request<'_>>, refused: bool) -> Tripwires<'a> {
+    let rules = &session.snapshot.rules;
+    let spec = task.spec_id().and_then(|id| session.spec(id).ok());
+    let packs = match (task, request) {
+        (Task::Scan(scan), _) => Cow::Borrowed(scan.packs.as_slice()),
+        (_, Some(request)) if !refused => Cow::Borrowed(tripwires::packs(&session.caller, request.spec)),
+        _ => Cow::Owned(packs_for_refused(session, task.dialect(), spec)),
+    };
+    // Names from the bundle are not the caller's words.
+    let is_signed_name = |piece: &str| {
+        let in_spec = |spec: &Arc<Spec>| spec.id == piece || spec.groups.iter().any(|group| group == piece);
+        spec.is_some_and(in_spec) || rules.book.resolve(piece).is_some()
+    };
+    let mut other_text = task.other_text();
+    other_text.retain(|piece| !is_signed_name(piece));
+    let other_text = Text::new(other_text);
+    match request {
+        Some(request) => Tripwires::scan(rules, &packs, &[&request.content, &other_text]),
+        None => Tripwires::scan(rules, &packs, &[&Text::new(task.content()), &other_text]),
+    }
+}
+
+/// The tenant's packs, and those of any spec that the request may have been meant for.
+fn packs_for_refused<B>(session: &Session<B>, dialect: Dialect, named: Option<&Arc<Spec>>) -> Vec<String> {
+    let mut packs = BTreeSet::from_iter(&session.caller.tenant.tripwires);
+    match named {
+        Some(spec) => packs.extend(&spec.tripwires),
+        None if dialect == Dialect::Decide => packs.extend(session.specs().flat_map(|spec| &spec.tripwires)),
+        None => {}
+    }
+    packs.into_iter().cloned().collect()
+}
+
+fn bare_context<B>(arrival: &Arrival<'_, B>) -> Context {
+    let session = &arrival.standing.session;
+    Context {
+        caller: session.actor.clone(),
+        surface: arrival.surface.into(),
+        route: arrival.task.route().into(),
+        bundle: session.snapshot.signed.digest.clone(),
+        data_class: session.caller.data_class,
+        ..Context::default()
+    }
+}
+
+/// A refused request has its digests too, so that a search for a patient finds it.
+fn with_digests<B>(
+    context: Context,
+    session: &Session<B>,
+    task: &Task,
+    request: Option<&Request<'_>>,
+    digests: &DigestKey,
+) -> Context {
+    let tenant = session.tenant();
+    let options = task.options();
+    let Options { reference, subject, .. } = &*options;
+    let spec = task.spec_id().and_then(|id| session.spec(id).ok());
+    let questions = task.inline_questions().map(|inline| inline.asked().collect::<Vec<_>>());
+    let classes = request.map_or(context.data_class.into(), |request| request.classes);
+    Context {
+        spec: spec.map(|spec| spec.id.clone()),
+        data_class: classes.trusted,
+        claimed_class: classes.claimed,
+        input: task.state().map(|state| digests.of_state(tenant, state)),
+        questions: questions.map(|questions| digests.of(tenant, "questions", &questions)),
+        reference: reference.as_ref().map(|id| digests.of(tenant, "ref", id)),
+        subject: subject.as_ref().map(|id| digests.of(tenant, "subject", id)),
+        ..context
+    }
+}

@@ -1,0 +1,72 @@
+//! What was decided, before it is recorded. None of it may reach a caller without a commit.
+
+use decigate_chain::record::GuardResult;
+use decigate_specs::Outcome;
+use decigate_specs::calibration::Assessment;
+
+use crate::clearance::Calls;
+use crate::gate::GateReport;
+use crate::refusal::Refusal;
+use crate::reply::QuestionResult;
+
+#[derive(Default)]
+pub(crate) struct Judgement {
+    /// Absent for a refusal that raised no escalation.
+    pub outcome: Option<Outcome>,
+    pub refusal: Option<Refusal>,
+    pub questions: Vec<Judged>,
+    pub gate: GateReport,
+    pub guards: Vec<GuardResult>,
+    pub calls: Calls,
+    /// Drawn at random for a reviewer's label.
+    pub sampled: bool,
+}
+
+/// One question's result.
+pub struct Judged {
+    pub name: String,
+    pub result: QuestionResult,
+    /// `None` if no backend answered.
+    pub assessment: Option<Assessment>,
+    /// The answer's name, even where the reply withholds it.
+    pub(crate) answer: Option<String>,
+    /// The model, as the record may name it.
+    pub(crate) recorded_model: Option<String>,
+}
+
+impl Judgement {
+    pub fn of(questions: Vec<Judged>) -> Self {
+        let outcome = questions.iter().map(|judged| judged.result.outcome).max();
+        Self { outcome, questions, ..Self::default() }
+    }
+
+    /// For a request that got no further than the tripwires.
+    pub fn bare(outcome: Outcome) -> Self {
+        Self { outcome: Some(outcome), ..Self::default() }
+    }
+
+    pub fn refusing(refusal: Refusal) -> Self {
+        Self::default().refused(refusal)
+    }
+
+    pub fn escalates(&self) -> bool {
+        self.outcome == Some(Outcome::Escalate)
+    }
+
+    /// Drops every answer. An escalation stays.
+    pub fn refused(self, refusal: Refusal) -> Self {
+        Self {
+            outcome: self.outcome.filter(|_| self.escalates()),
+            refusal: Some(refusal),
+            questions: Vec::new(),
+            sampled: false,
+            ..self
+        }
+    }
+}
+
+impl Judged {
+    pub(crate) fn unanswered(name: &str, result: QuestionResult) -> Self {
+        Self { name: name.into(), result, assessment: None, answer: None, recorded_model: None }
+    }
+}

@@ -1,0 +1,55 @@
+//! The bundle in force, and one decision from a typed request to its release.
+//!
+//! Start with [`decide()`]. The engine has no runtime, clock, file or socket: it reaches the world
+//! through a [`Host`], so a server, a browser and an app all run the same rules.
+#![expect(
+    async_fn_in_trait,
+    reason = "a browser's futures are not Send, so no bound is stated; a native host's are inferred"
+)]
+
+mod answers;
+pub mod bundle;
+mod case;
+mod clearance;
+pub mod conclusion;
+mod decide;
+mod engine;
+mod fields;
+pub mod gate;
+mod guards;
+mod host;
+mod in_force;
+mod intake;
+mod judge;
+mod judgement;
+mod observer;
+pub mod readiness;
+mod record;
+mod refusal;
+mod release;
+mod reply;
+mod request;
+mod results;
+pub mod router;
+pub mod salvage;
+mod session;
+mod shadow;
+pub mod sign_in;
+pub mod trial;
+pub mod tripwires;
+
+pub use decide::{Decided, Submission, decide};
+pub use engine::Engine;
+pub use host::{Admission, Chance, Clock, ControlFeed, Host, Token, Tokens};
+pub use in_force::{InForce, Snapshot};
+pub use judgement::Judged;
+pub use observer::{Observer, Step};
+pub use refusal::{ErrorType, Refusal};
+pub use reply::{Audit, QuestionResult, Reply};
+pub use request::{AdviceRequest, DecideRequest, Dialect, Malformed, Options, SCAN_ROUTE, ScanRequest, Task};
+pub use session::Session;
+pub use shadow::Shadow;
+pub use sign_in::Principal;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,138 @@
+//! What a caller gets.
+
+use std::borrow::Cow;
+
+use decigate_chain::Receipt;
+use decigate_specs::jev::Usage;
+use decigate_specs::{Answer, Locality, Outcome, Reason};
+use indexmap::{IndexMap, IndexSet};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::refusal::{ErrorType, Refusal};
+
+/// What a caller gets: results, or a refusal in `detail`. Whatever the status, `outcome: "escalate"` needs a person.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Reply {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<String>,
+    /// The most cautious of the results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub results: IndexMap<String, QuestionResult>,
+    /// This decision was drawn at random for a reviewer's label.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sampled: bool,
+    #[serde(rename = "detail", skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    pub audit: Audit,
+    #[serde(skip)]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct QuestionResult {
+    pub outcome: Outcome,
+    /// Why it is not `act`.
+    pub reasons: Vec<Reason>,
+    /// The first reason in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<Cow<'static, str>>,
+    pub answer: Option<Answer>,
+    /// Null when the answer is uncalibrated.
+    pub calibration: Option<String>,
+    /// `synthetic` when the calibration rests on model-written examples, as the demo's does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<&'static str>,
+    pub backend: Option<String>,
+    pub locality: Option<Locality>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+/// Whether the decision is on the record. A committed one is a receipt: keep it to check exports against.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub enum Audit {
+    Committed(Receipt),
+    Failed { code: &'static str },
+}
+
+impl QuestionResult {
+    pub(crate) fn unanswered(outcome: Outcome, mut reasons: Vec<Reason>) -> Self {
+        if reasons.len() > 1 {
+            reasons = Vec::from_iter(IndexSet::<Reason>::from_iter(reasons));
+        }
+        let message = reasons.first().map(|reason| reason.help().into());
+        Self {
+            outcome,
+            reasons,
+            message,
+            answer: None,
+            calibration: None,
+            evidence: None,
+            backend: None,
+            locality: None,
+            model: None,
+        }
+    }
+}
+
+impl Reply {
+    /// For a decision that its host lost, so that nothing is known of it.
+    pub fn lost() -> Self {
+        Self {
+            spec: None,
+            outcome: None,
+            results: IndexMap::new(),
+            sampled: false,
+            refusal: Some(Refusal::internal()),
+            audit: Audit::Failed { code: "internal_error" },
+            usage: Usage::default(),
+        }
+    }
+
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.refusal
+            .as_ref()
+            .map_or(200, |refusal| refusal.error_type.status())
+    }
+
+    pub fn error_type(&self) -> Option<ErrorType> {
+        self.refusal.as_ref().map(|refusal| refusal.error_type)
+    }
+
+    pub fn receipt(&self) -> Option<&Receipt> {
+        match &self.audit {
+            Audit::Committed(receipt) => Some(receipt),
+            Audit::Failed { .. } => None,
+        }
+    }
+
+    /// The reply as a Cedar record, for a host that gates its own tools on it. Cedar has no fractions, so a
+    /// probability is in basis points, rounded down; and no null, so what is absent is empty.
+    pub fn to_cedar_context(&self) -> Value {
+        let mut results = Map::new();
+        for (name, result) in &self.results {
+            let (answer, probability) = result.answer.as_ref().map_or(("", 0.0), Answer::top);
+            let fields = json!({
+                "outcome": result.outcome,
+                "reasons": result.reasons,
+                "answer": answer,
+                "basis_points": (probability * 10_000.0).floor() as i64,
+                "calibrated": result.calibration.is_some(),
+            });
+            results.insert(name.clone(), fields);
+        }
+        json!({
+            "spec": self.spec.as_deref().unwrap_or_default(),
+            "outcome": self.outcome.unwrap_or(Outcome::Review),
+            "audited": self.receipt().is_some(),
+            "results": results,
+        })
+    }
+}

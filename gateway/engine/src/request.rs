@@ -1,0 +1,289 @@
+//! What a caller can ask. These types also give the published schema.
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+use decigate_policies::Route;
+use decigate_specs::{DataClass, MAX_QUESTIONS, Question, Spec, WireQuestion, jev, json};
+use indexmap::IndexMap;
+use schemars::{JsonSchema, schema_for};
+use serde_json::Value;
+
+use crate::fields::{self, Fields};
+use crate::refusal::Refusal;
+use crate::salvage;
+
+/// The `route` of a scan's record.
+pub const SCAN_ROUTE: &str = "scan";
+
+/// One request, of any kind.
+pub enum Task {
+    Decide(DecideRequest),
+    /// Unsigned questions. Those that no backend answers are left for review.
+    Advise(AdviceRequest),
+    /// Unsigned questions under Jev's contract: all are answered, or the request is refused.
+    Jev(AdviceRequest),
+    Scan(ScanRequest),
+    /// Refused before it could be read. It is still scanned and recorded.
+    Malformed(Malformed),
+    /// Refused by its surface, although it could be read. It too is scanned and recorded.
+    TurnedAway(Box<Task>, Refusal),
+}
+
+/// Which kind of request a body is meant to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Decide,
+    Advice,
+    Jev,
+}
+
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DecideRequest {
+    /// The id of a signed spec.
+    pub spec: String,
+    /// One of the spec's declared groups.
+    pub group: Option<String>,
+    /// What the questions are about.
+    #[schemars(extend("type" = ["string", "object", "array"]))]
+    pub state: Value,
+    #[serde(flatten)]
+    pub options: Options,
+}
+
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields, rename = "SystemoneRequest")]
+pub struct AdviceRequest {
+    #[schemars(with = "IndexMap<String, WireQuestion>")]
+    #[schemars(extend("minProperties" = 1, "maxProperties" = MAX_QUESTIONS))]
+    pub(crate) questions: Arc<Spec>,
+    /// What the questions are about.
+    #[schemars(extend("type" = ["string", "object", "array"]))]
+    pub state: Value,
+    #[serde(flatten)]
+    pub options: Options,
+}
+
+#[derive(Clone, Default, JsonSchema)]
+pub struct Options {
+    /// A backend or an alias.
+    pub model: Option<String>,
+    /// Narrows the caller's class, or replaces it if the caller may assert this one.
+    pub data_class: Option<DataClass>,
+    /// The host's id for this request, kept as a keyed digest.
+    #[serde(rename = "ref")]
+    #[schemars(extend("type" = ["string", "number", "null"]))]
+    pub reference: Option<String>,
+    /// The host's id for the person or case, kept as a keyed digest.
+    #[schemars(extend("type" = ["string", "number", "null"]))]
+    pub subject: Option<String>,
+    /// Answer with server-sent events, as `Accept: text/event-stream` does.
+    pub stream: Option<bool>,
+}
+
+/// Runs rule packs on a state, and asks no backend.
+pub struct ScanRequest {
+    pub state: Value,
+    pub packs: Vec<String>,
+}
+
+pub struct Malformed {
+    pub dialect: Dialect,
+    pub refusal: Refusal,
+    /// As much of it as could be read as JSON.
+    pub body: Value,
+    /// The text of what could not.
+    pub salvaged: Vec<String>,
+}
+
+impl Task {
+    pub fn from_json(dialect: Dialect, mut body: Value) -> Self {
+        match Self::read(dialect, &mut body) {
+            Ok(task) => task,
+            Err(refusal) => Self::malformed(dialect, body, refusal),
+        }
+    }
+
+    /// JSON that makes no request.
+    pub fn malformed(dialect: Dialect, body: Value, refusal: Refusal) -> Self {
+        Self::Malformed(Malformed { dialect, refusal, body, salvaged: Vec::new() })
+    }
+
+    /// Bytes that are not acceptable JSON.
+    pub fn unparsed(dialect: Dialect, bytes: &[u8], refusal: Refusal) -> Self {
+        let body = json::leading_fields(bytes, &["spec", "ref", "subject"]);
+        Self::Malformed(Malformed { dialect, refusal, body, salvaged: salvage::readings(bytes) })
+    }
+
+    pub fn turned_away(self, refusal: Refusal) -> Self {
+        Self::TurnedAway(Box::new(self), refusal)
+    }
+
+    /// On success the state has been moved out of `body`, since it may be large.
+    fn read(dialect: Dialect, body: &mut Value) -> Result<Self, Refusal> {
+        static DECIDE: LazyLock<Vec<String>> = LazyLock::new(|| fields::names(&schema_for!(DecideRequest)));
+        static ADVICE: LazyLock<Vec<String>> = LazyLock::new(|| fields::names(&schema_for!(AdviceRequest)));
+        let take_state = |body: &mut Value| body.get_mut("state").map(Value::take).unwrap_or_default();
+        if dialect == Dialect::Decide {
+            let fields = Fields::of(body, &DECIDE)?;
+            let Some(spec) = fields.text("spec")? else {
+                return Err(Refusal::invalid("`spec` must name a signed spec"));
+            };
+            let group = fields.text("group")?;
+            let options = Options::read(&fields)?;
+            return Ok(Self::Decide(DecideRequest { spec, group, state: take_state(body), options }));
+        }
+        let fields = Fields::of(body, &ADVICE)?;
+        let questions = Arc::new(fields.questions()?);
+        let options = Options::read(&fields)?;
+        let request = AdviceRequest { questions, state: take_state(body), options };
+        Ok(if dialect == Dialect::Jev { Self::Jev(request) } else { Self::Advise(request) })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::Decide(_) => Dialect::Decide,
+            Self::Advise(_) | Self::Scan(_) => Dialect::Advice,
+            Self::Jev(_) => Dialect::Jev,
+            Self::Malformed(malformed) => malformed.dialect,
+            Self::TurnedAway(task, _) => task.dialect(),
+        }
+    }
+
+    /// The id of the signed spec that it names, which may not exist.
+    pub fn spec_id(&self) -> Option<&str> {
+        match self {
+            Self::Decide(request) => Some(&request.spec),
+            Self::Malformed(Malformed { dialect: Dialect::Decide, body, .. }) => body.get("spec")?.as_str(),
+            Self::TurnedAway(task, _) => task.spec_id(),
+            _ => None,
+        }
+    }
+
+    pub fn inline_questions(&self) -> Option<&Arc<Spec>> {
+        match self {
+            Self::Advise(request) | Self::Jev(request) => Some(&request.questions),
+            Self::TurnedAway(task, _) => task.inline_questions(),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> Option<&Value> {
+        match self {
+            Self::Decide(request) => Some(&request.state),
+            Self::Advise(request) | Self::Jev(request) => Some(&request.state),
+            Self::Scan(request) => Some(&request.state),
+            Self::Malformed(malformed) => malformed.body.get("state"),
+            Self::TurnedAway(task, _) => task.state(),
+        }
+    }
+
+    /// Roughly the memory that the caller's words take.
+    pub fn footprint(&self) -> usize {
+        let mut bytes = json::footprint(self.state().into_iter());
+        for (name, question) in self.inline_questions().iter().flat_map(|inline| inline.asked()) {
+            bytes += name.len() + json::footprint(question.descriptions().chain([question.instructions()]));
+        }
+        bytes + self.other_text().iter().map(|piece| piece.len()).sum::<usize>()
+    }
+
+    /// Of a malformed request, only the host's ids are known.
+    pub(crate) fn options(&self) -> Cow<'_, Options> {
+        match self {
+            Self::Decide(request) => Cow::Borrowed(&request.options),
+            Self::Advise(request) | Self::Jev(request) => Cow::Borrowed(&request.options),
+            Self::Scan(_) => Cow::default(),
+            Self::Malformed(Malformed { body, .. }) => Cow::Owned(Options {
+                reference: body.get("ref").and_then(fields::identifier),
+                subject: body.get("subject").and_then(fields::identifier),
+                ..Options::default()
+            }),
+            Self::TurnedAway(task, _) => task.options(),
+        }
+    }
+
+    /// The `route` of its record.
+    pub(crate) fn route(&self) -> &'static str {
+        match (self, self.dialect()) {
+            (Self::Scan(_), _) => SCAN_ROUTE,
+            (_, Dialect::Decide) => Route::Decide.as_str(),
+            _ => Route::Advisory.as_str(),
+        }
+    }
+
+    /// All that the caller wrote and a backend would get.
+    pub(crate) fn content(&self) -> Vec<Cow<'_, str>> {
+        let mut pieces = Vec::new();
+        if let Some(state) = self.state() {
+            json::pieces(state, &mut pieces);
+        }
+        if let Some(questions) = self.inline_questions() {
+            jev::pieces(questions.asked(), &mut pieces);
+        }
+        pieces
+    }
+
+    /// The rest of what the caller wrote.
+    pub(crate) fn other_text(&self) -> Vec<Cow<'_, str>> {
+        match self {
+            Self::Decide(DecideRequest { spec, group, options, .. }) => {
+                let own = [spec].into_iter().chain(group).map(Cow::from);
+                own.chain(options.texts()).collect()
+            }
+            Self::Advise(request) | Self::Jev(request) => request.options.texts().collect(),
+            Self::Scan(_) => Vec::new(),
+            Self::Malformed(Malformed { body, salvaged, .. }) => {
+                let mut pieces = salvaged.iter().map(Cow::from).collect();
+                let Value::Object(members) = body else {
+                    json::pieces(body, &mut pieces);
+                    return pieces;
+                };
+                for (name, member) in members.iter().filter(|(name, _)| *name != "state") {
+                    pieces.push(name.into());
+                    json::pieces(member, &mut pieces);
+                }
+                pieces
+            }
+            Self::TurnedAway(task, _) => task.other_text(),
+        }
+    }
+}
+
+impl DecideRequest {
+    pub fn new(spec: impl Into<String>, state: impl Into<Value>) -> Self {
+        Self { spec: spec.into(), group: None, state: state.into(), options: Options::default() }
+    }
+}
+
+impl AdviceRequest {
+    pub fn new(questions: impl IntoIterator<Item = (String, Question)>, state: impl Into<Value>) -> Self {
+        Self { questions: Arc::new(Spec::inline(questions)), state: state.into(), options: Options::default() }
+    }
+}
+
+impl Options {
+    fn read(fields: &Fields<'_>) -> Result<Self, Refusal> {
+        let data_class = fields.text("data_class")?.map(|class| class.parse()).transpose();
+        Ok(Self {
+            model: fields.text("model")?,
+            data_class: data_class.map_err(|fix| Refusal::invalid(format!("`data_class`: {fix}")))?,
+            reference: fields.identifier("ref")?,
+            subject: fields.identifier("subject")?,
+            stream: fields.flag("stream"),
+        })
+    }
+
+    fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        [&self.model, &self.reference, &self.subject].into_iter().flatten().map(Cow::from)
+    }
+}
+
+impl From<Route> for Dialect {
+    fn from(route: Route) -> Self {
+        match route {
+            Route::Decide => Self::Decide,
+            Route::Advisory => Self::Advice,
+        }
+    }
+}

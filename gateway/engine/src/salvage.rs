@@ -1,0 +1,22 @@
+//! Invariant 1: the text in bytes that are not acceptable JSON, for the tripwires to read.
+
+use decigate_specs::escapes::unescape;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// Each way in which the bytes might have been meant, as they came and with their escapes undone.
+pub fn readings(bytes: &[u8]) -> Vec<String> {
+    let mut encodings: Vec<&Encoding> = vec![UTF_8];
+    if str::from_utf8(bytes).is_err() {
+        encodings.push(WINDOWS_1252);
+    }
+    if bytes.contains(&0) {
+        encodings.extend([UTF_16LE, UTF_16BE]);
+    }
+    let mut readings = Vec::new();
+    for encoding in encodings {
+        let (text, _) = encoding.decode_with_bom_removal(bytes);
+        readings.push(unescape(&text));
+        readings.push(text.into_owned());
+    }
+    readings
+}

@@ -1,0 +1,118 @@
+//! What a serving gateway does between requests: new bundles, heartbeats, the outbox and warnings.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use decigate_chain::DEPLOYMENT_CHAIN;
+use decigate_chain::record::Event;
+use decigate_store::Log;
+use tokio::time::{sleep, timeout};
+
+use crate::bundles::Bundles;
+use crate::deployment::Deployment;
+use crate::error::Error;
+use crate::strangers::Strangers;
+use crate::{exports, files, outbox};
+
+const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(3600);
+const RECORD_STRANGERS_EVERY: Duration = Duration::from_secs(60);
+const RECOVER_EVERY: Duration = Duration::from_millis(500);
+const RETRY_BUNDLE_AFTER: Duration = Duration::from_secs(1);
+/// With more past bundles than can be read in this time, the rest are read while serving.
+const WAIT_FOR_FORMER_KEYS: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(crate) struct Upkeep {
+    pub deployment: Deployment,
+    pub log: Log,
+    pub bundles: Arc<Bundles>,
+    pub strangers: Arc<Strangers>,
+}
+
+impl Upkeep {
+    pub async fn start(self) {
+        let recalling = tokio::spawn(self.clone().recall_former_keys());
+        let snapshot = self.bundles.in_force.snapshot();
+        snapshot.backends.warm_up(&snapshot.rules).await;
+        drop(timeout(WAIT_FOR_FORMER_KEYS, recalling).await);
+        tokio::spawn(self.clone().follow_bundles());
+        tokio::spawn(self.clone().recover_and_catch_up());
+        tokio::spawn(self.send_heartbeats());
+    }
+
+    async fn recall_former_keys(self) {
+        if let Err(error) = self.bundles.recall_former_keys().await {
+            tracing::error!(%error, "past bundles cannot be read, so keys that they held count as unknown");
+        }
+    }
+
+    async fn follow_bundles(self) {
+        loop {
+            let is_settled = self.bundles.refresh().await;
+            sleep(if is_settled { Log::POLL } else { RETRY_BUNDLE_AFTER }).await;
+        }
+    }
+
+    /// Probes a failing store, and commits to a working one whatever has been waiting.
+    async fn recover_and_catch_up(self) {
+        let mut strangers_due = Instant::now();
+        loop {
+            // Health is restored only by a commit, and an idle gateway would never make one.
+            if !self.log.is_healthy() {
+                drop(self.log.commit(DEPLOYMENT_CHAIN, &bare_heartbeat()).await);
+            }
+            if self.log.is_healthy() {
+                drop(outbox::drain(&self.deployment, &self.log).await);
+                if Instant::now() >= strangers_due && self.strangers.record(&self.log).await {
+                    strangers_due = Instant::now() + RECORD_STRANGERS_EVERY;
+                }
+            }
+            sleep(RECOVER_EVERY).await;
+        }
+    }
+
+    async fn send_heartbeats(self) {
+        let every = match self.deployment.settings.audit.heartbeat_seconds {
+            Some(seconds) => Duration::from_secs(seconds.get().into()),
+            None => DEFAULT_HEARTBEAT,
+        };
+        loop {
+            self.bundles.warn_of_expiry();
+            sleep(every).await;
+            if let Err(error) = self.heartbeat(every).await {
+                tracing::error!(%error, "the heartbeat failed");
+            }
+        }
+    }
+
+    async fn heartbeat(&self, every: Duration) -> Result<(), Error> {
+        let notary = self.log.notary();
+        let checkpoints = async || self.log.control_reader().await?.checkpoints(&notary).await;
+        let quiet_since = self.log.clock().now() - every.mul_f32(0.9);
+        for checkpoint in checkpoints().await? {
+            if checkpoint.at < quiet_since && !checkpoint.chain.starts_with('_') {
+                self.log.commit(&checkpoint.chain, &bare_heartbeat()).await?;
+            }
+        }
+        exports::list_heads(&self.log, &mut *self.log.control_reader().await?).await?;
+        if let Some(path) = &self.deployment.settings.audit.checkpoint_file {
+            let path = self.deployment.path(path);
+            let lines = exports::checkpoint_lines(&checkpoints().await?);
+            append(&path, &lines).map_err(files::cannot_write(&path))?;
+        }
+        Ok(())
+    }
+}
+
+fn bare_heartbeat() -> Event {
+    Event::Heartbeat { heads: BTreeMap::new() }
+}
+
+fn append(path: &Path, lines: &str) -> std::io::Result<()> {
+    let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+    file.write_all(lines.as_bytes())?;
+    file.sync_data()
+}

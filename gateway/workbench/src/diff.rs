@@ -1,0 +1,62 @@
+//! The working bundle against the signed one.
+
+use anyhow::Result;
+use decigate_engine::bundle::{Artifact, Calibrated, Rules};
+use decigate_policies::workbench::{Calibration, Diff, Edition, QuestionFit};
+use decigate_runtime::{Deployment, pipelines};
+use jiff::Timestamp;
+
+use crate::working::signed_rules;
+
+/// What signing `working` would change.
+pub fn diff(deployment: &Deployment, working: &Rules) -> Result<Diff> {
+    let signed = signed_rules(deployment)?;
+    let now = Timestamp::now();
+    Ok(Diff::new(&edition(&signed, now)?, &edition(working, now)?))
+}
+
+fn edition(rules: &Rules, now: Timestamp) -> Result<Edition<'_>> {
+    let pipelines = pipelines(rules)?;
+    let mut calibrations = Vec::new();
+    for artifact in rules.all_artifacts() {
+        let validity = artifact.validity(artifact.stages(), &pipelines, now);
+        let questions = artifact.questions.iter();
+        calibrations.push(Calibration {
+            id: artifact.id.clone(),
+            file: artifact.path.clone(),
+            spec: artifact.spec.clone(),
+            acts: acting_routes(artifact),
+            void: validity.err().map(|invalid| invalid.to_string()),
+            expires: artifact.expires(),
+            questions: questions.map(|(name, calibrated)| question_fit(rules, artifact, name, calibrated)).collect(),
+        });
+    }
+    calibrations.sort_by(|a, b| a.file.cmp(&b.file));
+    Ok(Edition { book: &rules.book, files: &rules.files, calibrations })
+}
+
+/// Each question that can act, with each backend that it can act on.
+fn acting_routes(artifact: &Artifact) -> Vec<(String, String)> {
+    let mut routes = Vec::new();
+    for (name, calibrated) in &artifact.questions {
+        if calibrated.fitted.report.can_act() {
+            routes.extend(calibrated.route.iter().map(|stage| (name.clone(), stage.backend.clone())));
+        }
+    }
+    routes
+}
+
+fn question_fit(rules: &Rules, artifact: &Artifact, name: &str, calibrated: &Calibrated) -> QuestionFit {
+    let fitted = &calibrated.fitted;
+    let act_error = &fitted.report.act_error;
+    let question = rules.book.specs.get(&artifact.spec).and_then(|spec| spec.questions.get(name));
+    let answers = question.into_iter().flat_map(|entry| entry.question.classes());
+    QuestionFit {
+        question: name.into(),
+        classifier: fitted.classifier_digest(),
+        rows: fitted.report.rows.given,
+        automation: fitted.report.figures.automation.share.unwrap_or(0.0),
+        error_bound: act_error.proven.then_some(act_error.upper_bound),
+        centroids: answers.map(String::from).zip(fitted.centroids()).collect(),
+    }
+}

@@ -1,0 +1,130 @@
+//! A new deployment: keys, a trust root, the starter bundle and an audit store.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use decigate_store::Store;
+use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
+use decigate_specs::is_name;
+
+use crate::sign::{self, Validity};
+use decigate_runtime::Deployment;
+use decigate_runtime::deployment::{AUDIT_PUBLIC, DIGEST_KEY, TRUST, random_bytes};
+use decigate_runtime::files::{self, Access};
+
+const STARTER: &[(&str, &str)] = &[
+    ("backends.toml", include_str!("../starter/backends.toml")),
+    ("site.toml", include_str!("../starter/site.toml")),
+    (
+        "specs/example.queue.v1.json",
+        include_str!("../starter/example.queue.v1.json"),
+    ),
+];
+
+/// `passphrase` protects the officer's and the recovery key. `demo` makes a trust root that counts synthetic evidence.
+pub async fn init(
+    dir: PathBuf,
+    tenant: &str,
+    passphrase: Option<&str>,
+    demo: bool,
+) -> Result<Deployment> {
+    let deployment = Deployment::at(dir)?;
+    for taken in [TRUST, "keys", "audit.db"] {
+        ensure!(
+            !deployment.path(taken).exists(),
+            "{} already holds {taken}; choose another folder with --dir",
+            deployment.dir().display()
+        );
+    }
+    ensure!(
+        is_name(tenant),
+        "a tenant's name has letters, digits, `.`, `_` and `-`"
+    );
+    // Checked before anything is written, since a store on another machine needs a bundle that allows it.
+    let location = deployment
+        .store_location()
+        .map_err(|error| error.context("run `init` with a local store, then name a remote one"))?;
+
+    let mut root = Root::first(demo, Vec::new());
+    let officer = PrivateKey::from_seed(random_bytes()?);
+    let [recovery, audit] = [random_bytes()?, random_bytes()?].map(PrivateKey::from_seed);
+    let keys = [
+        ("officer", KeyRole::Bundle, &officer),
+        ("recovery", KeyRole::Recovery, &recovery),
+        ("audit", KeyRole::Audit, &audit),
+    ];
+    root.keys = keys
+        .iter()
+        .map(|&(name, role, key)| TrustedKey {
+            name: name.into(),
+            role,
+            key: key.public(),
+            revoked: false,
+        })
+        .collect();
+    let mut envelope = Envelope::new(&root)?;
+    envelope.sign(&officer);
+    let trust = Trust::verify(TrustFile {
+        roots: vec![envelope],
+    })?;
+    std::fs::create_dir_all(deployment.dir())?;
+    Store::create(&location, trust.deployment())
+        .await?
+        .close()
+        .await;
+
+    for (name, role, key) in keys {
+        let pem = key.to_pem(passphrase.filter(|_| role != KeyRole::Audit))?;
+        files::write(
+            &deployment.path(format!("keys/{name}.key")),
+            pem,
+            Access::Owner,
+        )?;
+    }
+    files::write(
+        &deployment.path(DIGEST_KEY),
+        hex::encode(random_bytes()?) + "\n",
+        Access::Owner,
+    )?;
+    files::write(
+        &deployment.path(AUDIT_PUBLIC),
+        audit.public().to_pem()?,
+        Access::Usual,
+    )?;
+    files::write_json(&deployment.path(TRUST), trust.file())?;
+
+    let tenants = include_str!("../starter/tenants.toml")
+        .replace("{tenant}", &toml_edit::Key::new(tenant).to_string());
+    let starter = STARTER
+        .iter()
+        .map(|&(path, text)| (path.to_owned(), text))
+        .chain([("tenants.toml".into(), tenants.as_str())]);
+    let policies = decigate_policies::STARTER
+        .iter()
+        .map(|&(name, text)| (format!("policies/{name}"), text));
+    let packs = decigate_rulepacks::SHIPPED
+        .iter()
+        .map(|&(name, text)| (format!("rulepacks/{name}.toml"), text));
+    let ignore = (
+        "../.gitignore".into(),
+        "keys/*.key\naudit.db*\noutbox/\n.lock\n",
+    );
+    for folder in ["calibration", "adapters"] {
+        std::fs::create_dir_all(deployment.working(folder))?;
+    }
+    // A bundle that was checked out before `init` is kept.
+    for (path, text) in starter
+        .chain(policies)
+        .chain(packs)
+        .chain([ignore])
+        .filter(|(path, _)| !deployment.working(path).exists())
+    {
+        files::write(&deployment.working(&path), text, Access::Usual)?;
+    }
+    let files = crate::working_rules(&deployment)?.files;
+    sign::sign(&deployment, files, Validity::default(), |_| {
+        Ok(vec![officer])
+    })
+    .await?;
+    Ok(deployment)
+}

@@ -1,0 +1,91 @@
+//! Long work on labelled rows: under whose rights it runs, how it is followed, and how it ends.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use decigate_engine::trial::{Trial, TrialError};
+use decigate_engine::{DecideRequest, Options, Principal};
+use decigate_runtime::{Gateway, NativeHost};
+use decigate_specs::Spec;
+use futures::{StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+use crate::labels::Example;
+use crate::working::working_rules;
+
+/// Hears how far a long job has got: its stage, steps done, and steps in all.
+pub type Progress<'a> = &'a (dyn Fn(&'static str, usize, usize) + Sync);
+
+pub struct Job<'a> {
+    pub trial: Trial<'a, NativeHost>,
+    pub spec: Arc<Spec>,
+    /// A backend or alias, in place of the spec's plan.
+    pub model: Option<&'a str>,
+    pub progress: Progress<'a>,
+    pub stop: CancellationToken,
+}
+
+impl<'a> Job<'a> {
+    /// Under the working bundle. Only what is also signed can let data out of the process.
+    pub fn on_working_bundle(
+        gateway: &'a Gateway,
+        principal: &'a Principal,
+        spec: &str,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
+        let snapshot = gateway.draft(working_rules(&gateway.deployment)?)?;
+        Ok(Self {
+            spec: snapshot.rules.spec(spec)?.clone(),
+            trial: Trial { engine: &gateway.engine, principal, snapshot, surface: "cli" },
+            model: None,
+            progress,
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// Runs `work` on several rows at once, and gives `take` each result in order. After a failure
+    /// the rows under way still finish, so that each disclosure gets its result.
+    pub(crate) async fn for_each_row<T>(
+        &self,
+        stage: &'static str,
+        examples: &[Example],
+        work: impl AsyncFn(DecideRequest) -> Result<T, TrialError>,
+        mut take: impl FnMut(&Example, T),
+    ) -> Result<()> {
+        // One long document fills the model's threads.
+        let at_once = if self.spec.long_documents { 2 } else { 16 };
+        let stop = self.stop.child_token();
+        let run = async |example| {
+            if stop.is_cancelled() {
+                return None;
+            }
+            let result = work(self.request(example)).await;
+            Some((example, result.inspect_err(|_| stop.cancel())))
+        };
+        let mut results = stream::iter(examples).map(run).buffered(at_once);
+        let mut outcome = Ok(());
+        let mut done = 0;
+        while let Some(result) = results.next().await {
+            match result {
+                Some((example, Ok(found))) => take(example, found),
+                Some((example, Err(error))) if outcome.is_ok() => {
+                    outcome = Err(error).with_context(|| format!("line {}", example.line));
+                }
+                _ => continue,
+            }
+            done += 1;
+            (self.progress)(stage, done, examples.len());
+        }
+        ensure!(!self.stop.is_cancelled(), "the work was cancelled");
+        outcome
+    }
+
+    fn request(&self, example: &Example) -> DecideRequest {
+        DecideRequest {
+            spec: self.spec.id.clone(),
+            group: example.group.clone(),
+            state: example.state.clone(),
+            options: Options { model: self.model.map(Into::into), subject: example.subject.clone(), ..Options::default() },
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What officers and operators do to a deployment's files: start it, add callers, check, calibrate,
+//! sign, manage keys, and see what a change would do.
+
+pub mod callers;
+pub mod check;
+pub mod diff;
+pub mod edit;
+pub mod evaluate;
+pub mod explain;
+pub mod fit;
+pub mod init;
+pub mod job;
+pub mod keys;
+pub mod labels;
+pub mod renew;
+pub mod replay;
+mod scenario;
+pub mod sign;
+mod table;
+pub mod what_if;
+pub mod working;

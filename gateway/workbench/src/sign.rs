@@ -1,0 +1,135 @@
+//! Signing the working bundle, by one signer or by several in turn.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use decigate_signing::{Error, Files, KeyRole, Manifest, PrivateKey, SignedBundle, TrustedKey};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use serde::Serialize;
+
+use decigate_runtime::deployment::SIGNED;
+use decigate_runtime::{Deployment, files};
+
+/// A bundle that has some of its signatures. It travels between signers with `bundle/`.
+pub const PENDING: &str = "bundle.pending";
+
+/// How long a bundle stays in date.
+#[derive(Clone, Copy, Debug)]
+pub struct Validity(SignedDuration);
+
+#[derive(Serialize)]
+pub struct Signed {
+    pub version: u64,
+    pub expires: Timestamp,
+    pub signers: Vec<String>,
+    /// Signatures still needed. At zero, `bundle.signed` has been replaced.
+    pub needs: usize,
+}
+
+/// Signs files that have been checked. `keys` gets the trusted keys that have yet to sign, and returns those to sign with.
+pub async fn sign(
+    deployment: &Deployment,
+    files: Files,
+    validity: Validity,
+    keys: impl FnOnce(Vec<&TrustedKey>) -> Result<Vec<PrivateKey>>,
+) -> Result<Signed> {
+    let trust = deployment.trust()?;
+    let now = Timestamp::now();
+    let read = |name| SignedBundle::parse(&files::read(&deployment.path(name)).ok()?).ok();
+    // The store knows the highest version even if bundle.signed was rolled back. A signer's machine may have no store.
+    let in_force = deployment
+        .log()
+        .await
+        .map_or(0, |log| log.controls().bundle_version);
+    let on_disk = read(SIGNED)
+        .and_then(|signed| Manifest::verify_past(&signed.envelope, &trust).ok())
+        .map_or(0, |(manifest, _)| manifest.version);
+    let expires = now
+        .checked_add(validity.0)
+        .context("that is too far ahead")?;
+    let fresh = Manifest::new(&trust, in_force.max(on_disk) + 1, now, expires, &files)?;
+    // A pending signature counts only for these very files, and lends nothing but its dates and version.
+    let pending = read(PENDING)
+        .and_then(|pending| Some((pending.envelope.peek::<Manifest>().ok()?, pending.envelope)))
+        .filter(|(theirs, _)| {
+            let same = Manifest {
+                version: theirs.version,
+                issued: theirs.issued,
+                expires: theirs.expires,
+                ..fresh.clone()
+            } == *theirs;
+            same && (fresh.version..fresh.version + 1000).contains(&theirs.version)
+                && theirs.expires > now
+        });
+    let mut bundle = SignedBundle::new(&fresh, files)?;
+    let manifest = pending.map_or(fresh, |(manifest, envelope)| {
+        bundle.envelope = envelope;
+        manifest
+    });
+    let root = trust.root();
+    for key in keys(
+        root.active(KeyRole::Bundle)
+            .filter(|trusted| !bundle.envelope.is_signed_by(&trusted.key))
+            .collect(),
+    )? {
+        let trusted = root
+            .keys
+            .iter()
+            .find(|trusted| trusted.key == key.public())
+            .context("this key is not in trust.json; see `decigate key list`")?;
+        ensure!(
+            !trusted.revoked,
+            Error::Revoked {
+                what: "bundle",
+                signer: trusted.name.clone()
+            }
+        );
+        ensure!(
+            trusted.role == KeyRole::Bundle,
+            "`{}` is a {} key, which cannot sign bundles",
+            trusted.name,
+            trusted.role
+        );
+        bundle.envelope.sign(&key);
+    }
+    let signers: Vec<_> = root
+        .active(KeyRole::Bundle)
+        .filter(|trusted| bundle.envelope.is_signed_by(&trusted.key))
+        .map(|trusted| trusted.name.clone())
+        .collect();
+    let needs = root.threshold.saturating_sub(signers.len());
+    files::write_json(
+        &deployment.path(if needs == 0 { SIGNED } else { PENDING }),
+        &bundle,
+    )?;
+    if needs == 0 {
+        drop(std::fs::remove_file(deployment.path(PENDING)));
+    }
+    Ok(Signed {
+        version: manifest.version,
+        expires: manifest.expires,
+        signers,
+        needs,
+    })
+}
+
+impl Default for Validity {
+    fn default() -> Self {
+        Self(SignedDuration::from_hours(365 * 24))
+    }
+}
+
+impl FromStr for Validity {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let duration = text
+            .parse::<Span>()
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        duration
+            .ok()
+            .filter(SignedDuration::is_positive)
+            .map(Self)
+            .ok_or("write a length of time such as 90d or 12h")
+    }
+}
