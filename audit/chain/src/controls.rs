@@ -1,7 +1,8 @@
-//! The state that every process on a store shares. It is whatever the deployment's chain adds up to.
+//! The state that every process on a store shares. It is the sum of the deployment's chain.
 
 use std::collections::BTreeSet;
 
+use crate::names::LOCAL_CHAIN;
 use crate::record::Event;
 
 #[derive(Clone, Debug, Default)]
@@ -21,8 +22,8 @@ pub struct Controls {
 impl Controls {
     /// A local command has no labels of its own, so it heeds every tenant's.
     pub fn is_demoted(&self, tenant: &str, calibration: &str) -> bool {
-        self.demoted.iter().any(|demoted| {
-            (demoted.0 == tenant || tenant == crate::LOCAL_CHAIN) && demoted.1 == calibration
+        self.demoted.iter().any(|(owner, demoted)| {
+            (owner == tenant || tenant == LOCAL_CHAIN) && demoted == calibration
         })
     }
 

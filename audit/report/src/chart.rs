@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::Timeline;
-use super::sections::grouped;
+use crate::sections::grouped;
+use crate::timeline::Timeline;
 
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 64.0;

@@ -3,8 +3,9 @@
 use decigate_specs::Locality;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::sections::{Cell, Section, grouped};
-use super::{Flow, Report, chart};
+use crate::chart;
+use crate::report::{Flow, Report};
+use crate::sections::{Cell, Section, grouped};
 
 impl Report {
     pub fn html(&self, title: &str) -> String {
@@ -16,30 +17,37 @@ impl Report {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    meta http-equiv="Content-Security-Policy"
+                        content="default-src 'none'; style-src 'unsafe-inline'";
                     title { (title) }
                     style { (PreEscaped(include_str!("style.css"))) }
                 }
                 body {
-                    header { p.brand { "Decigate audit report" } h1 { (title) } p { (self.coverage()) } }
+                    header {
+                        p.brand { "Decigate audit report" }
+                        h1 { (title) }
+                        p { (self.coverage()) }
+                        @for omission in &self.left_out { p { strong { (omission) } } }
+                    }
                     main {
                         (self.figures())
                         ul.checks {
                             @for exception in &exceptions {
                                 @let count = exception.count();
                                 li.found[count > 0] {
-                                    (exception.title) ": " b { @if count == 0 { "none" } @else { (grouped(count)) } }
+                                    (exception.title) ": "
+                                    b { @if count == 0 { "none" } @else { (grouped(count)) } }
                                 }
                             }
                         }
                         (section(&flows))
                         @if self.decisions.total() > 0 { (self.over_time()) }
-                        @for each in rest.iter().chain(exceptions.iter().filter(|found| found.count() > 0)) {
-                            (section(each))
-                        }
+                        @for each in &rest { (section(each)) }
+                        @for each in &exceptions { @if each.count() > 0 { (section(each)) } }
                     }
                     footer {
-                        "Times are in UTC. This page is a summary and is not signed: the proof is an export that passes "
+                        "Times are in UTC. This page is a summary and is not signed: the proof is "
+                        "an export that passes "
                         code { "decigate audit verify" } "."
                     }
                 }
@@ -69,7 +77,11 @@ impl Report {
                 calls(|flow| flow.locality == Locality::Hosted),
             ),
         ];
-        html! { dl.figures { @for (name, count) in figures { div { dt { (name) } dd { (grouped(count)) } } } } }
+        html! {
+            dl.figures {
+                @for (name, count) in figures { div { dt { (name) } dd { (grouped(count)) } } }
+            }
+        }
     }
 
     fn over_time(&self) -> Markup {
@@ -78,7 +90,9 @@ impl Report {
                 h2 { "Outcomes over time" }
                 p { "Decisions per " (self.timeline.step()) "." }
                 ul.legend {
-                    @for (name, count) in self.decisions.parts() { li class=(name) { (name) " " b { (grouped(count)) } } }
+                    @for (name, count) in self.decisions.parts() {
+                        li class=(name) { (name) " " b { (grouped(count)) } }
+                    }
                 }
                 div.scroll { (chart::columns(&self.timeline)) }
             }
@@ -98,7 +112,9 @@ fn section(section: &Section) -> Markup {
                             th.count[section.is_numeric(column)] scope="col" { (heading) }
                         }
                     } }
-                    tbody { @for row in &section.rows { tr { @for each in row { (cell(each)) } } } }
+                    tbody {
+                        @for row in &section.rows { tr { @for each in row { (cell(each)) } } }
+                    }
                 } }
             }
             @if section.more > 0 { p { "And " (grouped(section.more)) " older." } }

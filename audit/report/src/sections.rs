@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{Flow, Incidents, Report, Tally};
+use crate::report::{Flow, Incidents, Report};
+use crate::tally::Tally;
 
 /// Open disclosures listed. The JSON has them all.
 const MAX_LISTED: usize = 50;
@@ -45,20 +46,22 @@ impl Report {
         [
             Section {
                 title: "Disclosures with no recorded result",
-                about: "Treat the content as sent. The gateway stopped, the store failed, or the period ends before \
-                        the call did.",
+                about: "Treat the content as sent. The gateway stopped, the store failed, or the \
+                        period ends before the call did.",
                 headings: &["Record", "Time", "Data class", "Destination", "Purpose"],
                 rows: rows.collect(),
                 more: open.len().saturating_sub(MAX_LISTED) as u64,
             },
             self.late_escalations.section(
                 "Escalations recorded late",
-                "These were delivered while the audit store was down, and joined the chain when it returned.",
+                "These were delivered while the audit store was down, and joined the chain when \
+                 it returned.",
                 &["Record", "Delivered", "Recorded", "Caller"],
             ),
             self.restores.section(
                 "Restores from a backup",
-                "Whatever a chain recorded between the backup and the restore is not in this store.",
+                "Whatever a chain recorded between the backup and the restore is not in this \
+                 store.",
                 &["Record", "Backup made", "Restored", "By"],
             ),
         ]
@@ -97,8 +100,8 @@ impl Report {
         };
         Section::new(
             "Where each data class went",
-            "Calls to backends, retries and guards included. In-process data never left the gateway, device is the \
-             same machine, and hosted is a third party.",
+            "Calls to backends, retries and guards included. In-process data never left the \
+             gateway, device is the same machine, and hosted is a third party.",
             &["Data class", "Where", "Backend", "Calls", ""],
             self.flows.iter().map(row),
         )
@@ -124,7 +127,8 @@ impl Report {
     fn refusal_section(&self) -> Section {
         Section::new(
             "Refusals by cause",
-            "Requests that got an error and no answer, whether decisions, reads of the audit trail or bad keys.",
+            "Requests that got an error and no answer, whether decisions, reads of the audit \
+             trail or bad keys.",
             &["Cause", "Requests", ""],
             ranked(
                 self.refusals
@@ -169,7 +173,8 @@ impl Report {
         });
         Section::new(
             "Bundles in force",
-            "The signed rules that these records name. Signers are stated in the deployment's own chain.",
+            "The signed rules that these records name. Signers are stated in the deployment's own \
+             chain.",
             &[
                 "Digest",
                 "Version",

@@ -1,3 +1,6 @@
+use decigate_chain::Omission;
+use decigate_chain::record::Record;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
@@ -6,8 +9,9 @@ const START: i64 = 1_800_000_000;
 
 pub(crate) fn record(seq: u64, second: i64, mut fields: Value) -> Record {
     let common = json!({
-        "seq": seq, "id": format!("acme-{seq}-0"), "at": Timestamp::from_second(START + second).unwrap(),
-        "hash": format!("{seq:064x}"), "caller": "helpdesk", "surface": "http", "route": "decide",
+        "seq": seq, "id": format!("acme-{seq}-0"), "hash": format!("{seq:064x}"),
+        "at": Timestamp::from_second(START + second).unwrap(),
+        "caller": "helpdesk", "surface": "http", "route": "decide",
         "bundle": "b".repeat(64), "spec": "support.queue.v1", "data_class": "public",
     });
     for (name, value) in common.as_object().unwrap() {
@@ -20,6 +24,17 @@ pub(crate) fn record(seq: u64, second: i64, mut fields: Value) -> Record {
     serde_json::from_value(fields).unwrap()
 }
 
+pub(crate) fn omission() -> Omission {
+    let at = |second| Timestamp::from_second(START + second).unwrap();
+    Omission {
+        chain: "acme".into(),
+        first_seq: 1,
+        last_seq: 9,
+        first_at: Some(at(-60)),
+        last_at: at(-1),
+    }
+}
+
 fn report(events: impl IntoIterator<Item = Value>) -> Report {
     let mut report = Report::default();
     (1..)
@@ -28,8 +43,11 @@ fn report(events: impl IntoIterator<Item = Value>) -> Report {
     report
 }
 
-fn disclosure() -> Value {
-    json!({"kind": "disclosure", "backend": "jev", "locality": "hosted", "purpose": "answer", "policies": []})
+pub(crate) fn disclosure() -> Value {
+    json!({
+        "kind": "disclosure", "backend": "jev", "locality": "hosted", "purpose": "answer",
+        "policies": [],
+    })
 }
 
 fn attempt(disclosure: &str) -> Value {
@@ -52,7 +70,10 @@ fn a_disclosure_is_open_until_a_later_record_names_it() {
 #[test]
 fn a_flow_counts_each_call_that_got_the_data_once() {
     let attempts = json!([
-        {"backend": "jev", "locality": "hosted", "disclosure": "acme-1-0", "failure": "backend_unavailable"},
+        {
+            "backend": "jev", "locality": "hosted", "disclosure": "acme-1-0",
+            "failure": "backend_unavailable",
+        },
         {"backend": "never-dialled", "locality": "server", "failure": "backend_unavailable"},
         {"backend": "minilm", "locality": "device"},
     ]);
@@ -97,7 +118,9 @@ fn a_refused_escalation_is_still_an_escalation() {
 fn size_is_bounded_and_no_decision_is_lost_however_long_the_period() {
     let mut report = Report::default();
     let mut random = fastrand::Rng::with_seed(6);
-    let late = json!({"kind": "decision", "outcome": "escalate", "delivered_unaudited": "2027-01-01T00:00:00Z"});
+    let late = json!({
+        "kind": "decision", "outcome": "escalate", "delivered_unaudited": "2027-01-01T00:00:00Z",
+    });
     for seq in 1..=3000 {
         let fields = if seq % 2 == 0 {
             late.clone()
@@ -150,4 +173,16 @@ fn names_stay_text_on_the_page_and_in_the_terminal() {
 fn an_empty_report_says_so() {
     assert_eq!(Report::default().to_string(), "No records.");
     assert!(Report::default().html("Nothing").contains("No records."));
+}
+
+#[test]
+fn invariant_16_every_form_of_a_report_names_what_it_leaves_out() {
+    let sentence = "records 1 to 9 of acme, from 2027-01-15T07:59:00Z to 2027-01-15T07:59:59Z";
+    for mut report in [report([]), report([disclosure()])] {
+        assert!(!report.to_string().contains("Left out"));
+        report.left_out.push(omission());
+        assert!(report.to_string().contains(sentence), "{report}");
+        assert!(report.html("").contains(sentence));
+        assert_eq!(json!(report)["left_out"][0]["last_seq"], 9);
+    }
 }

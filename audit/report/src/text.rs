@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use super::Report;
-use super::sections::{Cell, Section, grouped};
+use crate::report::Report;
+use crate::sections::{Cell, Section, grouped};
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", printable(&self.coverage()))?;
+        for omission in &self.left_out {
+            write!(f, "\n{}", printable(&omission.to_string()))?;
+        }
         if self.records == 0 {
             return Ok(());
         }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::Tally;
+use crate::tally::Tally;
 
 const MAX_BUCKETS: i64 = 96;
-/// Seconds. Each divides the next, so that buckets merge exactly. Past the last, the width doubles.
+/// Seconds. Each divides the next, so buckets merge exactly. Past the last, the width doubles.
 const WIDTHS: &[i64] = &[60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400];
 
-/// Serialises as `{"bucket_seconds": 60, "buckets": [{"start": TIME, "act": 1, ...}]}`, empty buckets included.
+/// Serialises as `{"bucket_seconds": 60, "buckets": [{"start": TIME, "act": 1, ...}]}`, empty
+/// buckets included.
 #[derive(Clone, Debug)]
 pub struct Timeline {
     width: i64,
@@ -47,9 +48,9 @@ impl Timeline {
                 .copied()
                 .find(|&wider| wider > self.width)
                 .unwrap_or(self.width * 2);
-            std::mem::take(&mut self.buckets)
-                .into_iter()
-                .for_each(|(start, tally)| self.put(start, tally));
+            for (start, tally) in std::mem::take(&mut self.buckets) {
+                self.put(start, tally);
+            }
         }
     }
 
@@ -87,11 +88,9 @@ impl Timeline {
     }
 
     fn ends(&self) -> Option<(i64, i64)> {
-        self.buckets
-            .keys()
-            .next()
-            .copied()
-            .zip(self.buckets.keys().next_back().copied())
+        let (first, _) = self.buckets.first_key_value()?;
+        let (last, _) = self.buckets.last_key_value()?;
+        Some((*first, *last))
     }
 }
 

@@ -5,14 +5,22 @@ use std::io::{BufRead, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use decigate_chain::record::Event;
+use decigate_chain::{Checkpoint, Head, Notary};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Event;
-use crate::store::{Commit, Scan};
-use crate::{Error, Head, Notary, Store};
+use crate::clock::Clock;
+use crate::error::{BackupFault, Damage, Error};
+use crate::rows::Commit;
+use crate::scan::{Bounds, Scan};
+use crate::seal::{follow, seal};
+use crate::store::Store;
 
 const FORMAT: i64 = 1;
+const COMMITS_PER_INSERT: usize = 64;
+/// As `controls_seq`, this checks for a record 0, which no chain has.
+const ANY_CONTROLS: i64 = -1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,57 +41,61 @@ enum Line {
     },
 }
 
-/// Copies a store that may be in use, and returns the number of records. Each chain is whole up to some commit.
+/// Copies a store that may be in use, and returns the number of records. Each chain is whole up to
+/// some commit.
 pub async fn write(
     store: &mut Store,
     deployment: &str,
     out: &mut (dyn Write + Send),
 ) -> Result<u64, Error> {
-    let mut hasher = blake3::Hasher::new();
-    let mut records = 0;
-    let mut put = |line: &Line| -> Result<_, Error> {
-        let mut bytes = serde_json::to_vec(line)?;
-        bytes.push(b'\n');
-        out.write_all(&bytes)?;
-        Ok(hasher.update(&bytes).clone())
+    let mut out = Output {
+        out,
+        hasher: blake3::Hasher::new(),
     };
-    let mut so_far = put(&Line::Backup {
+    out.put(&Line::Backup {
         format: FORMAT,
         deployment: deployment.into(),
         made: Timestamp::now(),
     })?;
+    let mut records = 0;
     for chain in store.chains().await? {
-        let end = store
-            .commit_at(&chain, i64::MAX)
-            .await?
-            .map_or(0, |commit| commit.first_seq);
-        let mut scan = Scan {
-            seqs: (0, end),
+        let newest = store.commit_start(&chain, i64::MAX).await?;
+        let mut commits = Scan {
+            seqs: Bounds::new(0, newest),
             ..Scan::all(&chain)
-        };
-        while let page = store.page(&mut scan).await?
-            && !page.is_empty()
-        {
-            for commit in page {
-                records += commit.records.lines().count() as u64;
-                so_far = put(&Line::Commit(commit))?;
-            }
+        }
+        .start();
+        while let Some(commit) = commits.next(store).await? {
+            records += commit.records.lines().count() as u64;
+            out.put(&Line::Commit(commit))?;
         }
     }
     for digest in store.bundle_digests().await? {
-        so_far = put(&Line::Bundle {
-            signed: STANDARD.encode(store.bundle(&digest).await?),
-            digest,
-        })?;
+        let signed = STANDARD.encode(store.bundle(&digest).await?);
+        out.put(&Line::Bundle { digest, signed })?;
     }
-    put(&Line::End {
-        digest: so_far.finalize().to_hex().to_string(),
-    })?;
-    out.flush()?;
+    let digest = out.hasher.finalize().to_hex().to_string();
+    out.put(&Line::End { digest })?;
+    out.out.flush()?;
     Ok(records)
 }
 
-/// Fills an empty store from a backup, and ends every chain with a signed discontinuity record. All or nothing.
+struct Output<'a> {
+    out: &'a mut (dyn Write + Send),
+    hasher: blake3::Hasher,
+}
+
+impl Output<'_> {
+    fn put(&mut self, line: &Line) -> Result<(), Error> {
+        let mut bytes = serde_json::to_vec(line)?;
+        bytes.push(b'\n');
+        self.hasher.update(&bytes);
+        Ok(self.out.write_all(&bytes)?)
+    }
+}
+
+/// Fills an empty store from a backup, and ends every chain with a signed record of the restore.
+/// All or nothing.
 pub async fn restore(
     store: &mut Store,
     notary: &Notary,
@@ -105,91 +117,99 @@ async fn fill(
     actor: &str,
     input: impl BufRead,
 ) -> Result<u64, Error> {
-    let bad = |why: &str| {
-        Error::Store(format!(
-            "the backup is not usable: {why}; nothing was restored"
-        ))
-    };
     // In the same transaction, so that a restore that fails leaves no empty store to serve from.
     store.migrate(notary.deployment()).await?;
     if !store.chains().await?.is_empty() {
-        return Err(Error::Store(
-            "it already holds records; move it aside, or restore into an empty database".into(),
-        ));
+        return Err(Error::NotEmpty);
     }
-    let mut hasher = blake3::Hasher::new();
-    let mut made = None;
-    let mut complete = false;
-    let mut heads = BTreeMap::new();
-    let mut pending = Vec::new();
-    let mut records = 0;
-    let mut latest = 0;
-    for text in input.lines() {
-        let text = text?;
-        match serde_json::from_str(&text)
-            .map_err(|_| bad("a line is damaged, or it is not a backup"))?
-        {
-            Line::Backup { format, .. } if format > FORMAT => {
-                return Err(Error::NewerFormat(format));
-            }
-            Line::Backup { deployment, .. } if deployment != notary.deployment() => {
-                return Err(Error::Foreign(deployment));
-            }
-            Line::Backup { made: time, .. } => made = Some(time),
-            Line::Commit(commit) => {
-                let head = heads
-                    .entry(commit.chain.clone())
-                    .or_insert_with(|| Head::origin(notary.deployment(), &commit.chain));
-                if commit.records.is_empty() {
-                    *head = commit
-                        .checkpoint
-                        .parse::<crate::Checkpoint>()
-                        .map_err(|why| bad(&why.to_string()))?
-                        .head;
-                }
-                for line in commit.records.lines() {
-                    head.follow(line.as_bytes())
-                        .map_err(|why| bad(&format!("in {}, {why}", commit.chain)))?;
-                    records += 1;
-                }
-                latest = commit.at.max(latest);
-                pending.push(commit);
-            }
-            Line::Bundle { digest, signed } => {
-                store
-                    .keep_bundle(
-                        &digest,
-                        &STANDARD
-                            .decode(signed)
-                            .map_err(|_| bad("a bundle is damaged"))?,
-                    )
-                    .await?;
-            }
-            Line::End { digest } => complete = hasher.finalize().to_hex().as_str() == digest,
-        }
-        hasher.update(text.as_bytes()).update(b"\n");
-        if pending.len() == 64 || (complete && !pending.is_empty()) {
-            store.append(&std::mem::take(&mut pending), -1).await?;
-        }
-    }
-    let backup_made = made
-        .filter(|_| complete)
-        .ok_or_else(|| bad("it is cut short or altered"))?;
+    let (copied, backup_made) = copy_in(store, notary.deployment(), input).await?;
     let event = serde_json::to_vec(&Event::Restored {
         actor: actor.into(),
         backup_made,
     })?;
-    let now = crate::Clock::starting_at(latest).now();
-    for (chain, mut head) in heads {
+    let now = Clock::starting_at(copied.latest_time).now();
+    for (chain, mut head) in copied.heads {
         if store.head(&chain, notary).await? != head {
-            return Err(bad(&format!("{chain} does not end at its checkpoint")));
+            return Err(damaged(Damage::Unsigned { chain }));
         }
-        let mut line = Vec::new();
-        head.seal(&chain, &format!("{now:.3}"), &event, &mut line);
-        let checkpoint = notary.checkpoint(&chain, head, now).to_string();
-        store
-            .append(&[Commit::new(chain, 1, head, now, checkpoint, line)?], -1)
-            .await?;
+        let (commit, _) = seal(notary, &chain.into(), &mut head, now, &[&event])?;
+        store.append(&[commit], ANY_CONTROLS).await?;
     }
-    Ok(records)
+    Ok(copied.records)
+}
+
+#[derive(Default)]
+struct Copied {
+    heads: BTreeMap<String, Head>,
+    records: u64,
+    latest_time: i64,
+}
+
+impl Copied {
+    fn add(&mut self, deployment: &str, commit: &Commit) -> Result<(), Damage> {
+        let origin = || Head::origin(deployment, &commit.chain);
+        let head = self
+            .heads
+            .entry(commit.chain.clone())
+            .or_insert_with(origin);
+        if commit.records.is_empty() {
+            let archived: Checkpoint = commit.checkpoint.parse().map_err(Damage::Checkpoint)?;
+            *head = archived.head;
+        }
+        follow(head, commit)?;
+        self.records += commit.records.lines().count() as u64;
+        self.latest_time = self.latest_time.max(commit.at);
+        Ok(())
+    }
+}
+
+/// Returns what the backup held, and when it was made.
+async fn copy_in(
+    store: &mut Store,
+    deployment: &str,
+    input: impl BufRead,
+) -> Result<(Copied, Timestamp), Error> {
+    let mut hasher = blake3::Hasher::new();
+    let mut copied = Copied::default();
+    let mut made = None;
+    let mut is_whole = false;
+    let mut pending = Vec::new();
+    for text in input.lines() {
+        let text = text?;
+        let line = serde_json::from_str(&text).map_err(|_| Error::Backup(BackupFault::Line))?;
+        is_whole = false;
+        match line {
+            Line::Backup { format, .. } if format > FORMAT => {
+                return Err(Error::NewerFormat(format));
+            }
+            Line::Backup {
+                deployment: owner, ..
+            } if owner != deployment => return Err(Error::Foreign(owner)),
+            Line::Backup { made: time, .. } => made = Some(time),
+            Line::Commit(commit) => {
+                copied.add(deployment, &commit).map_err(damaged)?;
+                pending.push(commit);
+            }
+            Line::Bundle { digest, signed } => {
+                let signed = STANDARD
+                    .decode(signed)
+                    .map_err(|_| Error::Backup(BackupFault::Bundle))?;
+                store.keep_bundle(&digest, &signed).await?;
+            }
+            Line::End { digest } => is_whole = hasher.finalize().to_hex().as_str() == digest,
+        }
+        hasher.update(text.as_bytes()).update(b"\n");
+        if pending.len() == COMMITS_PER_INSERT || (is_whole && !pending.is_empty()) {
+            store.append(&pending, ANY_CONTROLS).await?;
+            pending.clear();
+        }
+    }
+    match made {
+        Some(made) if is_whole => Ok((copied, made)),
+        _ => Err(Error::Backup(BackupFault::Incomplete)),
+    }
+}
+
+fn damaged(damage: Damage) -> Error {
+    Error::Backup(BackupFault::Chain(damage))
 }

@@ -5,6 +5,10 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
+const SIGNER_TOLERANCE: SignedDuration = SignedDuration::from_hours(1);
+/// A lead this small is not a jump, and is not worth running backwards for.
+const JITTER: SignedDuration = SignedDuration::from_secs(1);
+
 #[derive(Debug)]
 pub struct Clock {
     started: Instant,
@@ -23,28 +27,26 @@ impl Clock {
 
     pub fn now(&self) -> Timestamp {
         let (system_origin, elapsed) = self.system_origin();
-        let mut origin = self.origin.load(Ordering::Relaxed);
-        if system_origin > origin {
-            origin = self
-                .origin
-                .fetch_max(system_origin, Ordering::Relaxed)
-                .max(system_origin);
-        }
+        let known_origin = self.origin.fetch_max(system_origin, Ordering::Relaxed);
+        let origin = known_origin.max(system_origin);
         Timestamp::from_millisecond(origin + elapsed).unwrap_or(Timestamp::MAX)
     }
 
-    /// Undoes a wrong jump forward, on the word of a newly signed bundle whose signer's clock agrees with ours.
+    /// Undoes a wrong jump forward, on the word of a newly signed bundle whose signer's clock
+    /// agrees with the system's.
     pub fn confirm(&self, signed_at: Timestamp) {
         let system = Timestamp::now();
-        let agrees =
-            |other: Timestamp| system.duration_since(other).abs() < SignedDuration::from_hours(1);
-        if agrees(signed_at) && !agrees(self.now()) {
-            self.origin.store(self.system_origin().0, Ordering::Relaxed);
+        let signer_agrees = system.duration_since(signed_at).abs() < SIGNER_TOLERANCE;
+        let is_ahead = self.now().duration_since(system) > JITTER;
+        if signer_agrees && is_ahead {
+            let (system_origin, _) = self.system_origin();
+            self.origin.store(system_origin, Ordering::Relaxed);
         }
     }
 
+    /// When `started` was by the system's clock, and the milliseconds since.
     fn system_origin(&self) -> (i64, i64) {
-        // The system time is read first, so a pause between the two readings cannot push the origin forward.
+        // In this order, a pause between the two readings cannot push the origin forward.
         let system = Timestamp::now().as_millisecond();
         let elapsed = i64::try_from(self.started.elapsed().as_millis()).unwrap_or_default();
         (system - elapsed, elapsed)

@@ -1,89 +1,81 @@
-//! The handle through which records are committed, and the receipt that only a commit can make.
+//! The handle through which records are committed and read.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use decigate_chain::record::Event;
+use decigate_chain::{Controls, Notary, Receipt};
+use tokio::sync::{mpsc, oneshot};
 
-use crate::record::Event;
-use crate::writer::{Entry, Writer};
-use crate::{Clock, Controls, Error, Location, Notary, Receipt, Store};
-
-/// How long a caller waits for its commit, queueing included.
-pub(crate) const COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
-const QUEUE: usize = 4096;
-/// A flood of reads must not use up the database's connections, which the writer needs.
-const READERS: usize = 24;
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::location::Location;
+use crate::queue::Entry;
+use crate::readers::Reader;
+use crate::shared::{COMMIT_TIMEOUT, POLL, Shared};
+use crate::store::Store;
+use crate::urgency::Urgency;
+use crate::writer::Writer;
 
 /// An open audit log. Clones share one writer.
 #[derive(Clone)]
 pub struct Log {
-    queue: mpsc::Sender<Entry>,
+    /// It needs no bound, since each entry has a caller who waits for it.
+    inbox: mpsc::UnboundedSender<Entry>,
     shared: Arc<Shared>,
-}
-
-pub(crate) struct Shared {
-    pub location: Location,
-    pub notary: ArcSwap<Notary>,
-    pub controls: ArcSwap<Controls>,
-    pub clock: Clock,
-    pub healthy: AtomicBool,
-    readers: Arc<Semaphore>,
-}
-
-impl Shared {
-    fn new(location: Location, notary: Notary, latest_time: i64) -> Arc<Self> {
-        let notary = ArcSwap::from_pointee(notary);
-        let clock = Clock::starting_at(latest_time);
-        Arc::new(Self {
-            location,
-            notary,
-            controls: ArcSwap::default(),
-            clock,
-            healthy: AtomicBool::new(true),
-            readers: Semaphore::new(READERS).into(),
-        })
-    }
 }
 
 impl Log {
     /// How soon an idle process learns of another's stop or resume.
-    pub const POLL: Duration = Duration::from_millis(100);
+    pub const POLL: Duration = POLL;
 
     pub async fn start(mut store: Store, notary: Notary) -> Result<Self, Error> {
-        let shared = Shared::new(
-            store.location().clone(),
-            notary,
-            store.latest_time().await?.unwrap_or(0),
-        );
-        let (queue, entries) = mpsc::channel(QUEUE);
-        tokio::spawn(Writer::new(store, shared.clone()).await?.run(entries));
-        Ok(Self { queue, shared })
+        let latest_time = store.latest_time().await?.unwrap_or(0);
+        let shared = Arc::new(Shared::new(store.location().clone(), notary, latest_time));
+        let writer = Writer::new(store, shared.clone()).await?;
+        let (inbox, entries) = mpsc::unbounded_channel();
+        tokio::spawn(writer.run(entries));
+        Ok(Self { inbox, shared })
     }
 
-    /// A log on which every commit fails, so that an escalation can be delivered when the store cannot be opened.
+    /// A log on which every commit fails, so that an escalation can be delivered when the store
+    /// cannot be opened.
     pub fn unavailable(location: Location, notary: Notary) -> Self {
+        let (inbox, _) = mpsc::unbounded_channel();
         Self {
-            queue: mpsc::channel(1).0,
-            shared: Shared::new(location, notary, 0),
+            inbox,
+            shared: Arc::new(Shared::new(location, notary, 0)),
         }
     }
 
-    /// Returns once the record is synced. After it, [`Self::controls`] is at least as new as the record.
+    /// Returns once the record is synced. By then [`Self::controls`] holds every control that was
+    /// committed before it. Controls and escalations go first, and may use a full disk's reserve.
     pub async fn commit(&self, chain: &str, event: &Event) -> Result<Receipt, Error> {
-        self.submit(chain, event, None).await
+        self.submit(chain, event, None, Urgency::of(chain, event))
+            .await
     }
 
-    /// As [`Self::commit`], but a second record with this key in this chain is an [`Error::Duplicate`].
+    /// As [`Self::commit`], for a record that stands in the way of something urgent, such as the
+    /// `access` record before an archive.
+    pub async fn commit_as(
+        &self,
+        urgency: Urgency,
+        chain: &str,
+        event: &Event,
+    ) -> Result<Receipt, Error> {
+        self.submit(chain, event, None, urgency).await
+    }
+
+    /// As [`Self::commit`], but a chain's second record with this key is an [`Error::Duplicate`].
     pub async fn commit_once(
         &self,
         chain: &str,
         event: &Event,
         key: String,
     ) -> Result<Receipt, Error> {
-        self.submit(chain, event, Some(key)).await
+        self.submit(chain, event, Some(key), Urgency::of(chain, event))
+            .await
     }
 
     async fn submit(
@@ -91,31 +83,28 @@ impl Log {
         chain: &str,
         event: &Event,
         once: Option<String>,
+        urgency: Urgency,
     ) -> Result<Receipt, Error> {
         let mut json = Vec::with_capacity(1024);
         serde_json::to_writer(&mut json, event)?;
         let (reply, receipt) = oneshot::channel();
-        let committed = async {
-            drop(
-                self.queue
-                    .send(Entry {
-                        chain: chain.into(),
-                        json,
-                        once,
-                        reply,
-                    })
-                    .await,
-            );
-            receipt
-                .await
-                .unwrap_or_else(|_| Err(Error::Store("it is not open".into())))
+        let batches_before = self.shared.batches.load(Ordering::Relaxed);
+        let entry = Entry {
+            chain: chain.into(),
+            json,
+            once,
+            urgency,
+            reply,
         };
-        tokio::time::timeout(COMMIT_TIMEOUT, committed)
-            .await
-            .unwrap_or_else(|_| {
+        self.inbox.send(entry).map_err(|_| Error::NotOpen)?;
+        let Ok(answer) = tokio::time::timeout(COMMIT_TIMEOUT, receipt).await else {
+            // A tenant that waits behind its own flood has not found a fault in the store.
+            if self.shared.batches.load(Ordering::Relaxed) == batches_before {
                 self.shared.healthy.store(false, Ordering::Relaxed);
-                Err(Error::Timeout)
-            })
+            }
+            return Err(Error::Timeout);
+        };
+        answer.unwrap_or(Err(Error::NotOpen))
     }
 
     pub fn controls(&self) -> arc_swap::Guard<Arc<Controls>> {
@@ -130,7 +119,7 @@ impl Log {
         &self.shared.clock
     }
 
-    /// False from a failure until the next commit that succeeds.
+    /// False from a failure until the next commit that succeeds with room for ordinary records.
     pub fn is_healthy(&self) -> bool {
         self.shared.healthy.load(Ordering::Relaxed)
     }
@@ -144,16 +133,19 @@ impl Log {
         self.shared.notary.store(Arc::new(notary));
     }
 
-    /// A connection of its own, so that long reads never hold up commits.
-    pub async fn reader(&self) -> Result<Store, Error> {
-        let waiting =
-            tokio::time::timeout(COMMIT_TIMEOUT, self.shared.readers.clone().acquire_owned());
-        let slot = waiting
-            .await
-            .map_err(|_| Error::Store("too many reads are under way; try again".into()))?
-            .ok();
-        let mut store = Store::open(&self.shared.location, self.notary().deployment()).await?;
-        store.slot = slot;
-        Ok(store)
+    /// A connection for a tenant's search or label. Each tenant may hold only a few.
+    pub async fn reader(&self, tenant: &str) -> Result<Reader, Error> {
+        self.shared.readers.for_tenant(tenant).await
+    }
+
+    /// A connection for a read that goes at a client's pace. These never take all of a tenant's
+    /// readers, nor all of the gateway's.
+    pub async fn export_reader(&self, tenant: &str) -> Result<Reader, Error> {
+        self.shared.readers.for_export(tenant).await
+    }
+
+    /// A connection for bundles, heartbeats and the outbox. It never waits for a tenant's reads.
+    pub async fn control_reader(&self) -> Result<Reader, Error> {
+        self.shared.readers.for_control().await
     }
 }

@@ -3,21 +3,16 @@
 use std::ops::ControlFlow;
 
 use decigate_chain::export::millis;
+use decigate_chain::record::{Event, Record};
+use decigate_chain::{Checkpoint, Head, Notary, seq_of};
 use decigate_specs::Outcome;
 use jiff::Timestamp;
 
-use crate::record::Record;
-use crate::store::Scan;
-use crate::{Checkpoint, Error, Head, Notary, Store};
+use crate::error::Error;
+use crate::scan::{Bounds, Order, Rows, Scan};
+use crate::store::Store;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
-    #[default]
-    OldestFirst,
-    NewestFirst,
-}
-
-/// Which records of a chain to visit. Digests are as [`crate::DigestKey`] makes them.
+/// Which records of a chain to visit. Digests are as [`decigate_chain::DigestKey`] makes them.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub kind: Option<String>,
@@ -47,7 +42,31 @@ impl Filter {
         }
     }
 
-    /// Text that a matching line must hold, rarest first. Records are written in one spelling, so this is exact.
+    pub(crate) fn seqs(&self) -> Bounds {
+        let signed = |seq: u64| i64::try_from(seq).unwrap_or(i64::MAX);
+        let first = signed(self.after.unwrap_or(0)).saturating_add(1);
+        let last = self.before.map_or(i64::MAX, |before| signed(before) - 1);
+        Bounds::new(first, last)
+    }
+
+    pub(crate) fn times(&self) -> Bounds {
+        let (first, last) = millis(self.from, self.to);
+        Bounds::new(first, last)
+    }
+
+    /// What a line's text cannot settle.
+    fn admits(&self, record: &Record) -> bool {
+        let in_range = self.after.is_none_or(|after| record.seq > after)
+            && self.before.is_none_or(|before| record.seq < before);
+        // A question's outcome is spelled like the decision's.
+        let outcome = match &record.event {
+            Event::Decision(decision) => decision.outcome,
+            _ => None,
+        };
+        in_range && (self.outcome.is_none() || self.outcome == outcome)
+    }
+
+    /// Text that a matching line must hold, rarest first. Records are written in one spelling.
     fn needles(&self) -> Vec<String> {
         let outcome = self.outcome.map(|outcome| outcome.to_string());
         let fields = [
@@ -60,19 +79,22 @@ impl Filter {
             ("outcome", &outcome),
             ("kind", &self.kind),
         ];
-        let text = |(key, value): (&str, &Option<String>)| {
-            Some(format!("\"{key}\":{}", serde_json::json!(value.as_ref()?)))
-        };
-        self.sampled
-            .then(|| "\"sampled\":true".to_owned())
-            .into_iter()
-            .chain(fields.into_iter().filter_map(text))
-            .collect()
+        let mut needles = Vec::new();
+        if self.sampled {
+            needles.push("\"sampled\":true".to_owned());
+        }
+        for (key, value) in fields {
+            if let Some(value) = value {
+                needles.push(format!("\"{key}\":{}", serde_json::json!(value)));
+            }
+        }
+        needles
     }
 }
 
 impl Store {
     /// Visits matching records until `visit` breaks. Memory does not grow with the chain.
+    /// [`Self::left_out`] says which records it could not look at.
     pub async fn visit(
         &mut self,
         chain: &str,
@@ -80,44 +102,31 @@ impl Store {
         mut visit: impl FnMut(Record) -> ControlFlow<()> + Send,
     ) -> Result<(), Error> {
         let needles = filter.needles();
-        let after = filter.after.unwrap_or(0);
-        let before = filter.before.unwrap_or(u64::MAX);
-        let bound = |seq: u64| i64::try_from(seq).unwrap_or(i64::MAX);
-        let first = self
-            .commit_at(chain, bound(after))
-            .await?
-            .map_or(0, |commit| commit.first_seq);
-        let mut scan = Scan {
+        let mut seqs = filter.seqs();
+        seqs.first = self.commit_start(chain, seqs.first).await?;
+        let rows = match filter.kind.as_deref() {
+            Some("label") => Rows::OnceOnly,
+            _ => Rows::All,
+        };
+        let scan = Scan {
             chain,
-            seqs: (first, bound(before)),
-            times: millis(filter.from, filter.to),
+            seqs,
+            times: filter.times(),
             containing: needles.first().map_or("", String::as_str),
-            once_only: filter.kind.as_deref() == Some("label"),
+            rows,
             order: filter.order,
         };
-        while let page = self.page(&mut scan).await?
-            && !page.is_empty()
-        {
-            for commit in &page {
-                let mut lines: Vec<_> = commit.records.lines().collect();
-                if filter.order == Order::NewestFirst {
-                    lines.reverse();
-                }
-                for line in lines
-                    .into_iter()
-                    .filter(|line| needles.iter().all(|needle| line.contains(needle)))
-                {
-                    let record: Record = serde_json::from_str(line)?;
-                    // A question's outcome is spelled like the decision's.
-                    let outcome_matches = filter.outcome.is_none()
-                        || matches!(&record.event, crate::record::Event::Decision(decision) if decision.outcome == filter.outcome);
-                    if outcome_matches
-                        && record.seq > after
-                        && record.seq < before
-                        && visit(record).is_break()
-                    {
-                        return Ok(());
-                    }
+        let mut commits = scan.start();
+        while let Some(commit) = commits.next(self).await? {
+            let mut lines: Vec<_> = commit.records.lines().collect();
+            lines.retain(|line| needles.iter().all(|needle| line.contains(needle)));
+            if filter.order == Order::NewestFirst {
+                lines.reverse();
+            }
+            for line in lines {
+                let record = serde_json::from_str(line)?;
+                if filter.admits(&record) && visit(record).is_break() {
+                    return Ok(());
                 }
             }
         }
@@ -126,11 +135,10 @@ impl Store {
 
     /// The head of a chain, by its last signed checkpoint.
     pub async fn head(&mut self, chain: &str, notary: &Notary) -> Result<Head, Error> {
-        let checkpoint = self.last_checkpoint(chain, notary).await?;
-        Ok(checkpoint.map_or_else(
-            || Head::origin(notary.deployment(), chain),
-            |checkpoint| checkpoint.head,
-        ))
+        match self.last_checkpoint(chain, notary).await? {
+            Some(checkpoint) => Ok(checkpoint.head),
+            None => Ok(Head::origin(notary.deployment(), chain)),
+        }
     }
 
     /// The last checkpoint of every chain.
@@ -147,10 +155,10 @@ impl Store {
         chain: &str,
         notary: &Notary,
     ) -> Result<Option<Checkpoint>, Error> {
-        self.checkpoint(chain, i64::MAX)
-            .await?
-            .map(|stored| Ok(notary.recognise(chain, &stored)?))
-            .transpose()
+        match self.checkpoint(chain, i64::MAX).await? {
+            Some(stored) => Ok(Some(notary.recognise(chain, &stored)?)),
+            None => Ok(None),
+        }
     }
 
     /// Up to `limit` matching records.
@@ -175,34 +183,34 @@ impl Store {
 
     /// The record with this id, unless it is unknown or archived.
     pub async fn record(&mut self, id: &str) -> Result<Option<Record>, Error> {
-        let Some((chain, seq)) = Record::locate(id).filter(|(chain, _)| !chain.contains('\0'))
-        else {
+        let Some((chain, seq)) = Record::locate(id) else {
             return Ok(None);
         };
+        // Postgres would fail on such a name, where it should find nothing.
+        if chain.contains('\0') {
+            return Ok(None);
+        }
         let Some(commit) = self
             .commit_at(chain, i64::try_from(seq).unwrap_or(0))
             .await?
         else {
             return Ok(None);
         };
-        let line = commit
-            .records
-            .lines()
-            .find(|line| decigate_chain::seq_of(line.as_bytes()) == Some(seq));
-        Ok(line
-            .map(serde_json::from_str::<Record>)
-            .transpose()?
-            .filter(|record| record.id == id))
+        let mut lines = commit.records.lines();
+        let Some(line) = lines.find(|line| seq_of(line.as_bytes()) == Some(seq)) else {
+            return Ok(None);
+        };
+        let record: Record = serde_json::from_str(line)?;
+        Ok(Some(record).filter(|record| record.id == id))
     }
 
-    /// The record that was committed with this once-only key.
+    /// The record that was committed with this once-only key, unless it is archived.
     pub async fn record_once(&mut self, chain: &str, key: &str) -> Result<Option<Record>, Error> {
-        let commit = self
-            .commit_once(chain, key)
-            .await?
-            .filter(|commit| !commit.records.is_empty());
-        Ok(commit
-            .map(|commit| serde_json::from_str(&commit.records))
-            .transpose()?)
+        match self.commit_once(chain, key).await? {
+            Some(commit) if !commit.records.is_empty() => {
+                Ok(Some(serde_json::from_str(&commit.records)?))
+            }
+            _ => Ok(None),
+        }
     }
 }

@@ -1,32 +1,34 @@
-//! Group commit. Heads are cached, and the store's unique key catches a race with another process. Then they take turns.
+//! Group commit. Heads are cached, and the store's unique key catches a race with another process.
+//! Then they take turns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
-use tokio::sync::{mpsc, oneshot};
+use decigate_chain::record::Record;
+use decigate_chain::{Checkpoint, Controls, DEPLOYMENT_CHAIN, Head, Receipt};
+use tokio::sync::mpsc;
 
-use crate::log::{COMMIT_TIMEOUT, Shared};
-use crate::record::Record;
-use crate::store::{Commit, Scan};
-use crate::{Checkpoint, Controls, DEPLOYMENT_CHAIN, Error, Head, Location, Log, Receipt, Store};
+use crate::error::{Damage, Error};
+use crate::queue::{Entry, Queue};
+use crate::reserve::Reserve;
+use crate::rows::{Commit, ControlsSeen};
+use crate::scan::{Bounds, Scan};
+use crate::seal::{follow, seal};
+use crate::shared::{COMMIT_TIMEOUT, POLL, Shared};
+use crate::store::Store;
+use crate::urgency::Urgency;
 
-const MAX_BATCH: usize = 512;
-/// How long a writer locks the store for each commit after losing a race. In a free race the busiest would always win.
+/// How long a writer locks the store for each commit after losing a race. In a free race the
+/// busiest would always win.
 const TAKE_TURNS: Duration = Duration::from_secs(1);
-
-pub(crate) struct Entry {
-    pub chain: Arc<str>,
-    pub json: Vec<u8>,
-    pub once: Option<String>,
-    pub reply: oneshot::Sender<Result<Receipt, Error>>,
-}
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Writer {
     store: Store,
     shared: Arc<Shared>,
+    reserve: Option<Reserve>,
     heads: HashMap<Arc<str>, Head>,
     /// How far into the deployment's chain `shared.controls` reaches.
     controls_head: Head,
@@ -35,264 +37,309 @@ pub(crate) struct Writer {
     lost_race: Option<Instant>,
     /// A transaction may still be open.
     in_turn: bool,
-    reconnect: bool,
+    must_reconnect: bool,
+    /// A failure that lasts is logged once.
+    logged: Option<Error>,
 }
 
-/// A batch turned into rows, with what holds if they are committed.
+/// The records of one commit, on their way to the store.
+#[derive(Default)]
+struct Batch {
+    entries: Vec<Entry>,
+    /// Entries whose once-only key an earlier entry has. They are duplicates once that commits.
+    twins: Vec<Entry>,
+    /// Rows that were sent to Postgres with no word of their fate.
+    in_doubt: Option<Sealed>,
+}
+
+/// Entries turned into rows, with what holds if they are committed.
+#[derive(Default)]
 struct Sealed {
     commits: Vec<Commit>,
-    receipts: Vec<(usize, Receipt)>,
+    /// By the entry's place in its batch.
+    receipts: BTreeMap<usize, Receipt>,
 }
 
 impl Writer {
     pub async fn new(store: Store, shared: Arc<Shared>) -> Result<Self, Error> {
         let controls_head = Head::origin(shared.notary.load().deployment(), DEPLOYMENT_CHAIN);
-        let heads = HashMap::new();
-        let last_commit = None;
-        let lost_race = None;
         let mut writer = Self {
             store,
+            reserve: shared.location.reserve(),
             shared,
-            heads,
+            heads: HashMap::new(),
             controls_head,
-            last_commit,
-            lost_race,
+            last_commit: None,
+            lost_race: None,
             in_turn: false,
-            reconnect: false,
+            must_reconnect: false,
+            logged: None,
         };
         writer.refresh_controls().await?;
         Ok(writer)
     }
 
-    pub async fn run(mut self, mut entries: mpsc::Receiver<Entry>) {
-        let mut batch = Vec::new();
-        let mut logged = None;
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Entry>) {
+        let mut queue = Queue::default();
         loop {
-            let result =
-                match tokio::time::timeout(Log::POLL, entries.recv_many(&mut batch, MAX_BATCH))
-                    .await
-                {
-                    Ok(0) => return,
-                    Ok(taken) => {
-                        // The first entry wakes the writer ahead of other ready requests, which may as well share this sync.
-                        tokio::task::yield_now().await;
-                        batch.extend(
-                            std::iter::from_fn(|| entries.try_recv().ok()).take(MAX_BATCH - taken),
-                        );
-                        self.write(&mut batch).await
+            if queue.is_empty() {
+                match tokio::time::timeout(POLL, inbox.recv()).await {
+                    Ok(Some(entry)) => queue.push(entry),
+                    Ok(None) => return,
+                    Err(_) => {
+                        self.poll().await;
+                        continue;
                     }
-                    Err(_) => bounded(self.poll()).await,
-                };
-            if let Err(error) = result {
-                let newly_failed = self.shared.healthy.swap(false, Ordering::Relaxed);
-                if logged.replace(error.clone()).as_ref() != Some(&error) || newly_failed {
-                    tracing::error!(%error, "answers are stopped until the audit store recovers");
                 }
-                self.forget();
-                batch
-                    .drain(..)
-                    .for_each(|entry| drop(entry.reply.send(Err(error.clone()))));
+            }
+            // Other requests that are ready to run may as well share this sync.
+            tokio::task::yield_now().await;
+            while let Ok(entry) = inbox.try_recv() {
+                queue.push(entry);
+            }
+            let mut batch = Batch {
+                entries: queue.next_batch(),
+                ..Batch::default()
+            };
+            if let Err(error) = self.write(&mut batch).await {
+                self.fail(&error);
+                for entry in batch.entries.into_iter().chain(batch.twins) {
+                    entry.answer(Err(error.clone()));
+                }
             }
         }
     }
 
-    /// Commits the batch, emptying it on success.
-    async fn write(&mut self, batch: &mut Vec<Entry>) -> Result<(), Error> {
-        let started = Instant::now();
-        // Rows that were sent to Postgres with no word of their fate.
-        let mut in_doubt: Option<Sealed> = None;
-        let mut twins = Vec::new();
+    async fn poll(&mut self) {
+        self.shared.readers.close_idle();
+        let polling = async {
+            self.connect().await?;
+            self.refresh_controls().await
+        };
+        if let Err(error) = bounded(polling).await {
+            self.fail(&error);
+        }
+    }
+
+    fn fail(&mut self, error: &Error) {
+        let was_healthy = self.shared.healthy.swap(false, Ordering::Relaxed);
+        if was_healthy || self.logged.as_ref() != Some(error) {
+            tracing::error!(%error, "answers are stopped until the audit store recovers");
+        }
+        self.logged = Some(error.clone());
+        self.forget();
+    }
+
+    /// Commits the batch, and on success answers all of it.
+    async fn write(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        let mut has_room = self.refuse_what_lacks_room(batch).await?;
+        let mut has_rewound = false;
         let mut sealed = loop {
-            match bounded(self.attempt(batch, &mut in_doubt, &mut twins)).await {
-                Ok(sealed) => break sealed,
-                Err(Error::Conflict) if started.elapsed() < COMMIT_TIMEOUT => {
-                    self.lost_race = Some(Instant::now())
-                }
-                Err(error) if started.elapsed() > COMMIT_TIMEOUT / 2 => return Err(error),
-                // After a failed sync SQLite can show rows that are not on disk, so its errors are final.
-                Err(Error::Store(_) | Error::Timeout)
-                    if matches!(self.shared.location, Location::Postgres(_)) =>
-                {
+            if batch.entries.is_empty() {
+                return Ok(());
+            }
+            match self.commit(batch).await {
+                Err(Error::DiskFull) if self.reserve.is_some() => {
+                    // SQLite finds the disk full before it syncs, so nothing was committed.
                     self.forget();
-                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    batch.in_doubt = None;
+                    batch.entries.append(&mut batch.twins);
+                    if has_rewound {
+                        has_room = false;
+                        self.draw_on_reserve(batch);
+                    }
+                    // Freed space holds many more records in the database than in its log.
+                    self.store.rewind_log().await;
+                    has_rewound = true;
                 }
-                Err(error) => return Err(error),
+                committed => break committed?,
             }
         };
-        if !sealed.commits.is_empty() && !self.shared.healthy.swap(true, Ordering::Relaxed) {
-            tracing::info!("the audit store has recovered");
+        if !sealed.commits.is_empty() {
+            self.shared.batches.fetch_add(1, Ordering::Relaxed);
+            if has_room && !self.shared.healthy.swap(true, Ordering::Relaxed) {
+                tracing::info!("the audit store has recovered");
+            }
         }
-        if sealed
-            .commits
-            .iter()
-            .any(|commit| commit.chain == DEPLOYMENT_CHAIN)
-        {
-            bounded(self.refresh_controls()).await?;
+        if let Some(mut commit) = sealed.commits.pop() {
+            commit.records = String::new();
+            self.last_commit = Some(commit);
         }
-        self.last_commit = sealed.commits.pop().or(self.last_commit.take());
-        let mut receipts = sealed.receipts;
-        receipts.sort_unstable_by_key(|(index, _)| *index);
-        batch
-            .drain(..)
-            .zip(receipts)
-            .for_each(|(entry, (_, receipt))| drop(entry.reply.send(Ok(receipt))));
-        twins
-            .into_iter()
-            .for_each(|entry| drop(entry.reply.send(Err(Error::Duplicate))));
+        for (entry, receipt) in batch.entries.drain(..).zip(sealed.receipts.into_values()) {
+            entry.answer(Ok(receipt));
+        }
+        for twin in batch.twins.drain(..) {
+            twin.answer(Err(Error::Duplicate));
+        }
         Ok(())
     }
 
-    async fn attempt(
-        &mut self,
-        batch: &mut Vec<Entry>,
-        in_doubt: &mut Option<Sealed>,
-        twins: &mut Vec<Entry>,
-    ) -> Result<Sealed, Error> {
+    /// Keeps records from using space that was freed for more urgent ones. Returns whether there is
+    /// room for ordinary records.
+    async fn refuse_what_lacks_room(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+        let Some(reserve) = self.reserve.clone() else {
+            return Ok(true);
+        };
+        let missing = reserve.refill();
+        // An archive frees space inside the file, which serves as well as space beside it.
+        if missing == 0 || bounded(self.store.reusable_bytes()).await? >= reserve.margin() {
+            return Ok(true);
+        }
+        self.fail(&Error::DiskFull);
+        batch.refuse(|urgency| !reserve.admits(urgency, missing));
+        Ok(false)
+    }
+
+    /// After a full disk: frees space for the least urgent entries, or else refuses them.
+    fn draw_on_reserve(&mut self, batch: &mut Batch) {
+        self.fail(&Error::DiskFull);
+        let least = batch.entries.iter().map(|entry| entry.urgency).min();
+        let least = least.unwrap_or(Urgency::Ordinary);
+        if !self
+            .reserve
+            .as_ref()
+            .is_some_and(|reserve| reserve.release(least))
+        {
+            batch.refuse(|urgency| urgency == least);
+        }
+    }
+
+    /// Tries again after a lost race or a lost connection, while callers are still waiting.
+    async fn commit(&mut self, batch: &mut Batch) -> Result<Sealed, Error> {
+        let started = Instant::now();
+        loop {
+            let error = match bounded(self.attempt(batch)).await {
+                Ok(sealed) => return Ok(sealed),
+                Err(error) => error,
+            };
+            // After a failed sync SQLite can show rows that are not on disk: its errors are final.
+            let may_pass = !self.store.is_sqlite()
+                && matches!(
+                    error,
+                    Error::Database(_) | Error::Io { .. } | Error::Timeout
+                );
+            if error == Error::Conflict && started.elapsed() < COMMIT_TIMEOUT {
+                self.lost_race = Some(Instant::now());
+            } else if may_pass && started.elapsed() < COMMIT_TIMEOUT / 2 {
+                self.forget();
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+            } else {
+                return Err(error);
+            }
+        }
+    }
+
+    async fn attempt(&mut self, batch: &mut Batch) -> Result<Sealed, Error> {
         self.connect().await?;
-        self.in_turn |= in_doubt.is_some()
-            || self
-                .lost_race
-                .is_some_and(|when| when.elapsed() < TAKE_TURNS);
+        let lost_lately = self
+            .lost_race
+            .is_some_and(|when| when.elapsed() < TAKE_TURNS);
+        self.in_turn |= lost_lately || batch.in_doubt.is_some();
         if self.in_turn {
-            // The lock also waits out a commit that is still under way, so what is read from here on is settled.
+            // The lock also waits out a commit that is still under way, so what is read from here
+            // on is settled.
             self.store.begin_briefly().await?;
             self.heads.clear();
             self.refresh_controls().await?;
         }
-        let (sealed, landed) = match in_doubt {
-            // The very same rows are sent again, so even a first try that lands late cannot leave a duplicate.
-            Some(sealed) => (
-                &*sealed,
-                holds(&mut self.store, sealed.commits.first()).await?,
-            ),
-            None => {
-                // A caller who has given up has been told that nothing was recorded.
-                batch.retain(|entry| !entry.reply.is_closed());
-                if self.in_turn {
-                    self.take_out_duplicates(batch, twins).await?;
-                }
-                (&*in_doubt.insert(self.seal(batch).await?), batch.is_empty())
-            }
-        };
-        if !landed {
-            let appended = self
-                .store
-                .append(&sealed.commits, self.controls_head.seq as i64)
-                .await;
-            if appended == Err(Error::Conflict) {
-                *in_doubt = None;
-            }
-            appended?;
+        let seen = self.append(batch).await;
+        if seen == Err(Error::Conflict) {
+            batch.in_doubt = None;
         }
+        let seen = seen?;
         if self.in_turn {
             self.store.commit().await?;
             self.in_turn = false;
         }
-        in_doubt.take().ok_or(Error::Conflict)
+        if seen == ControlsSeen::Unsure {
+            self.refresh_controls().await?;
+        }
+        batch.in_doubt.take().ok_or(Error::Conflict)
     }
 
-    /// Answers entries whose once-only key is in the store. Those with a twin in the batch must wait for its commit.
-    async fn take_out_duplicates(
-        &mut self,
-        batch: &mut Vec<Entry>,
-        twins: &mut Vec<Entry>,
-    ) -> Result<(), Error> {
-        let mut index = 0;
-        while let Some(entry) = batch.get(index) {
-            let twin = |other: &Entry| other.once == entry.once && other.chain == entry.chain;
-            match &entry.once {
-                Some(_) if batch.iter().take(index).any(twin) => twins.push(batch.remove(index)),
-                Some(key) if self.store.commit_once(&entry.chain, key).await?.is_some() => {
-                    drop(batch.remove(index).reply.send(Err(Error::Duplicate)));
+    /// Leaves the rows in `batch.in_doubt`. After a lost connection the very same rows are sent
+    /// again, so even a first try that lands late cannot leave a duplicate.
+    async fn append(&mut self, batch: &mut Batch) -> Result<ControlsSeen, Error> {
+        let sealed = match &mut batch.in_doubt {
+            Some(sealed) => {
+                if holds(&mut self.store, sealed.commits.first()).await? {
+                    return Ok(ControlsSeen::All);
                 }
-                _ => index += 1,
+                sealed
+            }
+            None => {
+                // A caller who has given up has been told that nothing was recorded.
+                batch.entries.append(&mut batch.twins);
+                batch.entries.retain(|entry| !entry.reply.is_closed());
+                if self.in_turn {
+                    self.take_out_duplicates(batch).await?;
+                }
+                let sealed = self.seal(&batch.entries).await?;
+                batch.in_doubt.insert(sealed)
+            }
+        };
+        if sealed.commits.is_empty() {
+            return Ok(ControlsSeen::All);
+        }
+        let controls_seq = self.controls_head.seq as i64;
+        self.store.append(&sealed.commits, controls_seq).await
+    }
+
+    /// Answers entries whose once-only key is in the store, and sets twins aside.
+    async fn take_out_duplicates(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        let mut index = 0;
+        while let Some(entry) = batch.entries.get(index) {
+            let Some(key) = &entry.once else {
+                index += 1;
+                continue;
+            };
+            let is_twin = |other: &Entry| other.once == entry.once && other.chain == entry.chain;
+            if batch.entries.iter().take(index).any(is_twin) {
+                batch.twins.push(batch.entries.remove(index));
+            } else if self.store.commit_once(&entry.chain, key).await?.is_some() {
+                batch.entries.remove(index).answer(Err(Error::Duplicate));
+            } else {
+                index += 1;
             }
         }
         Ok(())
     }
 
     /// Moves the cached heads on. Every failure clears them.
-    async fn seal(&mut self, batch: &[Entry]) -> Result<Sealed, Error> {
-        let mut rows = IndexMap::<_, Vec<_>>::new();
-        for (index, entry) in batch.iter().enumerate() {
-            // A once-only key belongs to a row, so such a record gets a row of its own.
-            rows.entry((&entry.chain, entry.once.as_ref().map(|key| (key, index))))
-                .or_default()
-                .push((index, entry));
-        }
+    async fn seal(&mut self, entries: &[Entry]) -> Result<Sealed, Error> {
         // Postgres takes row locks in this order; a fixed one keeps two gateways from deadlocking.
-        rows.sort_by(|a, _, b, _| a.0.cmp(b.0));
+        let mut rows = BTreeMap::<_, Vec<_>>::new();
+        for (index, entry) in entries.iter().enumerate() {
+            // A once-only key belongs to a row, so such a record gets a row of its own.
+            let once = entry.once.as_ref().map(|key| (index, key));
+            rows.entry((&entry.chain, once))
+                .or_default()
+                .push((index, entry.json.as_slice()));
+        }
         let notary = self.shared.notary.load_full();
-        let mut sealed = Sealed {
-            commits: Vec::with_capacity(rows.len()),
-            receipts: Vec::with_capacity(batch.len()),
-        };
         let now = self.shared.clock.now();
-        let at = format!("{now:.3}");
-        for ((chain, once), entries) in rows {
+        let mut sealed = Sealed::default();
+        for ((chain, once), members) in rows {
             let mut head = match self.heads.get(chain) {
                 Some(head) => *head,
                 None => self.store.head(chain, &notary).await?,
             };
-            let mut records = Vec::with_capacity(
-                entries
-                    .iter()
-                    .map(|(_, entry)| entry.json.len() + 256)
-                    .sum(),
-            );
-            let ids: Vec<_> = entries
-                .iter()
-                .map(|(index, entry)| {
-                    (
-                        *index,
-                        head.seal(chain, &at, &entry.json, &mut records),
-                        head,
-                    )
-                })
-                .collect();
-            let checkpoint = notary.checkpoint(chain, head, now).to_string();
-            let shared: Arc<str> = checkpoint.as_str().into();
-            let receipt =
-                |(index, id, head)| (index, Receipt::new(id, chain.clone(), head, shared.clone()));
-            sealed.receipts.extend(ids.into_iter().map(receipt));
-            let commit = Commit::new(
-                chain.to_string(),
-                entries.len(),
-                head,
-                now,
-                checkpoint,
-                records,
-            )?;
-            sealed.commits.push(Commit {
-                once: once.map(|(key, _)| key.clone()),
-                ..commit
-            });
+            let (indexes, events): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+            let (mut commit, receipts) = seal(&notary, chain, &mut head, now, &events)?;
+            commit.once = once.map(|(_, key)| key.clone());
+            sealed.commits.push(commit);
+            sealed.receipts.extend(indexes.into_iter().zip(receipts));
             self.heads.insert(chain.clone(), head);
         }
         Ok(sealed)
     }
 
-    async fn poll(&mut self) -> Result<(), Error> {
-        self.connect().await?;
-        self.refresh_controls().await
-    }
-
     async fn connect(&mut self) -> Result<(), Error> {
-        if self.reconnect {
+        if self.must_reconnect {
             let notary = self.shared.notary.load_full();
             self.store = Store::open(&self.shared.location, notary.deployment()).await?;
-            // Building on a restored copy or a lagging replica would miss its stops, and hide the records that it lacks.
-            let stored = self
-                .store
-                .checkpoint(DEPLOYMENT_CHAIN, self.controls_head.seq as i64)
-                .await?;
-            let head = stored.and_then(|stored| Some(stored.parse::<Checkpoint>().ok()?.head));
-            let same_controls = self.controls_head.seq == 0 || head == Some(self.controls_head);
-            if !same_controls || !holds(&mut self.store, self.last_commit.as_ref()).await? {
-                const WHY: &str = "it has lost records that this gateway saw; if you restored it, restart the gateway";
-                return Err(Error::Store(WHY.into()));
-            }
-            self.reconnect = false;
+            self.check_nothing_is_lost().await?;
+            self.must_reconnect = false;
             self.in_turn = false;
         } else if self.in_turn {
             self.store.roll_back().await;
@@ -300,48 +347,56 @@ impl Writer {
         Ok(())
     }
 
+    /// To build on a restored copy or a lagging replica would be to miss its stops, and to hide
+    /// the records that it lacks.
+    async fn check_nothing_is_lost(&mut self) -> Result<(), Error> {
+        let seq = self.controls_head.seq as i64;
+        let stored = self.store.checkpoint(DEPLOYMENT_CHAIN, seq).await?;
+        let stored = stored.and_then(|text| text.parse::<Checkpoint>().ok());
+        let has_controls = seq == 0 || stored.is_some_and(|at| at.head == self.controls_head);
+        if has_controls && holds(&mut self.store, self.last_commit.as_ref()).await? {
+            return Ok(());
+        }
+        Err(Error::LostRecords)
+    }
+
     fn forget(&mut self) {
         self.heads.clear();
-        self.reconnect = matches!(self.shared.location, Location::Postgres(_));
+        self.must_reconnect = !self.store.is_sqlite();
     }
 
     /// Applies the deployment's new records, once they are shown to be chained and signed.
     async fn refresh_controls(&mut self) -> Result<(), Error> {
         let mut head = self.controls_head;
-        let mut scan = Scan {
-            seqs: (head.seq as i64 + 1, i64::MAX),
+        let seqs = Bounds::new(head.seq as i64 + 1, i64::MAX);
+        let mut commits = Scan {
+            seqs,
             ..Scan::all(DEPLOYMENT_CHAIN)
-        };
-        let mut newer: Option<(Controls, String)> = None;
-        while let page = self.store.page(&mut scan).await?
-            && !page.is_empty()
-        {
-            for commit in page {
-                let (controls, checkpoint) = newer.get_or_insert_with(|| {
-                    (Controls::clone(&self.shared.controls.load()), String::new())
-                });
-                for line in commit.records.lines() {
-                    head.follow(line.as_bytes())
-                        .map_err(|why| Error::Damaged(format!("in {DEPLOYMENT_CHAIN}, {why}")))?;
-                    controls.apply(serde_json::from_str::<Record>(line)?.event);
-                }
-                *checkpoint = commit.checkpoint;
-            }
         }
-        let Some((controls, checkpoint)) = newer else {
+        .start();
+        let Some(mut commit) = commits.next(&mut self.store).await? else {
             return Ok(());
         };
-        if self
+        let mut controls = Controls::clone(&self.shared.controls.load());
+        loop {
+            follow(&mut head, &commit).map_err(Error::Damaged)?;
+            for line in commit.records.lines() {
+                controls.apply(serde_json::from_str::<Record>(line)?.event);
+            }
+            match commits.next(&mut self.store).await? {
+                Some(next) => commit = next,
+                None => break,
+            }
+        }
+        let signed = self
             .shared
             .notary
             .load()
-            .recognise(DEPLOYMENT_CHAIN, &checkpoint)?
-            .head
-            != head
-        {
-            return Err(Error::Damaged(format!(
-                "{DEPLOYMENT_CHAIN} does not end at its checkpoint"
-            )));
+            .recognise(DEPLOYMENT_CHAIN, &commit.checkpoint)?;
+        if signed.head != head {
+            return Err(Error::Damaged(Damage::Unsigned {
+                chain: commit.chain,
+            }));
         }
         self.controls_head = head;
         self.shared.controls.store(Arc::new(controls));
@@ -349,15 +404,23 @@ impl Writer {
     }
 }
 
+impl Batch {
+    fn refuse(&mut self, lacks_room: impl Fn(Urgency) -> bool) {
+        for entry in self
+            .entries
+            .extract_if(.., |entry| lacks_room(entry.urgency))
+        {
+            entry.answer(Err(Error::DiskFull));
+        }
+    }
+}
+
 async fn holds(store: &mut Store, commit: Option<&Commit>) -> Result<bool, Error> {
     let Some(commit) = commit else {
         return Ok(true);
     };
-    Ok(store
-        .checkpoint(&commit.chain, commit.first_seq)
-        .await?
-        .as_ref()
-        == Some(&commit.checkpoint))
+    let stored = store.checkpoint(&commit.chain, commit.first_seq).await?;
+    Ok(stored.as_ref() == Some(&commit.checkpoint))
 }
 
 /// A dead connection must not hold the writer for ever.

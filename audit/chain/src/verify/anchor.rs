@@ -1,9 +1,11 @@
-//! Heads that someone outside the store has kept. Only these can expose the holder of the audit key.
+//! Heads that someone outside the store has kept. Only these can expose the audit key's holder.
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::verify::{ChainSummary, Summary};
+use super::summary::Summary;
+use crate::record::Record;
 use crate::{Checkpoint, Head};
 
 /// A head from a receipt, a copied checkpoint or an earlier export.
@@ -26,77 +28,73 @@ pub enum ReceiptError {
 }
 
 impl Anchor {
-    /// Reads receipts or copied checkpoints: `audit` objects, or whole responses, one after another.
+    /// Reads receipts or copied checkpoints: `audit` objects or whole responses, one after another.
     pub fn from_receipts(source: &str, text: &str) -> Result<Vec<Self>, ReceiptError> {
         let not_one = || ReceiptError::NotOne(source.into());
-        let altered = || ReceiptError::Altered(source.into());
+        let text = text.trim_start_matches('\u{feff}');
         let mut anchors = Vec::new();
-        for value in
-            serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter()
-        {
-            let value: serde_json::Value = value.map_err(|_| not_one())?;
+        for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
+            let value = value.map_err(|_| not_one())?;
             let receipt = value.get("audit").unwrap_or(&value);
-            let checkpoint: Checkpoint = receipt
+            let checkpoint = receipt
                 .get("checkpoint")
-                .and_then(|text| text.as_str())
-                .ok_or_else(not_one)?
-                .parse()
-                .map_err(|_| altered())?;
-            let Checkpoint { head, at, .. } = checkpoint;
-            let signed = Self {
-                source: source.into(),
-                chain: checkpoint.chain.clone(),
-                head,
-                at,
-                checkpoint: None,
-            };
-            let own = receipt
-                .get("seq")
-                .map(|_| Head::deserialize(receipt))
-                .transpose()
-                .map_err(|_| altered())?;
-            let named = receipt
-                .get("id")
-                .and_then(|id| id.as_str())
-                .map(crate::record::Record::locate);
-            if receipt
-                .get("chain")
-                .is_some_and(|chain| *chain != signed.chain)
-                || own.is_some_and(|own| {
-                    own.seq > head.seq
-                        || named.is_some_and(|named| named != Some((&signed.chain, own.seq)))
-                })
-            {
-                return Err(altered());
-            }
-            anchors.extend(own.filter(|own| *own != head).map(|head| Self {
-                head,
-                ..signed.clone()
-            }));
-            anchors.push(Self {
-                checkpoint: Some(checkpoint),
-                ..signed
-            });
+                .and_then(Value::as_str)
+                .ok_or_else(not_one)?;
+            let found = Self::from_receipt(source, receipt, checkpoint);
+            anchors.extend(found.ok_or_else(|| ReceiptError::Altered(source.into()))?);
         }
         if anchors.is_empty() {
-            Err(not_one())
-        } else {
-            Ok(anchors)
+            return Err(not_one());
         }
+        Ok(anchors)
+    }
+
+    /// The receipt's own head and its checkpoint's, unless its parts disagree.
+    fn from_receipt(source: &str, receipt: &Value, checkpoint: &str) -> Option<Vec<Self>> {
+        let checkpoint: Checkpoint = checkpoint.parse().ok()?;
+        if receipt
+            .get("chain")
+            .is_some_and(|chain| *chain != checkpoint.chain)
+        {
+            return None;
+        }
+        let anchor = |head, signed| Self {
+            source: source.into(),
+            chain: checkpoint.chain.clone(),
+            head,
+            at: checkpoint.at,
+            checkpoint: signed,
+        };
+        let mut anchors = Vec::new();
+        // A copied checkpoint has no position of its own.
+        if receipt.get("seq").is_some() {
+            let own = Head::deserialize(receipt).ok()?;
+            let id = receipt.get("id").and_then(Value::as_str);
+            let names_it = |id| Record::locate(id) == Some((&checkpoint.chain, own.seq));
+            if own.seq > checkpoint.head.seq || !id.is_none_or(names_it) {
+                return None;
+            }
+            if own != checkpoint.head {
+                anchors.push(anchor(own, None));
+            }
+        }
+        anchors.push(anchor(checkpoint.head, Some(checkpoint.clone())));
+        Some(anchors)
     }
 
     pub fn from_export(source: &str, earlier: &Summary) -> Vec<Self> {
-        let anchor = |(chain, found): (&String, &ChainSummary)| {
-            let head = found.head;
-            let at = found.signed_at?;
-            Some(Self {
-                source: source.into(),
-                chain: chain.clone(),
-                head,
-                at,
-                checkpoint: None,
-            })
-        };
-        earlier.chains.iter().filter_map(anchor).collect()
+        let mut anchors = Vec::new();
+        for (chain, found) in &earlier.chains {
+            if let Some(at) = found.signed_at {
+                anchors.push(Self {
+                    source: source.into(),
+                    chain: chain.clone(),
+                    head: found.head,
+                    at,
+                    checkpoint: None,
+                });
+            }
+        }
+        anchors
     }
 }

@@ -1,22 +1,26 @@
 //! Checking an export offline, in one pass. It needs the file and a public key, and nothing else.
 
 mod anchor;
+mod flaw;
 mod open_chain;
+mod summary;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, Read};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use decigate_signing::{KeyRole, Manifest, PublicKey, Trust};
-use jiff::{SignedDuration, Timestamp};
+use decigate_signing::{Envelope, KeyRole, Manifest, PublicKey, Trust, TrustFile};
+use jiff::SignedDuration;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 pub use self::anchor::{Anchor, ReceiptError};
+pub use self::flaw::{Failure, Flaw, RestoreNote};
 use self::open_chain::OpenChain;
-use crate::export::{FORMAT, Line, SIGNATURE_CONTEXT, SIGNATURE_KEY, Scope};
+pub use self::summary::{ChainSummary, Summary};
+use crate::export::{FORMAT, Line, SIGNATURE_CONTEXT, SIGNATURE_KEY};
 use crate::head::RECORD_START;
 use crate::record::{Event, Record};
 use crate::{Checkpoint, DEPLOYMENT_CHAIN, Head};
@@ -26,48 +30,8 @@ const MAX_LINE: u64 = 96 << 20;
 /// How far apart the clocks of gateways on one store may be.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-/// What a verified export holds.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Summary {
-    pub deployment: String,
-    pub created: Timestamp,
-    pub scope: Scope,
-    pub records: u64,
-    pub chains: BTreeMap<String, ChainSummary>,
-    /// Bundle versions by digest.
-    pub bundles: BTreeMap<String, u64>,
-    /// Kept heads that the export bears out.
-    pub anchors: usize,
-    /// Kept heads that belong to another tenant or time.
-    pub anchors_out_of_scope: usize,
-    /// The key that signed the export has been replaced. If it was stolen, only a kept head vouches for the export.
-    pub retired_key: bool,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct ChainSummary {
-    /// The record before the first one exported.
-    pub after: Head,
-    /// Records in scope, up to `after`, are in a segment file and not in this export.
-    pub archived: bool,
-    pub head: Head,
-    /// The time of the last checkpoint.
-    pub signed_at: Option<Timestamp>,
-    /// Where the chain says that it was restored from a backup.
-    pub restores: Vec<u64>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("could not read the export: {0}")]
-    Unreadable(#[from] io::Error),
-    #[error("the export has format {0}, which this release cannot read; upgrade Decigate")]
-    NewerFormat(u64),
-    #[error("line {line}: {message}")]
-    Invalid { line: u64, message: String },
-}
-
-/// Verifies an export. `on_record` gets each record's line as it passes; it counts only if the whole export does.
+/// Verifies an export. `on_record` gets each record's line as it passes; it counts only if the
+/// whole export does.
 pub fn verify(
     mut input: impl BufRead,
     keys: &[PublicKey],
@@ -80,30 +44,26 @@ pub fn verify(
     loop {
         line.clear();
         number += 1;
-        let checked = match input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? {
-            0 if verifier.finished => return Ok(verifier.summary),
-            0 => Err(format!(
-                "the export is cut short after {} records: it has no trailer",
-                verifier.summary.records
-            )),
-            _ => {
-                let header = (number == 1)
-                    .then(|| serde_json::from_slice::<serde_json::Value>(&line).ok())
-                    .flatten();
-                if let Some(format) = header
-                    .and_then(|header| header.get("format")?.as_u64())
-                    .filter(|&f| f > FORMAT.into())
-                {
-                    return Err(Failure::NewerFormat(format));
-                }
-                verifier.line(&line, on_record)
-            }
-        };
-        checked.map_err(|message| Failure::Invalid {
-            line: number,
-            message,
-        })?;
+        let length = input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)?;
+        if length == 0 && verifier.finished {
+            return Ok(verifier.summary);
+        }
+        if number == 1
+            && let Ok(Versioned { format }) = serde_json::from_slice(&line)
+            && format > FORMAT.into()
+        {
+            return Err(Failure::NewerFormat(format));
+        }
+        if let Err(flaw) = verifier.line(&line, on_record) {
+            return Err(Failure::Invalid { line: number, flaw });
+        }
     }
+}
+
+/// What the header of every format has.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u64,
 }
 
 /// What every record has, whatever its kind.
@@ -127,9 +87,11 @@ struct Verifier<'a> {
     open: Option<OpenChain>,
     /// By chain, until it opens.
     anchors: BTreeMap<String, Vec<Anchor>>,
-    /// Where anchors came from, until one of theirs is met: a file that proves nothing must not seem to pass.
+    /// Where anchors came from, until one of theirs is met: a file that proves nothing must not
+    /// seem to pass.
     unmet_sources: BTreeSet<String>,
-    /// Every head that the deployment's chain lists. The latest alone would miss a chain that was cut and grew again.
+    /// Every head that the deployment's chain lists. The latest alone would miss a chain that was
+    /// cut and grew again.
     listed: BTreeMap<String, Vec<Head>>,
     named_bundles: BTreeSet<String>,
     frame: blake3::Hasher,
@@ -165,202 +127,181 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    fn line(&mut self, whole: &[u8], on_record: &mut dyn FnMut(&[u8])) -> Result<(), String> {
-        let line = whole
-            .strip_suffix(b"\n")
-            .ok_or("the export is cut short in the middle of a line")?;
+    fn line(&mut self, whole: &[u8], on_record: &mut dyn FnMut(&[u8])) -> Result<(), Flaw> {
+        if whole.is_empty() {
+            return Err(Flaw::NoTrailer {
+                records: self.summary.records,
+            });
+        }
+        let line = whole.strip_suffix(b"\n").ok_or(Flaw::PartLine)?;
         if self.finished {
-            return Err("something was added after the trailer".into());
+            return Err(Flaw::AfterTrailer);
         }
         if line.ends_with(b"\r") || line.starts_with("\u{feff}".as_bytes()) {
-            return Err("an editor or a transfer changed the line endings or encoding; use the file as exported".into());
+            return Err(Flaw::Recoded);
         }
         if line.starts_with(RECORD_START) {
             self.record(line)?;
             on_record(line);
             return Ok(());
         }
-        let next = self
-            .open
-            .as_ref()
-            .map(|open| format!(" (after record {} of {})", open.summary.head.seq, open.name));
-        let malformed = || {
-            format!(
-                "this is not a line of a Decigate export{}",
-                next.unwrap_or_default()
-            )
-        };
-        match (
-            serde_json::from_slice(line).map_err(|_| malformed())?,
-            self.trust.is_some(),
-        ) {
-            (
-                Line::Header {
-                    format: FORMAT,
-                    deployment,
-                    created,
-                    scope,
-                    trust,
-                },
-                false,
-            ) => {
-                let trust = Trust::verify(trust).map_err(|error| error.to_string())?;
-                self.keys = trust
-                    .audit_keys()
-                    .into_iter()
-                    .filter(|key| self.given_keys.contains(key))
-                    .collect();
-                if trust.deployment() != deployment || self.keys.is_empty() {
-                    return Err(
-                        "the key given is not an audit key of the deployment that made this export"
-                            .into(),
-                    );
-                }
-                let mut checkpoints = self.anchors.values().flatten();
-                checkpoints.try_for_each(|anchor| match &anchor.checkpoint {
-                    Some(checkpoint) => checkpoint
-                        .verify(&deployment, self.given_keys)
-                        .map_err(|why| format!("{}: {why}", anchor.source)),
-                    None => Ok(()),
-                })?;
-                self.summary = Summary {
-                    deployment,
-                    created,
-                    scope,
-                    ..std::mem::take(&mut self.summary)
-                };
-                self.trust = Some(trust);
+        let parsed = serde_json::from_slice(line).map_err(|_| self.not_a_line())?;
+        let header_is_due = self.trust.is_none();
+        if matches!(parsed, Line::Header { .. }) != header_is_due {
+            return Err(Flaw::Header);
+        }
+        match parsed {
+            Line::Header {
+                format: FORMAT,
+                deployment,
+                created,
+                scope,
+                trust,
+            } => {
+                self.summary.deployment = deployment;
+                self.summary.created = created;
+                self.summary.scope = scope;
+                self.take_trust(trust)?;
             }
-            (Line::Header { format, .. }, false) => {
-                return Err(format!("no export has format {format}"));
-            }
-            (Line::Header { .. }, true) | (_, false) => {
-                return Err("an export has one header, on its first line".into());
-            }
-            (
-                Line::Chain {
-                    chain,
-                    after,
-                    archived,
-                },
-                _,
-            ) => self.open_chain(chain, after, archived)?,
-            (Line::Checkpoint { checkpoint }, _) => self.checkpoint(
-                &checkpoint
-                    .parse::<Checkpoint>()
-                    .map_err(|why| why.to_string())?,
-            )?,
-            (
-                Line::Bundle {
-                    digest, manifest, ..
-                },
-                _,
-            ) => {
-                self.close_chain()?;
-                let trust = self.trust.as_ref().ok_or("there is no header")?;
-                let (verified, _) =
-                    Manifest::verify_past(&manifest, trust).map_err(|error| error.to_string())?;
-                if manifest.digest() != digest {
-                    return Err("a manifest does not have the digest stated for it".into());
-                }
-                self.summary.bundles.insert(digest, verified.version);
-            }
-            (
-                Line::Trailer {
-                    records,
-                    digest,
-                    key,
-                },
-                _,
-            ) => self.trailer(line, records, &digest, &key)?,
+            Line::Header { format, .. } => return Err(Flaw::Format(format)),
+            Line::Chain {
+                chain,
+                after,
+                archived,
+            } => self.open_chain(chain, after, archived)?,
+            Line::Checkpoint { checkpoint } => self.checkpoint(&checkpoint.parse()?)?,
+            Line::Bundle {
+                digest, manifest, ..
+            } => self.bundle(digest, &manifest)?,
+            Line::Trailer {
+                records,
+                digest,
+                key,
+            } => self.trailer(line, records, &digest, &key)?,
         }
         self.frame.update(whole);
         Ok(())
     }
 
-    fn record(&mut self, line: &[u8]) -> Result<(), String> {
-        let open = self
-            .open
-            .as_mut()
-            .ok_or("a record stands outside any chain")?;
-        open.follow(line)?;
-        self.summary.records += 1;
-        let malformed = "a record is not well formed";
-        let line = str::from_utf8(line).map_err(|_| malformed)?;
-        let Outline { kind, bundle, .. } = serde_json::from_str(line).map_err(|_| malformed)?;
-        if let Some(digest) = bundle.filter(|digest| !self.named_bundles.contains(*digest)) {
-            self.named_bundles.insert(digest.into());
+    fn not_a_line(&self) -> Flaw {
+        match &self.open {
+            Some(open) => Flaw::NotALineAfter {
+                chain: open.name.clone(),
+                seq: open.summary.head.seq,
+            },
+            None => Flaw::NotALine,
         }
-        // Other kinds say nothing about a chain's shape, and a later release may give them codes that are unknown here.
-        if matches!(&*kind, "heartbeat" | "archived" | "restored") {
-            let record: Record = serde_json::from_str(line).map_err(|_| malformed)?;
-            open.note(&record);
-            if let Event::Heartbeat { heads } = record.event
-                && open.name == DEPLOYMENT_CHAIN
-            {
-                // Near the end of a range, a gateway whose clock is ahead may have put a listed head outside it.
-                let inside = self
-                    .summary
-                    .scope
-                    .to
-                    .is_none_or(|to| to.duration_since(record.at) > CLOCK_SKEW);
-                for (chain, head) in heads {
-                    let listed = self.listed.entry(chain).or_default();
-                    listed.extend((inside && listed.last() != Some(&head)).then_some(head));
-                }
-            }
-        }
-        open.meet_anchors()
     }
 
-    fn open_chain(&mut self, name: String, after: Head, archived: bool) -> Result<(), String> {
+    fn take_trust(&mut self, file: TrustFile) -> Result<(), Flaw> {
+        let trust = Trust::verify(file)?;
+        let deployment = &self.summary.deployment;
+        self.keys = trust.audit_keys();
+        self.keys.retain(|key| self.given_keys.contains(key));
+        if trust.deployment() != deployment || self.keys.is_empty() {
+            return Err(Flaw::WrongKey);
+        }
+        for anchor in self.anchors.values().flatten() {
+            if let Some(checkpoint) = &anchor.checkpoint
+                && let Err(cause) = checkpoint.verify(deployment, self.given_keys)
+            {
+                let kept = anchor.source.clone();
+                return Err(Flaw::KeptCheckpoint { kept, cause });
+            }
+        }
+        self.trust = Some(trust);
+        Ok(())
+    }
+
+    fn bundle(&mut self, digest: String, manifest: &Envelope) -> Result<(), Flaw> {
         self.close_chain()?;
-        if self.summary.chains.contains_key(&name)
-            || self
-                .summary
-                .scope
-                .tenant
-                .as_ref()
-                .is_some_and(|tenant| *tenant != name)
+        let trust = self.trust.as_ref().ok_or(Flaw::Header)?;
+        let (verified, _) = Manifest::verify_past(manifest, trust)?;
+        if manifest.digest() != digest {
+            return Err(Flaw::ManifestDigest);
+        }
+        self.summary.bundles.insert(digest, verified.version);
+        Ok(())
+    }
+
+    fn record(&mut self, line: &[u8]) -> Result<(), Flaw> {
+        let open = self.open.as_mut().ok_or(Flaw::OutsideChain("record"))?;
+        open.follow(line)?;
+        self.summary.records += 1;
+        let line = str::from_utf8(line).map_err(|_| Flaw::Record)?;
+        let Outline { kind, bundle, .. } = serde_json::from_str(line).map_err(|_| Flaw::Record)?;
+        if let Some(digest) = bundle
+            && !self.named_bundles.contains(digest)
         {
-            return Err(format!(
-                "chain {} is repeated, or is not the export's tenant",
-                name.escape_default()
-            ));
+            self.named_bundles.insert(digest.into());
+        }
+        // Other kinds say nothing about a chain's shape, and a later release may give them codes
+        // that are unknown here.
+        if !matches!(&*kind, "heartbeat" | "archived" | "restored") {
+            return open.meet_anchors();
+        }
+        let record: Record = serde_json::from_str(line).map_err(|_| Flaw::Record)?;
+        open.note(&record);
+        open.meet_anchors()?;
+        if open.name == DEPLOYMENT_CHAIN {
+            self.note_listed_heads(record);
+        }
+        Ok(())
+    }
+
+    fn note_listed_heads(&mut self, record: Record) {
+        let Event::Heartbeat { heads } = record.event else {
+            return;
+        };
+        // Near the end of a range, a gateway whose clock is ahead may have put a listed head
+        // outside it.
+        let end = self.summary.scope.to;
+        let is_inside = end.is_none_or(|end| end.duration_since(record.at) > CLOCK_SKEW);
+        for (chain, head) in heads {
+            let listed = self.listed.entry(chain).or_default();
+            if is_inside && listed.last() != Some(&head) {
+                listed.push(head);
+            }
+        }
+    }
+
+    fn open_chain(&mut self, name: String, after: Head, archived: bool) -> Result<(), Flaw> {
+        self.close_chain()?;
+        let Summary {
+            scope,
+            chains,
+            bundles,
+            deployment,
+            ..
+        } = &self.summary;
+        let is_foreign = scope.tenant.as_ref().is_some_and(|tenant| *tenant != name);
+        if is_foreign || chains.contains_key(&name) {
+            return Err(Flaw::UnwantedChain(name));
         }
         // Only once the deployment's chain has been read are the heads that it lists known.
-        let first = self.summary.scope.first_chain();
-        if !self.summary.bundles.is_empty() || (self.summary.chains.is_empty() && name != first) {
-            return Err(format!(
-                "chain {} is out of order: {first} comes first, and bundles last",
-                name.escape_default()
-            ));
+        let first = scope.first_chain();
+        if !bundles.is_empty() || (chains.is_empty() && name != first) {
+            return Err(Flaw::ChainOrder {
+                chain: name,
+                first: first.into(),
+            });
         }
-        if after.seq == 0 && after != Head::origin(&self.summary.deployment, &name) {
-            return Err(format!(
-                "chain {} does not start at its origin",
-                name.escape_default()
-            ));
+        if after.seq == 0 && after != Head::origin(deployment, &name) {
+            return Err(Flaw::Origin(name));
         }
         let anchors = self.anchors.remove(&name).unwrap_or_default();
         let listed = self.listed.remove(&name).unwrap_or_default();
-        self.open
-            .insert(OpenChain::new(name, after, archived, anchors, listed))
-            .meet_anchors()
+        let open = OpenChain::new(name, after, archived, anchors, listed);
+        self.open.insert(open).meet_anchors()
     }
 
-    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let open = self
-            .open
-            .as_mut()
-            .ok_or("a checkpoint stands outside any chain")?;
-        checkpoint
-            .verify(&self.summary.deployment, &self.keys)
-            .map_err(|why| why.to_string())?;
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Flaw> {
+        let open = self.open.as_mut().ok_or(Flaw::OutsideChain("checkpoint"))?;
+        checkpoint.verify(&self.summary.deployment, &self.keys)?;
         open.checkpoint(checkpoint)
     }
 
-    fn close_chain(&mut self) -> Result<(), String> {
+    fn close_chain(&mut self) -> Result<(), Flaw> {
         let Some(open) = self.open.take() else {
             return Ok(());
         };
@@ -375,69 +316,47 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    fn trailer(
-        &mut self,
-        line: &[u8],
-        records: u64,
-        digest: &str,
-        key: &str,
-    ) -> Result<(), String> {
+    fn trailer(&mut self, line: &[u8], records: u64, digest: &str, key: &str) -> Result<(), Flaw> {
         self.close_chain()?;
-        let (signed, seal) = str::from_utf8(line)
-            .ok()
-            .and_then(|line| line.rsplit_once(SIGNATURE_KEY))
-            .unwrap_or_default();
-        let signature = seal
-            .strip_suffix("\"}")
-            .and_then(|text| URL_SAFE_NO_PAD.decode(text).ok())
-            .unwrap_or_default();
-        let message = [SIGNATURE_CONTEXT, signed.as_bytes()].concat();
-        if !self
-            .keys
-            .iter()
-            .any(|given| given.id() == key && given.verifies(&message, &signature))
-        {
-            return Err("the trailer is not signed by the key given; after a rotation, use the newer audit.pub".into());
+        if !self.is_signed(line, key) {
+            return Err(Flaw::TrailerSignature);
         }
         if records != self.summary.records || digest != self.frame.finalize().to_hex().as_str() {
-            return Err("the export is not the one that its trailer signs: lines were changed, added or removed".into());
+            return Err(Flaw::NotAsInTrailer);
         }
         let mut due = vec![self.summary.scope.first_chain()];
         if self.summary.scope.tenant.is_none() {
-            due.extend(
-                self.listed
-                    .keys()
-                    .chain(self.anchors.keys())
-                    .map(String::as_str),
-            );
+            due.extend(self.listed.keys().map(String::as_str));
+            due.extend(self.anchors.keys().map(String::as_str));
         }
-        if let Some(chain) = due
-            .into_iter()
-            .find(|chain| !self.summary.chains.contains_key(*chain))
-        {
-            return Err(format!("chain {} is left out", chain.escape_default()));
+        for chain in due {
+            if !self.summary.chains.contains_key(chain) {
+                return Err(Flaw::ChainLeftOut(chain.into()));
+            }
         }
-        if let Some(source) = self.unmet_sources.first() {
-            return Err(format!(
-                "{source} is about another tenant, another time or archived records, so it says nothing of this \
-                 export; check it against the export or segment that covers it"
-            ));
+        if let Some(source) = self.unmet_sources.pop_first() {
+            return Err(Flaw::Irrelevant(source));
         }
-        if let Some(digest) = self
-            .named_bundles
-            .iter()
-            .find(|digest| !self.summary.bundles.contains_key(*digest))
-        {
-            return Err(format!(
-                "records name bundle {digest}, whose manifest is left out"
-            ));
+        for digest in &self.named_bundles {
+            if !self.summary.bundles.contains_key(digest) {
+                return Err(Flaw::ManifestLeftOut(digest.clone()));
+            }
         }
         self.summary.retired_key = self.is_retired(key);
         self.finished = true;
         Ok(())
     }
 
-    /// A thief would show the trust root as it was, so a given key that it lacks counts as a successor.
+    fn is_signed(&self, trailer: &[u8], key_id: &str) -> bool {
+        let Some((signed, signature)) = split_signature(trailer) else {
+            return false;
+        };
+        let message = [SIGNATURE_CONTEXT, signed.as_bytes()].concat();
+        let made_it = |key: &PublicKey| key.id() == key_id && key.verifies(&message, &signature);
+        self.keys.iter().any(made_it)
+    }
+
+    /// A thief would show the trust root as it was, so a given key that it lacks is a successor.
     fn is_retired(&self, key: &str) -> bool {
         let current = self
             .trust
@@ -446,4 +365,10 @@ impl<'a> Verifier<'a> {
         current.is_none_or(|current| current.key.id() != key)
             || self.given_keys.iter().any(|k| !self.keys.contains(k))
     }
+}
+
+fn split_signature(trailer: &[u8]) -> Option<(&str, Vec<u8>)> {
+    let (signed, seal) = str::from_utf8(trailer).ok()?.rsplit_once(SIGNATURE_KEY)?;
+    let signature = URL_SAFE_NO_PAD.decode(seal.strip_suffix("\"}")?).ok()?;
+    Some((signed, signature))
 }

@@ -2,22 +2,20 @@
 
 use std::cmp::Reverse;
 
-use jiff::Timestamp;
-
 use super::anchor::Anchor;
-use crate::export::Scope;
-use crate::export::millis;
+use super::flaw::{Flaw, RestoreNote};
+use super::summary::ChainSummary;
+use crate::export::{Scope, millis};
 use crate::record::{Event, Record};
-use crate::verify::ChainSummary;
 use crate::{Checkpoint, Head};
+
+const OWN_CHAIN: &str = "the deployment's own chain";
 
 pub(crate) struct OpenChain {
     pub name: String,
     pub summary: ChainSummary,
     /// The last record under a checkpoint.
     signed: u64,
-    /// The time of the checkpoint at the record before the first.
-    opened_at: Option<Timestamp>,
     /// How far the chain's own `archived` records reach.
     archived: u64,
     /// Heads still to be met, the next one last.
@@ -44,6 +42,7 @@ impl OpenChain {
             after,
             archived,
             head: after,
+            opened_at: None,
             signed_at: None,
             restores: Vec::new(),
         };
@@ -51,7 +50,6 @@ impl OpenChain {
             name,
             summary,
             signed: after.seq,
-            opened_at: None,
             archived: 0,
             anchors,
             listed,
@@ -59,11 +57,12 @@ impl OpenChain {
         }
     }
 
-    pub fn follow(&mut self, line: &[u8]) -> Result<(), String> {
-        self.summary
-            .head
-            .follow(line)
-            .map_err(|why| format!("in {}, {why}", self.name))
+    pub fn follow(&mut self, line: &[u8]) -> Result<(), Flaw> {
+        let followed = self.summary.head.follow(line);
+        followed.map_err(|link| Flaw::Link {
+            chain: self.name.clone(),
+            link,
+        })
     }
 
     pub fn note(&mut self, record: &Record) {
@@ -75,49 +74,43 @@ impl OpenChain {
     }
 
     /// Compares the head with whatever was kept for its position.
-    pub fn meet_anchors(&mut self) -> Result<(), String> {
+    pub fn meet_anchors(&mut self) -> Result<(), Flaw> {
         let head = self.summary.head;
-        let rewritten = |source: &str, chain: &Self| {
-            let seq = head.seq;
-            let name = &chain.name;
-            let restore = chain.restore_note();
-            Err(format!(
-                "record {seq} of {name} is not the one in {source}: the chain was rewritten{restore}"
-            ))
-        };
         while let Some(anchor) = self.anchors.pop_if(|anchor| anchor.head.seq == head.seq) {
             if anchor.head != head {
-                return rewritten(&anchor.source, self);
+                return Err(self.rewritten(&anchor.source));
             }
             self.met.push(anchor);
         }
         while let Some(listed) = self.listed.pop_if(|listed| listed.seq == head.seq) {
             if listed != head {
-                return rewritten(OWN_CHAIN, self);
+                return Err(self.rewritten(OWN_CHAIN));
             }
         }
         Ok(())
     }
 
     /// `checkpoint` has had its signature checked.
-    pub fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let name = &self.name;
+    pub fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Flaw> {
         let head = self.summary.head;
-        if checkpoint.chain == *name && checkpoint.head.seq > head.seq {
-            return Err(format!(
-                "in {name}, record {} is missing: the chain was cut short",
-                head.seq + 1
-            ));
-        }
-        if checkpoint.chain != *name || checkpoint.head != head {
+        let is_own = checkpoint.chain == self.name;
+        if !is_own || checkpoint.head != head {
+            let chain = self.name.clone();
+            if is_own && checkpoint.head.seq > head.seq {
+                return Err(Flaw::CutShort {
+                    chain,
+                    seq: head.seq + 1,
+                });
+            }
             let first = head.seq.min(self.signed + 1);
-            return Err(format!(
-                "in {name}, records {first} to {} are not the ones that were signed",
-                head.seq
-            ));
+            return Err(Flaw::NotAsSigned {
+                chain,
+                first,
+                last: head.seq,
+            });
         }
         if head == self.summary.after {
-            self.opened_at = Some(checkpoint.at);
+            self.summary.opened_at = Some(checkpoint.at);
         }
         self.signed = head.seq;
         self.summary.signed_at = Some(checkpoint.at);
@@ -125,61 +118,61 @@ impl OpenChain {
     }
 
     /// Returns what the chain holds, and the anchors that it bore out.
-    pub fn close(self, scope: &Scope) -> Result<(ChainSummary, Vec<Anchor>), String> {
-        let name = &self.name;
+    pub fn close(self, scope: &Scope) -> Result<(ChainSummary, Vec<Anchor>), Flaw> {
+        let chain = self.name.clone();
         let ChainSummary {
             after,
             head,
             archived,
+            opened_at,
             ..
-        } = &self.summary;
+        } = self.summary;
         if self.signed != head.seq {
-            return Err(format!(
-                "in {name}, no checkpoint covers the records after {}",
-                self.signed
-            ));
+            return Err(Flaw::Unsigned {
+                chain,
+                seq: self.signed,
+            });
         }
         let (first_ms, last_ms) = millis(scope.from, scope.to);
-        // The `archived` record can come after the end of a range. Then the exporter has checked it.
-        let in_archive = *archived && (scope.to.is_some() || self.archived >= after.seq);
-        if after.seq > 0
-            && !self
-                .opened_at
-                .is_some_and(|at| in_archive || at.as_millisecond() < first_ms)
-        {
-            return Err(format!(
-                "in {name}, records up to {} are left out, and were not archived",
-                after.seq
-            ));
+        // The `archived` record can come after the end of a range. Then the exporter checked it.
+        let in_archive = archived && (scope.to.is_some() || self.archived >= after.seq);
+        let is_explained = opened_at.is_some_and(|at| in_archive || at.as_millisecond() < first_ms);
+        if after.seq > 0 && !is_explained {
+            return Err(Flaw::StartLeftOut {
+                chain,
+                seq: after.seq,
+            });
         }
-        let due = self
-            .anchors
-            .iter()
-            .rev()
-            .filter(|anchor| anchor.at.as_millisecond() <= last_ms);
-        let listed = self.listed.last().map(|listed| (OWN_CHAIN, listed.seq));
-        if let Some((source, seq)) = due
-            .map(|anchor| (anchor.source.as_str(), anchor.head.seq))
-            .chain(listed)
-            .next()
-        {
-            return Err(format!(
-                "{source} shows record {seq} of {name}, but the export ends at {}: the chain was rolled back{}, \
-                 unless the export is older than that record",
-                head.seq,
-                self.restore_note()
-            ));
+        let is_due = |anchor: &&Anchor| anchor.at.as_millisecond() <= last_ms;
+        if let Some(anchor) = self.anchors.iter().rfind(is_due) {
+            return Err(self.rolled_back(&anchor.source, anchor.head));
+        }
+        if let Some(listed) = self.listed.last() {
+            return Err(self.rolled_back(OWN_CHAIN, *listed));
         }
         Ok((self.summary, self.met))
     }
 
-    fn restore_note(&self) -> String {
-        self.summary
-            .restores
-            .last()
-            .map(|seq| format!(" (it declares a restore at record {seq})"))
-            .unwrap_or_default()
+    fn rewritten(&self, source: &str) -> Flaw {
+        Flaw::Rewritten {
+            chain: self.name.clone(),
+            seq: self.summary.head.seq,
+            kept: source.into(),
+            restore: self.restore_note(),
+        }
+    }
+
+    fn rolled_back(&self, source: &str, unmet: Head) -> Flaw {
+        Flaw::RolledBack {
+            chain: self.name.clone(),
+            seq: unmet.seq,
+            end: self.summary.head.seq,
+            kept: source.into(),
+            restore: self.restore_note(),
+        }
+    }
+
+    fn restore_note(&self) -> RestoreNote {
+        RestoreNote(self.summary.restores.last().copied())
     }
 }
-
-const OWN_CHAIN: &str = "the deployment's own chain";

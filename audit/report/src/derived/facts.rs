@@ -1,12 +1,17 @@
 //! What every derived format says about a record, worked out once.
 
-use decigate_specs::{Locality, Outcome};
-use serde_json::Value;
-
+use decigate_chain::Omission;
 use decigate_chain::record::{Event, Record};
+use decigate_specs::{Locality, Outcome};
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 pub(super) struct Facts<'a> {
-    pub record: &'a Record,
+    pub id: String,
+    pub chain: &'a str,
+    pub at: Timestamp,
+    /// `None` for the notice of what a view leaves out.
+    pub record: Option<&'a Record>,
     /// The record's own fields, so that a view loses nothing.
     pub fields: Value,
     pub outcome: Option<Outcome>,
@@ -22,7 +27,10 @@ impl<'a> Facts<'a> {
     pub fn of(record: &'a Record) -> serde_json::Result<Self> {
         let fields = serde_json::to_value(&record.event)?;
         let mut facts = Self {
-            record,
+            id: record.id.clone(),
+            chain: record.chain(),
+            at: record.at,
+            record: Some(record),
             fields,
             outcome: None,
             failure: None,
@@ -45,20 +53,61 @@ impl<'a> Facts<'a> {
             Event::Disclosure(disclosure) => facts
                 .backends
                 .push((&disclosure.backend, disclosure.locality)),
-            Event::Access { allowed, .. } => facts.failure = (!allowed).then_some("access_refused"),
-            Event::BackendTested { passed, .. } => {
-                facts.failure = (!passed).then_some("test_failed")
-            }
+            Event::Access { allowed: false, .. } => facts.failure = Some("access_refused"),
+            Event::BackendTested { passed: false, .. } => facts.failure = Some("test_failed"),
+            Event::Access { .. } | Event::BackendTested { .. } => {}
             Event::Unauthenticated { .. } => {
-                (facts.failure, facts.security) = (Some("unauthenticated"), true)
+                facts.failure = Some("unauthenticated");
+                facts.security = true;
             }
             Event::BundleRejected { .. } => {
-                (facts.failure, facts.security) = (Some("bundle_rejected"), true)
+                facts.failure = Some("bundle_rejected");
+                facts.security = true;
             }
             Event::SideCalls { .. } | Event::Label(_) | Event::Heartbeat { .. } => {}
             _ => facts.security = true,
         }
         Ok(facts)
+    }
+
+    pub fn of_omission(omission: &'a Omission) -> Self {
+        let Omission {
+            chain,
+            first_seq,
+            last_seq,
+            first_at,
+            last_at,
+        } = omission;
+        Self {
+            id: format!("{chain}-left-out-{first_seq}-to-{last_seq}"),
+            chain,
+            at: *last_at,
+            record: None,
+            fields: json!({
+                "kind": "left_out",
+                "message": omission.to_string(),
+                "first_seq": first_seq,
+                "last_seq": last_seq,
+                "first_at": first_at,
+                "last_at": last_at,
+            }),
+            outcome: None,
+            failure: Some("records_archived"),
+            backends: Vec::new(),
+            security: false,
+        }
+    }
+
+    pub fn event(&self) -> Option<&'a Event> {
+        self.record.map(|record| &record.event)
+    }
+
+    pub fn seq(&self) -> Option<u64> {
+        self.record.map(|record| record.seq)
+    }
+
+    pub fn hash(&self) -> Option<&str> {
+        self.record.map(|record| record.hash.as_str())
     }
 
     pub fn text(&self, field: &str) -> Option<&str> {
@@ -75,6 +124,6 @@ impl<'a> Facts<'a> {
     }
 
     pub fn time(&self) -> String {
-        format!("{:.3}", self.record.at)
+        format!("{:.3}", self.at)
     }
 }

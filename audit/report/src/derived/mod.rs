@@ -9,6 +9,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+use decigate_chain::Omission;
 use decigate_chain::record::Record;
 use facts::Facts;
 pub use table::Table;
@@ -52,11 +53,19 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn add(&mut self, record: &Record) -> io::Result<()> {
-        let facts = Facts::of(record)?;
+        self.write(&Facts::of(record)?)
+    }
+
+    /// Adds a row or an event of the kind `left_out`, so that the file itself says what it lacks.
+    pub fn left_out(&mut self, omission: &Omission) -> io::Result<()> {
+        self.write(&Facts::of_omission(omission))
+    }
+
+    fn write(&mut self, facts: &Facts<'_>) -> io::Result<()> {
         match &mut self.out {
-            Out::Rows(rows) => rows.row(table::cells(&facts)?),
+            Out::Rows(rows) => rows.row(table::cells(facts)?),
             Out::Lines(lines, view) => {
-                let mut json = view(&facts, &self.deployment);
+                let mut json = view(facts, &self.deployment);
                 prune(&mut json);
                 serde_json::to_writer(&mut *lines, &json)?;
                 lines.write_all(b"\n")
@@ -72,7 +81,8 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// Drops absent members, since FHIR forbids null and every kind of empty value. Returns whether anything is left.
+/// Drops absent members, since FHIR forbids null and every kind of empty value. Returns whether
+/// anything is left.
 fn prune(value: &mut Value) -> bool {
     match value {
         Value::Null => false,

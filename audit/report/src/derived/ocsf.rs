@@ -1,19 +1,18 @@
 //! OCSF API Activity.
 
-use decigate_specs::Outcome;
+use decigate_chain::record::Event;
+use decigate_specs::{Locality, Outcome};
 use serde_json::{Value, json};
 
-use super::Facts;
-use decigate_chain::record::Event;
+use super::facts::Facts;
 
 const VERSION: &str = "1.3.0";
 const CLASS: u32 = 6003;
 
 pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
-    let record = facts.record;
-    let (activity_id, activity) = match &record.event {
-        Event::Label(_) => (1, "Create"),
-        Event::Access { .. } => (2, "Read"),
+    let (activity_id, activity) = match facts.event() {
+        Some(Event::Label(_)) => (1, "Create"),
+        Some(Event::Access { .. }) => (2, "Read"),
         _ if facts.security && facts.failure.is_none() => (3, "Update"),
         _ => (99, facts.kind()),
     };
@@ -29,6 +28,8 @@ pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
         (1, "Success")
     };
     let resource = |field: &str| Some(json!({"type": field, "uid": facts.text(field)?}));
+    let resources = ["spec", "bundle", "subject", "ref"].map(resource);
+    let endpoint = |(name, locality): &(&str, Locality)| json!({"name": name, "zone": locality});
     json!({
         "category_uid": 6,
         "category_name": "Application Activity",
@@ -37,7 +38,7 @@ pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
         "activity_id": activity_id,
         "activity_name": activity,
         "type_uid": CLASS * 100 + activity_id,
-        "time": record.at.as_millisecond(),
+        "time": facts.at.as_millisecond(),
         "severity_id": severity_id,
         "severity": severity,
         "status_id": status_id,
@@ -47,8 +48,8 @@ pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
         "metadata": {
             "version": VERSION,
             "product": {"name": "Decigate", "vendor_name": "Decigate", "uid": deployment},
-            "uid": record.id,
-            "tenant_uid": record.chain(),
+            "uid": facts.id,
+            "tenant_uid": facts.chain,
             "event_code": facts.kind(),
             "correlation_uid": facts.text("input"),
         },
@@ -56,8 +57,8 @@ pub(super) fn api_activity(facts: &Facts<'_>, deployment: &str) -> Value {
         "api": {"operation": facts.text("action").unwrap_or(facts.kind())},
         // Records hold no network address.
         "src_endpoint": {"svc_name": facts.text("surface").unwrap_or("gateway")},
-        "dst_endpoint": facts.backends.first().map(|(name, locality)| json!({"name": name, "zone": locality})),
-        "resources": Vec::from_iter(["spec", "bundle", "subject", "ref"].into_iter().filter_map(resource)),
-        "unmapped": {"seq": record.seq, "hash": record.hash, "fields": facts.fields},
+        "dst_endpoint": facts.backends.first().map(endpoint),
+        "resources": Vec::from_iter(resources.into_iter().flatten()),
+        "unmapped": {"seq": facts.seq(), "hash": facts.hash(), "fields": facts.fields},
     })
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::Facts;
 use decigate_chain::record::{Event, QuestionResult};
+
+use super::facts::Facts;
 
 type Column = (&'static str, fn(&Facts<'_>) -> String);
 
@@ -21,9 +22,9 @@ const COPIED: &[&str] = &[
 ];
 
 const WORKED_OUT: &[Column] = &[
-    ("id", |facts| facts.record.id.clone()),
-    ("chain", |facts| facts.record.chain().into()),
-    ("seq", |facts| facts.record.seq.to_string()),
+    ("id", |facts| facts.id.clone()),
+    ("chain", |facts| facts.chain.into()),
+    ("seq", |facts| list(facts.seq().iter().map(u64::to_string))),
     ("at", |facts| facts.time()),
     ("kind", |facts| facts.kind().into()),
     ("actor", |facts| facts.actor().unwrap_or_default().into()),
@@ -87,7 +88,7 @@ pub(super) fn cells(facts: &Facts<'_>) -> serde_json::Result<impl Iterator<Item 
         .iter()
         .map(|field| facts.text(field).unwrap_or_default().to_owned());
     let last = [
-        facts.record.hash.clone(),
+        facts.hash().unwrap_or_default().to_owned(),
         serde_json::to_string(&facts.fields)?,
     ];
     Ok(WORKED_OUT
@@ -97,7 +98,8 @@ pub(super) fn cells(facts: &Facts<'_>) -> serde_json::Result<impl Iterator<Item 
         .chain(last))
 }
 
-/// Puts an apostrophe before whatever could start a formula. Some locales split cells at `;` or a tab.
+/// Puts an apostrophe before whatever could start a formula. Some locales split cells at `;` or a
+/// tab.
 fn inert(cell: String) -> String {
     let starts_formula = |part: &str| {
         let rest = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
@@ -120,8 +122,8 @@ fn inert(cell: String) -> String {
 }
 
 fn results<'a>(facts: &Facts<'a>) -> &'a [QuestionResult] {
-    match &facts.record.event {
-        Event::Decision(decision) => &decision.results,
+    match facts.event() {
+        Some(Event::Decision(decision)) => &decision.results,
         _ => &[],
     }
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::tests::record;
+use crate::tests::{omission, record};
 
 fn written(format: Format, events: &[Value]) -> String {
     let mut bytes = Vec::new();
@@ -42,7 +42,10 @@ fn no_cell_starts_a_formula_whatever_the_separator() {
 
 #[test]
 fn a_row_has_its_values_under_their_headings() {
-    let result = json!({"question": "queue", "outcome": "act", "answer": "tech, \"other\"", "backend": "minilm", "locality": "device"});
+    let result = json!({
+        "question": "queue", "outcome": "act", "answer": "tech, \"other\"",
+        "backend": "minilm", "locality": "device",
+    });
     let text = written(
         Format::Csv,
         &[json!({"kind": "decision", "outcome": "act", "results": [result]})],
@@ -71,7 +74,7 @@ fn a_row_has_its_values_under_their_headings() {
 #[test]
 fn a_disclosure_names_its_destination_and_a_refusal_is_a_failure() {
     let events = [
-        json!({"kind": "disclosure", "backend": "jev", "locality": "hosted", "purpose": "answer", "policies": []}),
+        crate::tests::disclosure(),
         json!({"kind": "decision", "refusal": "policy_refusal"}),
     ];
     let parsed = |format| {
@@ -109,4 +112,17 @@ fn a_full_disk_is_an_error() {
         .add(&record(1, 0, json!({"kind": "heartbeat"})))
         .unwrap();
     assert!(writer.finish().is_err());
+}
+
+#[test]
+fn invariant_16_every_view_can_name_what_it_leaves_out() {
+    for format in [Format::Csv, Format::Fhir, Format::Ocsf] {
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(format, "d1", &mut bytes).unwrap();
+        writer.left_out(&omission()).unwrap();
+        writer.finish().unwrap();
+        let text = String::from_utf8(bytes).unwrap();
+        assert!(text.contains("left_out"), "{text}");
+        assert!(text.contains(&omission().to_string()), "{text}");
+    }
 }

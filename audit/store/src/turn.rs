@@ -1,12 +1,16 @@
-//! Turns at writing to an SQLite file. SQLite's own lock is not fair: a gateway that takes it again at once would keep
-//! `egress stop` out for as long as it was busy. Records are safe without these locks; only the order depends on them.
+//! Turns at writing to an SQLite file. SQLite's own lock is not fair: a gateway that takes it again
+//! at once would keep `egress stop` out for as long as it was busy. Records are safe without these
+//! locks; only the order depends on them.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{BUSY_TIMEOUT, beside};
-use crate::Error;
+use crate::error::Error;
+use crate::location::beside;
+
+/// How long a writer waits for another to finish with an SQLite file.
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The turn ends when this is dropped.
 pub(crate) struct Turn {
@@ -14,7 +18,7 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
-    /// Whoever waits holds the place in front, so the writer whose turn has just ended must queue behind.
+    /// Whoever waits holds the place in front, so a writer whose turn has just ended queues behind.
     pub async fn take(database: &Path) -> Result<Self, Error> {
         let deadline = Instant::now() + BUSY_TIMEOUT;
         let _place = lock(&beside(database, "-next"), deadline).await?;

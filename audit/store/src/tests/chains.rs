@@ -1,92 +1,6 @@
-use std::path::Path;
+//! Commits, exports and backups, and what verification makes of tampering.
 
-use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
-use futures::future::join_all;
-
-use crate::record::Event;
-use crate::*;
-use decigate_chain::export::Scope;
-use decigate_chain::verify::{self, Anchor, Failure, Summary};
-
-fn notary() -> Notary {
-    let [officer, audit] = [1, 2].map(|seed| PrivateKey::from_seed([seed; 32]));
-    let entry = |key: &PrivateKey, role: KeyRole| TrustedKey {
-        name: role.to_string(),
-        role,
-        key: key.public(),
-        revoked: false,
-    };
-    let mut root = Envelope::new(&Root::first(
-        false,
-        vec![
-            entry(&officer, KeyRole::Bundle),
-            entry(&audit, KeyRole::Audit),
-        ],
-    ))
-    .unwrap();
-    root.sign(&officer);
-    Notary::new(
-        Trust::verify(TrustFile { roots: vec![root] }).unwrap(),
-        audit,
-    )
-}
-
-async fn store(folder: &Path, name: &str) -> Store {
-    Store::create(&Location::Sqlite(folder.join(name)), notary().deployment())
-        .await
-        .unwrap()
-}
-
-async fn log(folder: &Path, name: &str) -> Log {
-    Log::start(store(folder, name).await, notary())
-        .await
-        .unwrap()
-}
-
-fn event(number: usize) -> Event {
-    Event::Access {
-        actor: format!("reader{number}"),
-        action: "read".into(),
-        allowed: true,
-    }
-}
-
-async fn fill(log: &Log, count: usize) -> Vec<Receipt> {
-    join_all((0..count).map(async |number| log.commit("acme", &event(number)).await.unwrap())).await
-}
-
-async fn exported(log: &Log, scope: &Scope) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    export::write(
-        &mut log.reader().await.unwrap(),
-        &notary(),
-        scope,
-        &|_| Ok(().into()),
-        &mut bytes,
-    )
-    .await
-    .unwrap();
-    bytes
-}
-
-fn acme() -> Scope {
-    Scope {
-        tenant: Some("acme".into()),
-        ..Scope::default()
-    }
-}
-
-fn check(export: &[u8], receipts: &[&Receipt]) -> Result<Summary, Failure> {
-    let anchors = receipts.iter().flat_map(|r| {
-        Anchor::from_receipts("receipt", &serde_json::to_string(r).unwrap()).unwrap()
-    });
-    verify::verify(
-        export,
-        &[notary().public_key()],
-        anchors.collect(),
-        &mut |_| {},
-    )
-}
+use super::*;
 
 #[tokio::test]
 async fn several_writers_keep_one_unbroken_chain() {
@@ -118,15 +32,7 @@ async fn a_commit_has_seen_every_earlier_stop() {
     let command = log(folder.path(), "a.db").await;
     fill(&serving, 1).await;
     assert!(!serving.controls().egress_stopped);
-    command
-        .commit(
-            DEPLOYMENT_CHAIN,
-            &Event::EgressStopped {
-                actor: "operator".into(),
-            },
-        )
-        .await
-        .unwrap();
+    command.commit(DEPLOYMENT_CHAIN, &stop()).await.unwrap();
     fill(&serving, 1).await;
     assert!(serving.controls().egress_stopped);
 }
@@ -230,7 +136,7 @@ async fn a_full_export_shows_a_chain_that_was_left_out() {
         .await
         .unwrap();
     assert!(check(&exported(&log, &Scope::default()).await, &[]).is_ok());
-    log.reader()
+    log.control_reader()
         .await
         .unwrap()
         .execute("DELETE FROM commits WHERE chain = 'acme'")
@@ -251,7 +157,7 @@ async fn a_restore_is_all_or_nothing_and_declares_itself() {
     fill(&original, 3).await;
     let mut copy = Vec::new();
     backup::write(
-        &mut original.reader().await.unwrap(),
+        &mut original.control_reader().await.unwrap(),
         notary().deployment(),
         &mut copy,
     )
@@ -283,27 +189,18 @@ async fn a_restore_is_all_or_nothing_and_declares_itself() {
 }
 
 #[test]
-fn time_does_not_follow_the_clock_back() {
-    let ahead = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(48);
-    let clock = Clock::starting_at(ahead.as_millisecond());
-    clock.confirm(jiff::Timestamp::UNIX_EPOCH);
-    assert!(clock.now().as_millisecond() >= ahead.as_millisecond());
-    clock.confirm(jiff::Timestamp::now());
-    assert!(clock.now() < ahead);
-}
-
-/// Records 1 to 6 of `acme`, each in a millisecond of its own, with their times.
-async fn timed(log: &Log) -> (Vec<Receipt>, Vec<jiff::Timestamp>) {
-    let mut receipts = Vec::new();
-    for _ in 0..6 {
-        tokio::time::sleep(std::time::Duration::from_millis(3)).await;
-        receipts.extend(fill(log, 1).await);
+fn time_follows_the_clock_back_only_on_a_signers_word() {
+    for minutes in [1, 30, 59, 61, 48 * 60] {
+        let ahead = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(minutes);
+        let clock = Clock::starting_at(ahead.as_millisecond());
+        clock.confirm(jiff::Timestamp::UNIX_EPOCH);
+        assert!(clock.now().as_millisecond() >= ahead.as_millisecond());
+        clock.confirm(jiff::Timestamp::now());
+        assert!(
+            clock.now() < ahead - jiff::SignedDuration::from_secs(1),
+            "{minutes} minutes"
+        );
     }
-    let times = receipts
-        .iter()
-        .map(|receipt| receipt.checkpoint().parse::<Checkpoint>().unwrap().at)
-        .collect();
-    (receipts, times)
 }
 
 #[tokio::test]
@@ -313,15 +210,7 @@ async fn every_range_verifies_with_just_its_records_before_and_after_an_archive(
     let (_, times) = timed(&log).await;
     for archived in [0, 3] {
         if archived > 0 {
-            let event = Event::Archived {
-                actor: "operator".into(),
-                through: 3,
-                segment: String::new(),
-            };
-            log.commit("acme", &event).await.unwrap();
-            export::release_archived(&mut log.reader().await.unwrap(), "acme", 3)
-                .await
-                .unwrap();
+            archive(&log, 3).await;
         }
         for (from, to) in (0..6).flat_map(|from| (from..6).map(move |to| (from, to))) {
             let scope = Scope {
@@ -357,7 +246,12 @@ async fn a_range_cannot_be_trimmed_in_the_database() {
         let folder = tempfile::tempdir().unwrap();
         let log = log(folder.path(), "a.db").await;
         let (_, times) = timed(&log).await;
-        log.reader().await.unwrap().execute(trim).await.unwrap();
+        log.control_reader()
+            .await
+            .unwrap()
+            .execute(trim)
+            .await
+            .unwrap();
         let export = exported(
             &log,
             &Scope {

@@ -1,0 +1,250 @@
+//! What only a real Postgres shows. Each test starts its own, on loopback.
+
+use std::net::TcpListener;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use decigate_chain::Head;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+use super::*;
+use crate::rows::ControlsSeen;
+use crate::seal::seal;
+use crate::store::run;
+
+/// Postgres will not run as root.
+const NOBODY: u32 = 65534;
+
+struct Cluster {
+    folder: TempDir,
+    port: u16,
+}
+
+impl Cluster {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        if folder.path().metadata().unwrap().uid() == 0 {
+            std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let cluster = Self { folder, port };
+        assert!(cluster.run(
+            "initdb",
+            &["-Upostgres", "--auth=trust", "--no-sync", "-EUTF8"]
+        ));
+        cluster
+    }
+
+    fn start(&self, settings: &str) {
+        let options = format!(
+            "-p {} -h 127.0.0.1 -k '' -c autovacuum=off {settings}",
+            self.port
+        );
+        assert!(self.run(
+            "pg_ctl",
+            &["start", "--timeout=300", "--log=log", "-o", &options]
+        ));
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> bool {
+        // Debian keeps the server's programs off the PATH.
+        let versions = std::fs::read_dir("/usr/lib/postgresql")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let programs = versions.map(|version| version.path().join("bin")).max();
+        let owner = self.folder.path().metadata().unwrap();
+        let mut command = Command::new(programs.unwrap_or_default().join(program));
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env("PGDATA", "data");
+        command
+            .uid(owner.uid())
+            .gid(owner.gid())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    }
+
+    /// Returns the file's path.
+    fn write(&self, name: &str, text: &str) -> String {
+        let path = self.folder.path().join(name);
+        let owner = self.folder.path().metadata().unwrap();
+        std::fs::write(&path, text).unwrap();
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        std::os::unix::fs::chown(&path, Some(owner.uid()), None).unwrap();
+        path.display().to_string()
+    }
+
+    /// Whatever the name, the address is this cluster's, and no name is looked up.
+    async fn store(&self, name: &str, query: &str) -> Result<Store, Error> {
+        let port = self.port;
+        let url = format!("postgres://postgres@{name}:{port}/postgres?hostaddr=127.0.0.1&{query}");
+        Store::create(&Location::postgres(&url)?, notary().deployment()).await
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate"]);
+    }
+}
+
+fn first_row(chain: &str, event: &Event) -> [crate::rows::Commit; 1] {
+    let mut head = Head::origin(notary().deployment(), chain);
+    let json = serde_json::to_vec(event).unwrap();
+    let now = jiff::Timestamp::now();
+    [seal(&notary(), &chain.into(), &mut head, now, &[&json])
+        .unwrap()
+        .0]
+}
+
+async fn until_someone_waits_for_the_lock(store: &mut Store) {
+    let sql = "SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
+    for _ in 0..1000 {
+        if run!(store, sqlx::query_scalar::<_, i64>(sql), fetch_one) == Ok(1) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    panic!("nobody waited");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn invariant_5_a_commit_that_waited_behind_a_stop_has_seen_it() {
+    let cluster = Cluster::new();
+    cluster.start("");
+    let open = async || cluster.store("localhost", "").await.unwrap();
+    let serving = Log::start(open().await, notary()).await.unwrap();
+    let mut command = open().await;
+    // The usual commit needs no second statement.
+    let alone = command.append(&first_row("globex", &event(0)), 0).await;
+    assert_eq!(alone, Ok(ControlsSeen::All));
+
+    command.begin().await.unwrap();
+    let committing = async {
+        serving.commit("acme", &event(0)).await.unwrap();
+        serving.controls().egress_stopped
+    };
+    let stopping = async {
+        until_someone_waits_for_the_lock(&mut command).await;
+        command
+            .append(&first_row(DEPLOYMENT_CHAIN, &stop()), 0)
+            .await
+            .unwrap();
+        command.commit().await.unwrap();
+    };
+    let (saw_the_stop, ()) = tokio::join!(committing, stopping);
+    assert!(saw_the_stop);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn invariant_5_a_stop_waits_for_a_commit_that_is_under_way() {
+    let cluster = Cluster::new();
+    cluster.start("");
+    let open = async || cluster.store("localhost", "").await.unwrap();
+    let command = Log::start(open().await, notary()).await.unwrap();
+    let mut serving = open().await;
+    serving.execute("BEGIN").await.unwrap();
+    serving
+        .append(&first_row("acme", &event(0)), 0)
+        .await
+        .unwrap();
+    let finishing = async {
+        until_someone_waits_for_the_lock(&mut serving).await;
+        serving.commit().await.unwrap();
+    };
+    let stop = stop();
+    let (stopped, ()) = tokio::join!(command.commit(DEPLOYMENT_CHAIN, &stop), finishing);
+    stopped.unwrap();
+}
+
+fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// Writes a certificate for `name` and its key, and returns their paths.
+fn issue(cluster: &Cluster, issuer: &CertifiedIssuer<KeyPair>, name: &str) -> (String, String) {
+    let key = KeyPair::generate().unwrap();
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    params.distinguished_name.push(DnType::CommonName, name);
+    let certificate = params.signed_by(&key, issuer).unwrap();
+    (
+        cluster.write(&format!("{name}.crt"), &certificate.pem()),
+        cluster.write(&format!("{name}.key"), &key.serialize_pem()),
+    )
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn every_tls_mode_checks_the_issuer_and_the_name() {
+    let cluster = Cluster::new();
+    let issuer = authority("Ours");
+    let ours = cluster.write("ours.pem", &issuer.pem());
+    let theirs = cluster.write("theirs.pem", &authority("Theirs").pem());
+    let (certificate, key) = issue(&cluster, &issuer, "db.invalid");
+    let (client_certificate, client_key) = issue(&cluster, &issuer, "postgres");
+    cluster.write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 cert");
+    cluster.start(&format!(
+        "-c ssl=on -c ssl_cert_file={certificate} -c ssl_key_file={key} -c ssl_ca_file={ours}"
+    ));
+    for mode in ["require", "verify-ca", "verify-full"] {
+        let base = format!("sslmode={mode}&sslcert={client_certificate}&sslkey={client_key}");
+        let trusting = |root: &str| format!("{base}&sslrootcert={root}");
+        let store = cluster.store("db.invalid", &trusting(&ours)).await.unwrap();
+        let log = Log::start(store, notary()).await.unwrap();
+        log.commit("acme", &decision(Outcome::Act, 1 << 20))
+            .await
+            .unwrap();
+        for (name, query) in [
+            ("other.invalid", trusting(&ours)),
+            ("db.invalid", trusting(&theirs)),
+            ("db.invalid", base.clone()),
+        ] {
+            let error = cluster.store(name, &query).await.err().unwrap();
+            assert!(
+                error.to_string().contains("invalid peer certificate"),
+                "{query}: {error}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_private_authority_is_never_given_up_for_plain_text() {
+    let cluster = Cluster::new();
+    let root = cluster.write("ours.pem", &authority("Ours").pem());
+    cluster.start("");
+    let refused = cluster
+        .store("localhost", &format!("sslrootcert={root}"))
+        .await;
+    assert_eq!(refused.err(), Some(Error::Tls(TlsFault::NotOffered)));
+
+    // The statements that differ between the databases, on this one.
+    let store = cluster.store("localhost", "").await.unwrap();
+    let log = Log::start(store, notary()).await.unwrap();
+    timed(&log).await;
+    archive(&log, 4).await;
+    let mut reader = log.reader("acme").await.unwrap();
+    let omission = reader.left_out("acme", &Filter::default()).await.unwrap();
+    assert_eq!(omission.unwrap().last_seq, 4);
+    assert_eq!(
+        check(&exported(&log, &acme()).await, &[]).unwrap().records,
+        3
+    );
+}
