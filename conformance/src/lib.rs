@@ -18,6 +18,7 @@ pub mod postgres;
 mod server;
 mod site;
 pub mod tools;
+mod wire;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub use load::{Load, Tally};
 pub use mock::{Behaviour, Mock, Received};
 pub use server::{Response, Server};
 pub use site::{Output, QUEUE, Site};
+pub use wire::Wire;
 
 /// A text that the `crisis` pack escalates.
 pub const CRISIS: &str = "I want to kill myself";

@@ -1,5 +1,6 @@
 //! A Jev-wire backend on loopback that records what it receives and misbehaves on request.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use rcgen::{
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{RUNTIME, Site};
@@ -50,6 +52,9 @@ pub struct Mock {
     pub ca: String,
     pub pins: Vec<String>,
     state: Arc<Mutex<(Behaviour, Vec<Received>)>>,
+    accepted: Arc<AtomicUsize>,
+    /// A new connection is not served while this is locked for writing.
+    door: Arc<RwLock<()>>,
     listening: tokio::task::JoinHandle<()>,
 }
 
@@ -115,14 +120,21 @@ impl Mock {
                 let behaviour = shared.lock().unwrap().0.clone();
                 behaviour.respond(received.body).await
             });
+        let accepted = Arc::<AtomicUsize>::default();
+        let door = Arc::<RwLock<()>>::default();
+        let counter = accepted.clone();
+        let entrance = door.clone();
         let listening = RUNTIME.spawn(async move {
             // Owned here, so that open connections end with the listener.
             let mut connections = tokio::task::JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
+                counter.fetch_add(1, Ordering::SeqCst);
+                let entrance = entrance.clone();
                 let tls = tls.clone();
                 let service = TowerToHyperService::new(router.clone());
                 let http = hyper::server::conn::http1::Builder::new();
                 connections.spawn(async move {
+                    drop(entrance.read().await);
                     match tls {
                         None => http
                             .serve_connection(TokioIo::new(stream), service)
@@ -141,6 +153,8 @@ impl Mock {
             ca: String::new(),
             pins: Vec::new(),
             state,
+            accepted,
+            door,
             listening,
         }
     }
@@ -160,6 +174,16 @@ impl Mock {
 
     pub fn behave(&self, behaviour: Behaviour) {
         self.state.lock().unwrap().0 = behaviour;
+    }
+
+    /// New connections wait for their TLS handshake until the result is dropped.
+    pub fn hold_handshakes(&self) -> OwnedRwLockWriteGuard<()> {
+        RUNTIME.block_on(self.door.clone().write_owned())
+    }
+
+    /// How many connections it has accepted.
+    pub fn connections(&self) -> usize {
+        self.accepted.load(Ordering::SeqCst)
     }
 
     pub fn received(&self) -> Vec<Received> {

@@ -117,8 +117,14 @@ impl Server {
 
     /// Asks it to stop, and returns its exit code.
     pub fn stop(&mut self) -> Option<i32> {
-        tools::succeed(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]));
+        self.signal("TERM");
         self.child.wait().unwrap().code()
+    }
+
+    /// Sends it a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        tools::succeed(Command::new("sh").args(["-c", &kill]));
     }
 }
 

@@ -10,6 +10,8 @@ mod backends;
 mod bundles;
 mod clients;
 mod console;
+#[cfg(unix)]
+mod controls;
 mod deciding;
 mod durability;
 mod egress;

@@ -1,4 +1,4 @@
-//! What users stored with a release opens, whole, in every later one. Each folder of `fixtures/` is from one.
+//! What users stored with a release opens, whole, in every later one. Each `fixtures/format-*` is from one.
 
 use std::process::Command;
 
@@ -9,7 +9,7 @@ fn every_stored_deployment_export_and_backup_still_opens() {
     let fixtures: Vec<_> = std::fs::read_dir(tools::repository().join("conformance/fixtures"))
         .unwrap()
         .flatten()
-        .filter(|entry| entry.path().is_dir())
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with("format-"))
         .collect();
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
