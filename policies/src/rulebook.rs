@@ -158,18 +158,6 @@ impl Rulebook {
             .is_some_and(|model| model.role == ModelRole::Guard)
     }
 
-    /// The policies that a tenant may read: those that name nobody else.
-    pub fn policies_of(&self, tenant: &str) -> impl Iterator<Item = (&String, &Policy)> {
-        let is_own = move |(kind, id): &(String, String)| match kind.as_str() {
-            "Tenant" | "Caller" => id.split('/').next() == Some(tenant),
-            "Spec" => self.specs.get(id).is_none_or(|spec| spec.admits(tenant)),
-            _ => true,
-        };
-        self.policies
-            .iter()
-            .filter(move |(_, policy)| policy.names().iter().all(is_own))
-    }
-
     pub(crate) fn slice(&self, caller: &Caller) -> &Slice {
         self.slices
             .of(&caller.tenant.name, |uid| self.entities(uid))

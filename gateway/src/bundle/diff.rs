@@ -62,6 +62,8 @@ impl Rules {
                 spec: artifact.spec.clone(),
                 acts: acts.collect(),
                 void: self.voids(artifact, &fleet, now),
+                expires: artifact.expires(),
+                questions: Vec::new(),
             }
         };
         Ok(artifacts.into_iter().map(describe).collect())

@@ -7,12 +7,16 @@ mod explain;
 mod matrix;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod prove;
+mod tenant_view;
 mod what_if;
 
 pub use cases::{TestReport, run_tests};
-pub use diff::{ActChange, Calibration, Diff, Edition, Paths, Voided};
+pub use diff::{
+    ActChange, Calibration, Diff, Edition, Paths, QuestionChange, QuestionFit, Refit, Voided,
+};
 pub use explain::{Basis, Citation, Destination, Explanation, Ruling};
 pub use matrix::{Row, matrix, matrix_table};
+pub use tenant_view::TenantView;
 pub use what_if::{ANY_HOST, Scenario, WhatIf};
 
 /// Most names that a sentence spells out.

@@ -193,6 +193,7 @@ fn diff_with(before: &Rulebook, after: &Rulebook, void: [Option<&str>; 2]) -> Di
             spec: "s0".into(),
             acts,
             void,
+            ..Calibration::default()
         }];
         Edition {
             book,

@@ -4,14 +4,15 @@ use std::fmt;
 
 use decigate_specs::Stage;
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Edition;
+use super::{Edition, QuestionFit};
 use crate::workbench::cast::Cast;
 use crate::workbench::list;
 
 /// What a diff needs to know of one calibration file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Calibration {
     pub id: String,
     pub file: String,
@@ -20,6 +21,8 @@ pub struct Calibration {
     pub acts: Vec<(String, String)>,
     /// Why it does not count.
     pub void: Option<String>,
+    pub expires: Timestamp,
+    pub questions: Vec<QuestionFit>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -2,6 +2,7 @@
 
 mod act;
 mod paths;
+mod refit;
 mod settings;
 mod shapes;
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 pub use self::act::{ActChange, Calibration, Voided};
 pub use self::paths::Paths;
+pub use self::refit::{QuestionChange, QuestionFit, Refit};
 use super::cast::Cast;
 use crate::Rulebook;
 
@@ -28,6 +30,7 @@ pub struct Diff {
     pub closed: Vec<Paths>,
     pub act_gained: Vec<ActChange>,
     pub act_lost: Vec<ActChange>,
+    pub recalibrated: Vec<Refit>,
     pub calibrations_voided: Vec<Voided>,
     /// Safeguards dropped and other permissions given.
     pub loosened: Vec<String>,
@@ -63,6 +66,7 @@ impl Diff {
             closed,
             act_gained: act::only_in(after, &now, before),
             act_lost: act::only_in(before, &then, after),
+            recalibrated: refit::changes(before, after),
             calibrations_voided: act::voided(before, after),
             loosened,
             tightened,
@@ -75,6 +79,7 @@ impl Diff {
         let sections = [
             section("Opens", &self.opened, most),
             section("Gains Act", &self.act_gained, most),
+            section("Recalibrates", &self.recalibrated, most),
             section("Loosens", &self.loosened, most),
         ];
         Some(sections.concat())
