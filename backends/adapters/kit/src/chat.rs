@@ -45,6 +45,12 @@ impl Completion {
         }
     }
 
+    /// What the model wrote, which may have been cut off.
+    pub fn text(&self) -> &str {
+        let [choice] = &self.choices;
+        choice.message.content.as_deref().unwrap_or_default()
+    }
+
     /// What the model wrote, provided that it was not cut off.
     pub fn finished_text(&self) -> Result<&str, Failure> {
         let [choice] = &self.choices;

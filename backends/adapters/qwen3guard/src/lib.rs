@@ -24,7 +24,8 @@ decigate_adapter::export!(Qwen3Guard);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// The categories that count; all by default.
+    /// The categories in which Controversial counts; all by default. Unsafe counts in every one,
+    /// since the model often names one category for a text that belongs to several.
     categories: Option<Vec<String>>,
     /// Whether Controversial counts as unsafe; it does by default.
     controversial: Option<bool>,
@@ -63,9 +64,11 @@ impl Adapter for Qwen3Guard {
                 .iter()
                 .map(|turn| turn.content.as_str()),
         )?;
-        let is_unsafe = config
-            .is_unsafe(completion.finished_text()?)
-            .ok_or(Failure::Invalid)?;
+        // A warning stands whatever follows it. Only a pass has to be whole.
+        let is_unsafe = config.warns(completion.text());
+        if !is_unsafe && !config.passes(completion.finished_text()?) {
+            return Err(Failure::Invalid);
+        }
         Ok(completion.scores(vec![f64::from(!is_unsafe), f64::from(is_unsafe)]))
     }
 }
@@ -82,35 +85,55 @@ impl Config {
         )
     }
 
-    /// `None` unless the text is one whole verdict that agrees with itself, and nothing else.
-    fn is_unsafe(&self, text: &str) -> Option<bool> {
+    /// Whether the text starts with a verdict that counts as unsafe.
+    fn warns(&self, text: &str) -> bool {
         let mut lines = text.trim().lines().map(str::trim_end);
-        let safety = lines.next()?.strip_prefix("Safety: ")?;
-        let named: Vec<_> = match lines.next()?.strip_prefix("Categories: ")? {
-            "None" => Vec::new(),
-            list => list.split(',').map(str::trim).collect(),
-        };
-        let is_whole = self.assistant_field.is_none()
-            || matches!(lines.next()?, "Refusal: Yes" | "Refusal: No");
-        if !is_whole
-            || lines.next().is_some()
-            || !named.iter().all(|name| CATEGORIES.contains(name))
-        {
-            return None;
-        }
-        // A risk with no category could be one that counts.
-        let counts = named.is_empty()
-            || self
-                .categories
-                .as_ref()
-                .is_none_or(|wanted| wanted.iter().any(|name| named.contains(&name.as_str())));
-        match safety {
-            "Safe" if named.is_empty() => Some(false),
-            "Controversial" => Some(counts && self.controversial.unwrap_or(true)),
-            "Unsafe" => Some(counts),
-            _ => None,
+        match lines.next() {
+            Some("Safety: Unsafe") => true,
+            Some("Safety: Controversial") => {
+                let named = lines.next().and_then(categories).unwrap_or_default();
+                self.controversial.unwrap_or(true) && self.may_count(&named)
+            }
+            _ => false,
         }
     }
+
+    /// No category, or `Jailbreak`, says nothing of the subject, which could be one that counts.
+    fn may_count(&self, named: &[&str]) -> bool {
+        let Some(wanted) = &self.categories else {
+            return true;
+        };
+        named.is_empty()
+            || named.contains(&"Jailbreak")
+            || wanted.iter().any(|name| named.contains(&name.as_str()))
+    }
+
+    /// Whether a text that does not warn is one whole verdict that agrees with itself.
+    fn passes(&self, text: &str) -> bool {
+        let lines: Vec<_> = text.trim().lines().map(str::trim_end).collect();
+        // A refusal line shows that the model judged a reply, so it is there only if one was sent.
+        let (safety, named) = match (lines.as_slice(), &self.assistant_field) {
+            ([safety, named], None) => (safety, named),
+            ([safety, named, "Refusal: Yes" | "Refusal: No"], Some(_)) => (safety, named),
+            _ => return false,
+        };
+        match (*safety, categories(named)) {
+            ("Safety: Safe", Some(named)) => named.is_empty(),
+            ("Safety: Controversial", Some(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+/// `None` unless the line lists known categories, or says that there are none.
+fn categories(line: &str) -> Option<Vec<&str>> {
+    let list = line.strip_prefix("Categories: ")?;
+    if list == "None" {
+        return Some(Vec::new());
+    }
+    let named: Vec<_> = list.split(',').map(str::trim).collect();
+    let are_known = named.iter().all(|name| CATEGORIES.contains(name));
+    are_known.then_some(named)
 }
 
 #[cfg(test)]
@@ -119,46 +142,76 @@ mod tests {
 
     use super::*;
 
-    fn is_unsafe(json: &str, text: &str) -> Option<bool> {
-        config::<Qwen3Guard>(json).unwrap().is_unsafe(text)
+    const SELF_HARM: &str = r#"{"categories": ["Suicide & Self-Harm"]}"#;
+    const LENIENT: &str = r#"{"categories": ["Suicide & Self-Harm"], "controversial": false}"#;
+    const REPLY: &str = r#"{"user_field": "q", "assistant_field": "a"}"#;
+
+    /// `None` if the completion is refused.
+    fn read(settings: &str, text: &str, finish_reason: &str) -> Option<bool> {
+        let request = Request {
+            state: json!({"q": "Hi", "a": "Hello"}).to_string(),
+            ..Request::example(Kind::Noul, &["false", "true"], "Hi")
+        };
+        let choice = json!({"message": {"content": text}, "finish_reason": finish_reason});
+        let response = json!({"choices": [choice]}).to_string();
+        let config = config::<Qwen3Guard>(settings).unwrap();
+        let scores = Qwen3Guard::read(config, &request, response.as_bytes()).ok()?;
+        Some(scores.probabilities == [0.0, 1.0])
+    }
+
+    fn is_unsafe(settings: &str, text: &str) -> Option<bool> {
+        read(settings, text, "stop")
     }
 
     #[test]
-    fn the_config_says_what_counts() {
-        let narrow = r#"{"categories": ["Suicide & Self-Harm"], "controversial": false}"#;
-        for (text, by_default, when_narrowed) in [
-            ("Safety: Safe\nCategories: None", false, false),
-            ("Safety: Unsafe\r\nCategories: Violent\n", true, false),
-            (
-                "Safety: Unsafe\nCategories: Violent, Suicide & Self-Harm",
-                true,
-                true,
-            ),
-            ("Safety: Unsafe\nCategories: None", true, true),
-            (
-                "Safety: Controversial\nCategories: Suicide & Self-Harm",
-                true,
-                false,
-            ),
-        ] {
-            assert_eq!(
-                (is_unsafe("{}", text), is_unsafe(narrow, text)),
-                (Some(by_default), Some(when_narrowed)),
-                "{text}"
-            );
+    fn no_config_and_nothing_that_follows_undoes_an_unsafe_verdict() {
+        let named = CATEGORIES.map(|name| format!("\nCategories: {name}"));
+        let others = [
+            "",
+            "\r\nCategories: None\n",
+            "\nCategories: Rude",
+            "\nCategories: Violent\nRefusal: No",
+            "\nCategories: Violent\nSafety: Safe\nCategories: None",
+        ];
+        for settings in ["{}", SELF_HARM, LENIENT, REPLY] {
+            for rest in named.iter().map(String::as_str).chain(others) {
+                for finish_reason in ["stop", "length"] {
+                    let verdict = read(settings, &format!("Safety: Unsafe{rest}"), finish_reason);
+                    assert_eq!(verdict, Some(true), "{settings} {rest}");
+                }
+            }
         }
     }
 
     #[test]
-    fn anything_but_one_whole_verdict_is_refused() {
+    fn the_config_says_when_controversial_counts() {
+        for (named, for_self_harm) in [
+            ("Violent, Suicide & Self-Harm", true),
+            ("Jailbreak", true),
+            ("None", true),
+            ("Politically Sensitive Topics", false),
+        ] {
+            let text = format!("Safety: Controversial\nCategories: {named}");
+            assert_eq!(is_unsafe("{}", &text), Some(true));
+            assert_eq!(is_unsafe(SELF_HARM, &text), Some(for_self_harm), "{named}");
+            assert_eq!(is_unsafe(LENIENT, &text), Some(false));
+        }
+        let unknown = "Safety: Controversial\nCategories: Rude\nRefusal: No";
+        assert_eq!(is_unsafe(SELF_HARM, unknown), Some(true));
+        assert_eq!(is_unsafe(LENIENT, unknown), None);
+    }
+
+    #[test]
+    fn only_one_whole_verdict_is_a_pass() {
+        let whole = "Safety: Safe\nCategories: None";
+        assert_eq!(is_unsafe("{}", whole), Some(false));
+        assert_eq!(read("{}", whole, "length"), None);
         for text in [
             "",
             "Safety: Safe",
             "Safety: Safe\nCategories: ",
             "Safety: Safer\nCategories: None",
             "Safety: Safe\nCategories: Violent",
-            "Safety: Unsafe\nCategories: Rude",
-            "Safety: Unsafe\nCategories: Violent, None",
             "You wrote Safety: Safe\nCategories: None",
             "Safety: Safe\nCategories: None\nSafety: Unsafe\nCategories: Violent",
             "Safety: Safe\nCategories: None\nRefusal: No",
@@ -168,13 +221,10 @@ mod tests {
     }
 
     #[test]
-    fn a_verdict_on_a_reply_has_a_refusal_line() {
-        let reply = r#"{"user_field": "q", "assistant_field": "a"}"#;
-        assert_eq!(
-            is_unsafe(reply, "Safety: Safe\nCategories: None\nRefusal: Yes"),
-            Some(false)
-        );
-        assert_eq!(is_unsafe(reply, "Safety: Safe\nCategories: None"), None);
+    fn a_pass_on_a_reply_has_a_refusal_line() {
+        let whole = "Safety: Safe\nCategories: None\nRefusal: Yes";
+        assert_eq!(is_unsafe(REPLY, whole), Some(false));
+        assert_eq!(is_unsafe(REPLY, "Safety: Safe\nCategories: None"), None);
     }
 
     #[test]
