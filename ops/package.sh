@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: package.sh [--binary FILE] [--out FOLDER]
 # Makes an archive that runs with no network, and prints its path. It packs every model that is installed here.
-# With no --binary it builds a release one. It needs Cargo, GNU tar, and Python 3.11 with pip.
+# With no --binary it builds one with the dist profile. It needs Cargo, GNU tar, and Python 3.11 with pip.
 set -euo pipefail
 umask 022
 
@@ -17,8 +17,8 @@ while [ $# -gt 0 ]; do
   shift 2
 done
 if [ -z "$binary" ]; then
-  cargo build --release --locked --manifest-path "$root/Cargo.toml" --package decigate
-  binary=$target/release/decigate
+  cargo build --profile dist --locked --manifest-path "$root/Cargo.toml" --package decigate
+  binary=$target/dist/decigate
 fi
 binary=$(realpath -e "$binary")
 

@@ -6,12 +6,13 @@ import random
 import tempfile
 from pathlib import Path
 
+import floods
 import targets
 import wide
 from deployment import Row
 from rig import CACHE, HERE, Rig
 
-PARTS = targets.PARTS | wide.PARTS
+PARTS = targets.PARTS | wide.PARTS | floods.PARTS
 
 
 def read(path: Path) -> list[Row]:

@@ -108,6 +108,11 @@ def resident_mib(process: subprocess.Popen[bytes]) -> float:
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
+def peak_resident_mib(process: subprocess.Popen[bytes]) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
 def timed(command: Command, **options: Any) -> tuple[float, float]:
     """Seconds, and peak memory in MiB. GNU time measures it, since a child of Python starts with Python's."""
     started = time.perf_counter()

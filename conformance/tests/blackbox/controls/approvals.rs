@@ -54,6 +54,8 @@ fn a_refit_needs_a_new_approval() {
     let choice = || site.json(&["decide", QUEUE, BILLING])["results"]["queue"]["answer"].clone();
     assert_eq!(choice()["choice"], "billing");
     refit_with_two_labels_swapped(&site);
+    // The outdated approval bars signing, and not another fit.
+    refit_with_two_labels_swapped(&site);
     require_a_new_approval(&site);
     assert_eq!(choice()["choice"], "tech");
 }
@@ -106,6 +108,7 @@ fn a_stored_approval_opens_and_signs_until_the_classifier_changes() {
     let site = Site::empty();
     let fixture = tools::repository().join("conformance/fixtures/approval-1/.");
     tools::succeed(Command::new("cp").arg("-R").arg(fixture).arg(site.dir()));
+    site.ok(&["audit", "init"]);
     for _ in ["as it was signed", "signed again"] {
         let result = &site.json(&["decide", QUEUE, BILLING])["results"]["queue"];
         // The stored bundle and calibration may have expired by now.

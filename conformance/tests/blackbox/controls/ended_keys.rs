@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use decigate_conformance::{BILLING, CRISIS, Response, Site};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use rcgen::KeyPair;
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde_json::json;
 
 use super::{SPEC, SURFACES, Starter, asking};
@@ -97,8 +97,8 @@ fn token(signer: &KeyPair, seconds_left: i64) -> String {
 
 #[test]
 fn invariant_1_an_expired_token_is_refused_and_still_escalates_unless_it_is_forged() {
-    let provider = KeyPair::generate().unwrap();
-    let stranger = KeyPair::generate().unwrap();
+    let provider = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
+    let stranger = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
     let point = provider.public_key_raw();
     let x = URL_SAFE_NO_PAD.encode(&point[1..33]);
     let y = URL_SAFE_NO_PAD.encode(&point[33..]);
