@@ -145,15 +145,14 @@ impl Rulebook {
 
     /// A spec's backends, in order.
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
-        let default = Duty::DefaultPlan.models()
-            .filter(|_| spec.backends.is_empty());
+        let mut names: Vec<&str> = spec.backends.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            for model in Duty::DefaultPlan.models() {
+                names.push(model);
+            }
+        }
         let mut plan: Vec<&Arc<Backend>> = Vec::new();
-        for backend in spec
-            .backends
-            .iter()
-            .map(String::as_str)
-            .chain(default)
-            .filter_map(|name| self.resolve(name))
+        for backend in names.into_iter().filter_map(|name| self.resolve(name))
             .flatten()
         {
             if !plan.iter().any(|earlier| earlier.name == backend.name) {
@@ -168,18 +167,6 @@ impl Rulebook {
         self.models
             .get(&backend.model)
             .is_some_and(|model| model.role == ModelRole::Guard)
-    }
-
-    /// The policies that a tenant may read: those that name nobody else.
-    pub fn policies_of(&self, tenant: &str) -> impl Iterator<Item = (&String, &Policy)> {
-        let is_own = move |(kind, id): &(String, String)| match kind.as_str() {
-            "Tenant" | "Caller" => id.split('/').next() == Some(tenant),
-            "Spec" => self.specs.get(id).is_none_or(|spec| spec.admits(tenant)),
-            _ => true,
-        };
-        self.policies
-            .iter()
-            .filter(move |(_, policy)| policy.names().iter().all(is_own))
     }
 
     pub(crate) fn slice(&self, caller: &Caller) -> &Slice {
