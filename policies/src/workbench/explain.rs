@@ -145,7 +145,7 @@ impl Basis {
             }
             UnknownData | HostedDataClass | HostedSpec | HostedTenant => Self::Invariant,
             Restricted | GateVeto | NotScanned => Self::Finding,
-            EgressStopped | BundleExpired | Unsigned => Self::Operation,
+            EgressStopped | BundleExpired | CallerLapsed | Superseded | Unsigned => Self::Operation,
         }
     }
 }
