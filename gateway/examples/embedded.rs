@@ -18,7 +18,11 @@ async fn main() -> anyhow::Result<()> {
     let principal = gateway.identify(std::env::var("DECIGATE_KEY").ok().as_deref())?;
     let task = Task::Decide(DecideRequest::new(spec, text));
     let reply = gateway
-        .decide(Submission { principal, surface: "library", task })
+        .decide(Submission {
+            principal,
+            surface: "library",
+            task,
+        })
         .await;
 
     println!("{}", reply.to_cedar_context());

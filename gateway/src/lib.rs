@@ -10,7 +10,8 @@ pub use decigate_specs::{Answer, Outcome, Reason};
 /// Requests and replies.
 pub mod pipeline {
     pub use decigate_engine::{
-        AdviceRequest, Audit, DecideRequest, ErrorType, Options, QuestionResult, Refusal, Reply, Submission, Task,
+        AdviceRequest, Audit, DecideRequest, ErrorType, Options, QuestionResult, Refusal, Reply,
+        Submission, Task,
     };
     pub use decigate_policies::Route;
 }

@@ -14,7 +14,10 @@ pub enum Duty {
 /// In the order of the default plan.
 const BUILT_IN: [(&str, &[Duty]); 2] = [
     ("julia-1", &[Duty::DefaultPlan]),
-    ("minilm", &[Duty::DefaultPlan, Duty::DefaultFit, Duty::Safeguards]),
+    (
+        "minilm",
+        &[Duty::DefaultPlan, Duty::DefaultFit, Duty::Safeguards],
+    ),
 ];
 
 pub fn is_built_in(model: &str) -> bool {
@@ -23,8 +26,10 @@ pub fn is_built_in(model: &str) -> bool {
 
 impl Duty {
     /// The names of the models that can do it, best first.
-    pub fn models(self) -> impl DoubleEndedIterator<Item = &'static str> {
-        let able = BUILT_IN.into_iter().filter(move |(_, duties)| duties.contains(&self));
+    pub fn models<'a>(self) -> impl DoubleEndedIterator<Item = &'a str> {
+        let able = BUILT_IN
+            .into_iter()
+            .filter(move |(_, duties)| duties.contains(&self));
         able.map(|(name, _)| name)
     }
 

@@ -147,7 +147,11 @@ impl Backend {
 
     /// Whether two bundles declare it alike, wherever it stands in their files.
     pub fn is_same_destination(&self, other: &Self) -> bool {
-        *self == Self { index: self.index, ..other.clone() }
+        *self
+            == Self {
+                index: self.index,
+                ..other.clone()
+            }
     }
 
     pub fn in_process(&self) -> bool {
@@ -208,8 +212,7 @@ impl Backend {
         );
         let onnx = self.kind == BackendKind::Onnx;
         let wasm = self.kind == BackendKind::Wasm;
-        let known =
-            is_built_in(&self.model) || models.contains_key(&self.model);
+        let known = is_built_in(&self.model) || models.contains_key(&self.model);
         forbid(
             onnx && !known,
             "model",

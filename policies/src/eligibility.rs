@@ -131,10 +131,15 @@ impl Rulebook {
             (!spec.admits(&caller.tenant.name), Cause::PrivateSpec),
         ];
         first_broken(invariants).unwrap_or_else(|| {
-            let entities = [entities::caller(caller), entities::spec(spec), entities::tenant(&caller.tenant)];
+            let entities = [
+                entities::caller(caller),
+                entities::spec(spec),
+                entities::tenant(&caller.tenant),
+            ];
             let in_process = plan.iter().all(|backend| backend.in_process());
             let context = entities::fitting_context(caller.data_class, in_process);
-            self.slice(caller).evaluate("fit", entities.into_iter().collect(), context)
+            self.slice(caller)
+                .evaluate("fit", entities.into_iter().collect(), context)
         })
     }
 

@@ -14,8 +14,7 @@ pub mod workbench;
 pub use built_in::{Duty, is_built_in};
 pub use cedar::{Policy, schema_text};
 pub use destination::{
-    Backend, BackendKind, Limits, ModelEntry, ModelProfile, ModelRole,
-    OppositePair,
+    Backend, BackendKind, Limits, ModelEntry, ModelProfile, ModelRole, OppositePair,
 };
 pub use eligibility::{Cause, Classes, Permit, RecordAction, Route, Situation, Verdict};
 pub use rulebook::{FileProblem, Rulebook, Sources};

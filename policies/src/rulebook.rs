@@ -14,8 +14,7 @@ use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;
 use crate::{
-    Backend, Caller, Duty, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
-    Tenant,
+    Backend, Caller, Duty, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site, Tenant,
 };
 
 /// The text of a bundle's files. Lists hold path and text.
@@ -147,12 +146,12 @@ impl Rulebook {
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
         let mut names: Vec<&str> = spec.backends.iter().map(String::as_str).collect();
         if names.is_empty() {
-            for model in Duty::DefaultPlan.models() {
-                names.push(model);
-            }
+            names.extend(Duty::DefaultPlan.models());
         }
         let mut plan: Vec<&Arc<Backend>> = Vec::new();
-        for backend in names.into_iter().filter_map(|name| self.resolve(name))
+        for backend in names
+            .into_iter()
+            .filter_map(|name| self.resolve(name))
             .flatten()
         {
             if !plan.iter().any(|earlier| earlier.name == backend.name) {

@@ -113,7 +113,9 @@ impl Answer {
 
     pub fn class_count(&self) -> usize {
         match self {
-            Self::Choice { probabilities, .. } | Self::Score { probabilities, .. } => probabilities.len(),
+            Self::Choice { probabilities, .. } | Self::Score { probabilities, .. } => {
+                probabilities.len()
+            }
             Self::Noul { .. } => 2,
         }
     }

@@ -74,7 +74,10 @@ mod tests {
     fn half_a_surrogate_pair_is_read_as_the_replacement_character() {
         for (sent, read) in [
             (r#""a \ud83d""#, "a \u{fffd}"),
-            (r#""\ude00\ud83d\ude00\uD83D\u2019""#, "\u{fffd}\u{1f600}\u{fffd}\u{2019}"),
+            (
+                r#""\ude00\ud83d\ude00\uD83D\u2019""#,
+                "\u{fffd}\u{1f600}\u{fffd}\u{2019}",
+            ),
             (r#""\\ud83d \ud83d""#, "\\ud83d \u{fffd}"),
         ] {
             assert!(serde_json::from_str::<String>(sent).is_err());
@@ -85,6 +88,9 @@ mod tests {
     #[test]
     fn escapes_are_undone_wherever_the_quotes_are() {
         let broken = r#"{"a: "don\u2019t\nlive \"so\" \ud83d\ude00 \q \u12"#;
-        assert_eq!(unescape(broken), "{\na: \ndon\u{2019}t live \"so\" \u{1f600} q u12");
+        assert_eq!(
+            unescape(broken),
+            "{\na: \ndon\u{2019}t live \"so\" \u{1f600} q u12"
+        );
     }
 }

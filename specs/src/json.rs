@@ -71,7 +71,13 @@ pub fn leading_fields(bytes: &[u8], names: &[&str]) -> Value {
     let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     let mut found = Map::new();
     // What comes before the damage is kept.
-    drop(serde::Deserializer::deserialize_map(&mut reader, Wanted { names, found: &mut found }));
+    drop(serde::Deserializer::deserialize_map(
+        &mut reader,
+        Wanted {
+            names,
+            found: &mut found,
+        },
+    ));
     Value::Object(found)
 }
 

@@ -32,9 +32,16 @@ pub struct Committed<Kind> {
 }
 
 impl<Kind: Into<Event>> Committed<Kind> {
-    pub async fn commit(journal: &impl Journal, chain: &str, record: Kind) -> Result<Self, CommitError> {
+    pub async fn commit(
+        journal: &impl Journal,
+        chain: &str,
+        record: Kind,
+    ) -> Result<Self, CommitError> {
         let receipt = journal.commit(chain, &record.into()).await?;
-        Ok(Self { receipt, kind: PhantomData })
+        Ok(Self {
+            receipt,
+            kind: PhantomData,
+        })
     }
 
     pub fn id(&self) -> &str {

@@ -58,7 +58,11 @@ pub struct Readings {
 impl Reading {
     /// From a model that names no version and has read all of the state.
     pub fn of(evidence: Arc<Evidence>) -> Self {
-        Self { evidence, model: None, maybe_cut: false }
+        Self {
+            evidence,
+            model: None,
+            maybe_cut: false,
+        }
     }
 
     /// As [`Self::of`], for probabilities in class order.
@@ -69,6 +73,9 @@ impl Reading {
 
 impl Readings {
     pub fn failed(ask: &Ask<'_>, reason: Reason) -> Self {
-        Self { each: vec![Err(reason); ask.questions.len()], usage: Usage::default() }
+        Self {
+            each: vec![Err(reason); ask.questions.len()],
+            usage: Usage::default(),
+        }
     }
 }

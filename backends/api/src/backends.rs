@@ -21,7 +21,12 @@ pub trait Backends {
     async fn ready(&self, backend: &str) -> Result<(), NotReady>;
 
     /// Puts questions to one backend.
-    async fn ask(&self, backend: &Backend, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings;
+    async fn ask(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings;
 
     /// Runs the sensitivity gate's model. Any failure is a finding that vetoes.
     async fn run_gate(

@@ -25,8 +25,12 @@ pub fn takes_question(question: &Question, limits: &Limits) -> bool {
     };
     let whole_length = || chars(question.instructions()) + option_lengths().sum::<usize>();
     few_enough
-        && limits.option_chars.is_none_or(|most| option_lengths().all(|length| length <= most))
-        && limits.question_chars.is_none_or(|most| whole_length() <= most)
+        && limits
+            .option_chars
+            .is_none_or(|most| option_lengths().all(|length| length <= most))
+        && limits
+            .question_chars
+            .is_none_or(|most| whole_length() <= most)
 }
 
 /// A reply that filled the declared window was cut, whether or not it says so.

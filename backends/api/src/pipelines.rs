@@ -15,12 +15,19 @@ struct Digests {
 impl Pipelines {
     /// `digest` is told whether the spec reads long documents.
     pub fn add(&mut self, backend: &str, digest: impl Fn(bool) -> String) {
-        let digests = Digests { whole: digest(false), in_windows: digest(true) };
+        let digests = Digests {
+            whole: digest(false),
+            in_windows: digest(true),
+        };
         self.0.insert(backend.into(), digests);
     }
 
     pub fn of(&self, backend: &str, long_documents: bool) -> Option<&str> {
         let digests = self.0.get(backend)?;
-        Some(if long_documents { &digests.in_windows } else { &digests.whole })
+        Some(if long_documents {
+            &digests.in_windows
+        } else {
+            &digests.whole
+        })
     }
 }

@@ -24,10 +24,16 @@ struct Case {
 }
 
 /// Every reply is validated as in service, so passing also shows that the backend speaks the wire.
-pub async fn run(backends: &impl Backends, backend: &Backend, authority: &mut impl Authority) -> Vec<Check> {
+pub async fn run(
+    backends: &impl Backends,
+    backend: &Backend,
+    authority: &mut impl Authority,
+) -> Vec<Check> {
     let mut checks = Vec::new();
     for case in cases(backend.self_test.as_ref()) {
-        let Ok(question) = Question::from_value(case.question) else { continue };
+        let Ok(question) = Question::from_value(case.question) else {
+            continue;
+        };
         let [first, second] = &case.texts;
         let low = last_probability(backends, backend, &question, first, authority).await;
         let high = last_probability(backends, backend, &question, second, authority).await;
@@ -41,7 +47,11 @@ pub async fn run(backends: &impl Backends, backend: &Backend, authority: &mut im
                 _ => (Some(false), format!("{reason}: {}", reason.help())),
             },
         };
-        checks.push(Check { name: case.name, passed, detail });
+        checks.push(Check {
+            name: case.name,
+            passed,
+            detail,
+        });
     }
     checks
 }
@@ -57,7 +67,11 @@ async fn last_probability(
     let ask = Ask {
         tenant: "",
         state,
-        questions: &[Asked { name: "check", question, wants: Wants::Ranking }],
+        questions: &[Asked {
+            name: "check",
+            question,
+            wants: Wants::Ranking,
+        }],
         long_documents: false,
         time_left: backends.patience(),
     };

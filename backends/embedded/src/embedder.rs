@@ -13,9 +13,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokenizers::Tokenizer;
 
+use crate::Error;
 use crate::pass::{Pass, Stages};
 use crate::workers::Workers;
-use crate::Error;
 
 /// Word pieces in one run, besides the two markers.
 const MAX_TOKENS: usize = 254;
@@ -84,10 +84,10 @@ impl Embedder {
     /// Embeds the state once for all its questions.
     pub async fn answer(&self, ask: &Ask<'_>) -> Readings {
         let answerable = |asked: &Asked<'_>| match asked.wants {
-Wants::Embedding => true,
-Wants::Ranking => asked.question.kind() == QuestionType::Choice,
-Wants::Scores => false,
-};
+            Wants::Embedding => true,
+            Wants::Ranking => asked.question.kind() == QuestionType::Choice,
+            Wants::Scores => false,
+        };
         let evidence = match ask.questions.iter().any(answerable) {
             true => self.evidence(ask).await.map(Arc::new),
             false => Err(Reason::NeedsLabels),

@@ -44,7 +44,11 @@ impl Remote {
         home: &Path,
     ) -> Result<Self, Error> {
         if backend.kind == BackendKind::Systemone {
-            let base = url.path().trim_end_matches('/').trim_end_matches("/systemone").trim_end_matches("/v1");
+            let base = url
+                .path()
+                .trim_end_matches('/')
+                .trim_end_matches("/systemone")
+                .trim_end_matches("/v1");
             url.set_path(&format!("{base}/v1/systemone"));
         }
         let line = match Secrets::read(backend, home) {
@@ -62,7 +66,9 @@ impl Remote {
         Ok(Self {
             line,
             breaker: Breaker::default(),
-            timeout: backend.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
+            timeout: backend
+                .timeout_ms
+                .map_or(DEFAULT_TIMEOUT, Duration::from_millis),
             retries: backend.retries.unwrap_or(DEFAULT_RETRIES),
         })
     }
@@ -95,8 +101,14 @@ impl Remote {
                 authority.attempted(None, Some(Reason::BackendUnavailable));
                 break;
             }
-            let disclosure = authority.disclose(permit).await.ok_or(Reason::BackendUnavailable)?;
-            let result = match self.send(line, &disclosure, &body, deadline, authority).await {
+            let disclosure = authority
+                .disclose(permit)
+                .await
+                .ok_or(Reason::BackendUnavailable)?;
+            let result = match self
+                .send(line, &disclosure, &body, deadline, authority)
+                .await
+            {
                 Ok(reply) => read(reply).await,
                 Err(Fault::Final(reason)) => Err(reason),
                 Err(Fault::Withdrawn) => Err(Reason::NoEligibleBackend),
@@ -127,11 +139,17 @@ impl Remote {
         authority: &mut impl Authority,
     ) -> Result<Bytes, Fault> {
         for _ in 0..CONFIRMATIONS {
-            let leave = authority.confirm(disclosure).await.ok_or(Fault::Withdrawn)?;
-            let timeout = self.timeout.min(deadline.saturating_duration_since(Instant::now()));
+            let leave = authority
+                .confirm(disclosure)
+                .await
+                .ok_or(Fault::Withdrawn)?;
+            let timeout = self
+                .timeout
+                .min(deadline.saturating_duration_since(Instant::now()));
             let sent = line.send(leave, disclosure, body.clone(), timeout).await;
             if !matches!(sent, Err(Fault::Withdrawn)) {
-                self.breaker.record(matches!(sent, Err(Fault::Outage { .. })), Instant::now());
+                self.breaker
+                    .record(matches!(sent, Err(Fault::Outage { .. })), Instant::now());
                 return sent;
             }
         }
@@ -154,8 +172,10 @@ struct Secrets {
 impl Secrets {
     fn read(backend: &Backend, home: &Path) -> Result<Self, Error> {
         let read = |path: &String| {
-            std::fs::read_to_string(home.join(path))
-                .map_err(|error| Error::UnreadableFile { path: path.clone(), cause: error.to_string() })
+            std::fs::read_to_string(home.join(path)).map_err(|error| Error::UnreadableFile {
+                path: path.clone(),
+                cause: error.to_string(),
+            })
         };
         let key = match (&backend.secret_env, &backend.secret_file) {
             (Some(name), _) => match std::env::var(name) {
@@ -176,7 +196,8 @@ fn bearer(secret: &str) -> Result<HeaderValue, Error> {
     if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Error::UnusableSecret);
     }
-    let mut header = HeaderValue::try_from(format!("Bearer {secret}")).map_err(|_| Error::UnusableSecret)?;
+    let mut header =
+        HeaderValue::try_from(format!("Bearer {secret}")).map_err(|_| Error::UnusableSecret)?;
     header.set_sensitive(true);
     Ok(header)
 }

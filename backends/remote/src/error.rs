@@ -28,6 +28,8 @@ impl From<reqwest::Error> for Error {
         while let Some(source) = innermost.source() {
             innermost = source;
         }
-        Self::Connection { cause: innermost.to_string() }
+        Self::Connection {
+            cause: innermost.to_string(),
+        }
     }
 }

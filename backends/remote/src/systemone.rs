@@ -10,7 +10,12 @@ use decigate_specs::{Question, Reason, jev};
 
 use crate::call::Remote;
 
-pub async fn ask(backend: &Backend, remote: &Remote, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+pub async fn ask(
+    backend: &Backend,
+    remote: &Remote,
+    ask: &Ask<'_>,
+    authority: &mut impl Authority,
+) -> Readings {
     let deadline = Instant::now() + ask.time_left;
     let limits = &backend.limits;
     let mut readings = Readings::failed(ask, Reason::Unsupported);
@@ -21,9 +26,16 @@ pub async fn ask(backend: &Backend, remote: &Remote, ask: &Ask<'_>, authority: &
         }
     }
     // A reply counts all its questions' tokens together, which would hide one that filled the window.
-    let at_once = if limits.window_tokens.is_some() { 1 } else { limits.questions };
+    let at_once = if limits.window_tokens.is_some() {
+        1
+    } else {
+        limits.questions
+    };
     for call in suited.chunks_mut(at_once) {
-        let questions: Vec<_> = call.iter().map(|(_, asked)| (asked.name, asked.question)).collect();
+        let questions: Vec<_> = call
+            .iter()
+            .map(|(_, asked)| (asked.name, asked.question))
+            .collect();
         let request = jev::request(&backend.model, ask.state, &questions);
         let read = |body| std::future::ready(read_reply(&body, &questions, backend));
         match remote.call(request.into(), deadline, authority, read).await {
@@ -31,7 +43,11 @@ pub async fn ask(backend: &Backend, remote: &Remote, ask: &Ask<'_>, authority: &
                 let model: Arc<str> = reply.model.into();
                 let maybe_cut = limits::maybe_cut(ask.state, reply.usage, limits);
                 for ((slot, _), probabilities) in call.iter_mut().zip(reply.probabilities) {
-                    **slot = Ok(Reading { model: Some(model.clone()), maybe_cut, ..Reading::scores(probabilities) });
+                    **slot = Ok(Reading {
+                        model: Some(model.clone()),
+                        maybe_cut,
+                        ..Reading::scores(probabilities)
+                    });
                 }
                 readings.usage += reply.usage;
             }
@@ -45,7 +61,11 @@ pub async fn ask(backend: &Backend, remote: &Remote, ask: &Ask<'_>, authority: &
     readings
 }
 
-fn read_reply(body: &Bytes, questions: &[(&str, &Question)], backend: &Backend) -> Result<jev::Reply, Reason> {
+fn read_reply(
+    body: &Bytes,
+    questions: &[(&str, &Question)],
+    backend: &Backend,
+) -> Result<jev::Reply, Reason> {
     let reply = jev::read_reply(body, questions)?;
     limits::require_uncut(reply.usage, &backend.limits)?;
     Ok(reply)

@@ -30,7 +30,11 @@ pub fn check_adapter(backend: &Backend, component: &[u8]) -> Result<(), AdapterE
 }
 
 impl Adapted {
-    pub fn new(backend: &Backend, component: &[u8], remote: Option<Remote>) -> Result<Self, AdapterError> {
+    pub fn new(
+        backend: &Backend,
+        component: &[u8],
+        remote: Option<Remote>,
+    ) -> Result<Self, AdapterError> {
         let config = json!(backend.config.clone().unwrap_or_default()).to_string();
         let adapter = Adapter::load(component)?;
         adapter.check_config(&config)?;
@@ -53,12 +57,15 @@ impl Adapted {
         let deadline = Instant::now() + ask.time_left;
         let mut readings = Readings::default();
         for asked in ask.questions {
-            let scored = self.score(backend, ask.state, asked.question, deadline, authority).await;
+            let scored = self
+                .score(backend, ask.state, asked.question, deadline, authority)
+                .await;
             readings.each.push(scored.map(|scored| {
                 readings.usage += scored.usage;
                 Reading {
                     model: scored.model.map(Into::into),
-                    maybe_cut: self.remote.is_some() && limits::maybe_cut(ask.state, scored.usage, &backend.limits),
+                    maybe_cut: self.remote.is_some()
+                        && limits::maybe_cut(ask.state, scored.usage, &backend.limits),
                     ..Reading::scores(scored.probabilities)
                 }
             }));
@@ -71,7 +78,7 @@ impl Adapted {
         backend: &Backend,
         state: &Value,
         question: &Question,
- deadline: Instant,
+        deadline: Instant,
         authority: &mut impl Authority,
     ) -> Result<Scored, Reason> {
         if !limits::takes_question(question, &backend.limits) {
@@ -93,9 +100,7 @@ impl Adapted {
         let scored = match (step, &self.remote) {
             (Ok(Step::Send(body)), Some(remote)) => {
                 let read = |response| self.read(backend, state, question, response);
-                return remote
-                    .call(body.into(), deadline, authority, read)
-                    .await;
+                return remote.call(body.into(), deadline, authority, read).await;
             }
             (Ok(Step::Send(_)), None) => Err(Reason::BackendInvalid),
             (Ok(Step::Scored(scored)), _) => Ok(scored),
@@ -126,7 +131,7 @@ impl Adapted {
             }
         }?;
         limits::require_uncut(scored.usage, &backend.limits)?;
-Ok(scored)
+        Ok(scored)
     }
 
     /// Moves a call that proved slow off the threads that carry other traffic.

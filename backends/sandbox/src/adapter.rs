@@ -66,15 +66,9 @@ impl Adapter {
         }) {
             Ok(Ok(())) => Ok(()),
             Ok(Err(key)) if is_key(&key) => Err(AdapterError::RefusesSetting { key }),
-            Ok(Err(_)) => Err(
-                AdapterError::LacksSetting,
-            ),
-            Err(Stop::PoolFull) => {
-                Err(AdapterError::Busy)
-            }
-            Err(_) => Err(
-                AdapterError::FailsToCheck,
-            ),
+            Ok(Err(_)) => Err(AdapterError::LacksSetting),
+            Err(Stop::PoolFull) => Err(AdapterError::Busy),
+            Err(_) => Err(AdapterError::FailsToCheck),
         }
     }
 
@@ -102,11 +96,14 @@ impl Adapter {
 
     fn compile(engine: &Engine, bytes: &[u8]) -> Result<Self, AdapterError> {
         if bytes.len() > MAX_COMPONENT_BYTES {
-            return Err(AdapterError::TooLarge { mebibytes: MAX_COMPONENT_BYTES >> 20 });
+            return Err(AdapterError::TooLarge {
+                mebibytes: MAX_COMPONENT_BYTES >> 20,
+            });
         }
-        let component = Component::from_binary(engine, bytes).map_err(|_| {
-            AdapterError::NotAComponent { mebibytes: MAX_MEMORY_BYTES >> 20 }
-        })?;
+        let component =
+            Component::from_binary(engine, bytes).map_err(|_| AdapterError::NotAComponent {
+                mebibytes: MAX_MEMORY_BYTES >> 20,
+            })?;
         if component.component_type().imports(engine).len() > 0 {
             return Err(AdapterError::HasImports);
         }

@@ -7,7 +7,9 @@ pub enum AdapterError {
     NoSandbox { cause: String },
     #[error("the adapter is over {mebibytes} MiB")]
     TooLarge { mebibytes: usize },
-    #[error("the adapter is not a WebAssembly component with one memory of at most {mebibytes} MiB")]
+    #[error(
+        "the adapter is not a WebAssembly component with one memory of at most {mebibytes} MiB"
+    )]
     NotAComponent { mebibytes: usize },
     #[error("the adapter has imports, such as WASI, and none is allowed")]
     HasImports,

@@ -46,7 +46,9 @@ pub enum Stop {
 /// The engine, which is made on first use.
 pub fn engine() -> Result<&'static Engine, AdapterError> {
     static ENGINE: LazyLock<Result<Engine, AdapterError>> = LazyLock::new(|| {
-        start(SLOTS).map_err(|error| AdapterError::NoSandbox { cause: format!("{error:#}") })
+        start(SLOTS).map_err(|error| AdapterError::NoSandbox {
+            cause: format!("{error:#}"),
+        })
     });
     ENGINE.as_ref().map_err(AdapterError::clone)
 }

@@ -63,11 +63,20 @@ impl DocumentedRouter {
     pub fn new() -> Self {
         let mut settings = SchemaSettings::draft2020_12();
         settings.definitions_path = "/components/schemas".into();
-        Self { router: Router::new(), schemas: settings.into_generator(), paths: Map::new() }
+        Self {
+            router: Router::new(),
+            schemas: settings.into_generator(),
+            paths: Map::new(),
+        }
     }
 
     pub fn route(self, path: &'static str, summary: &'static str) -> Route {
-        Route { all: self, path, summary, takes: Takes::Nothing }
+        Route {
+            all: self,
+            path,
+            summary,
+            takes: Takes::Nothing,
+        }
     }
 
     /// The routes, and their document.
@@ -95,19 +104,36 @@ impl Route {
         Self { takes, ..self }
     }
 
-    pub fn gives<Response: JsonSchema>(mut self, handler: MethodRouter<Arc<Shared>>) -> DocumentedRouter {
+    pub fn gives<Response: JsonSchema>(
+        mut self,
+        handler: MethodRouter<Arc<Shared>>,
+    ) -> DocumentedRouter {
         let mut operation = Map::from_iter(self.input());
-        let method = if operation.contains_key("requestBody") { "post" } else { "get" };
+        let method = if operation.contains_key("requestBody") {
+            "post"
+        } else {
+            "get"
+        };
         operation.insert("summary".into(), self.summary.into());
         operation.insert("responses".into(), self.responses::<Response>().into());
-        self.all.paths.insert(self.path.into(), json!({method: operation}));
-        DocumentedRouter { router: self.all.router.route(self.path, handler), ..self.all }
+        self.all
+            .paths
+            .insert(self.path.into(), json!({method: operation}));
+        DocumentedRouter {
+            router: self.all.router.route(self.path, handler),
+            ..self.all
+        }
     }
 
     /// The field of the operation that says what it takes.
     fn input(&mut self) -> Option<(String, Value)> {
         let schemas = &mut self.all.schemas;
-        let body = |schema: Value| ("requestBody", json!({"required": true, "content": json_content(&schema)}));
+        let body = |schema: Value| {
+            (
+                "requestBody",
+                json!({"required": true, "content": json_content(&schema)}),
+            )
+        };
         let (field, value) = match self.takes {
             Takes::Nothing => return None,
             Takes::NoKey => ("security", json!([])),
@@ -116,8 +142,15 @@ impl Route {
                 ("parameters", json!([id]))
             }
             Takes::Query(describe) => {
-                let parameter = |(name, schema)| json!({"name": name, "in": "query", "schema": schema});
-                ("parameters", properties(&describe(schemas)).into_iter().map(parameter).collect())
+                let parameter =
+                    |(name, schema)| json!({"name": name, "in": "query", "schema": schema});
+                (
+                    "parameters",
+                    properties(&describe(schemas))
+                        .into_iter()
+                        .map(parameter)
+                        .collect(),
+                )
             }
             Takes::Body(describe) | Takes::Decision(describe) => body(describe(schemas).to_value()),
             Takes::Batch(describe) => body(batch_of(&describe(schemas))),
@@ -133,10 +166,16 @@ impl Route {
             content.insert("text/event-stream".into(), json!({}));
         }
         let mut responses = Map::new();
-        responses.insert("200".into(), json!({"description": self.summary, "content": content}));
+        responses.insert(
+            "200".into(),
+            json!({"description": self.summary, "content": content}),
+        );
         let mut kinds_by_status: BTreeMap<u16, Vec<&str>> = BTreeMap::new();
         for kind in ErrorType::ALL {
-            kinds_by_status.entry(kind.status()).or_default().push(kind.as_str());
+            kinds_by_status
+                .entry(kind.status())
+                .or_default()
+                .push(kind.as_str());
         }
         for (status, kinds) in kinds_by_status {
             let schema = match self.takes {
@@ -144,7 +183,8 @@ impl Route {
                 Takes::NoKey => continue,
                 _ => &error,
             };
-            let response = json!({"description": kinds.join(", "), "content": json_content(schema)});
+            let response =
+                json!({"description": kinds.join(", "), "content": json_content(schema)});
             responses.insert(status.to_string(), response);
         }
         responses
@@ -156,7 +196,11 @@ fn json_content(schema: &Value) -> Map<String, Value> {
 }
 
 fn properties(schema: &Schema) -> Map<String, Value> {
-    schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default()
+    schema
+        .get("properties")
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// Any field but `state` may stand beside the list, and then applies to every item.
@@ -168,7 +212,8 @@ fn batch_of(request: &Schema) -> Value {
         "additionalProperties": false,
         "required": ["state"],
     });
-    let list = |items| json!({"type": "array", "items": items, "minItems": 1, "maxItems": MAX_BATCH});
+    let list =
+        |items| json!({"type": "array", "items": items, "minItems": 1, "maxItems": MAX_BATCH});
     let states = list(shared.shift_remove("state").unwrap_or_default());
     shared.insert("items".into(), list(item));
     shared.insert("states".into(), states);

@@ -21,10 +21,23 @@ use crate::{console, mcp};
 pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
     let (documented, document) = documented().finish();
     let document = Arc::new(document);
-    let no_route = async || Refused::new(ErrorType::NotFound, "there is no such route; see /openapi.json");
-    let no_method = async || Refused::new(ErrorType::Method, "this route takes another method; see /openapi.json");
+    let no_route = async || {
+        Refused::new(
+            ErrorType::NotFound,
+            "there is no such route; see /openapi.json",
+        )
+    };
+    let no_method = async || {
+        Refused::new(
+            ErrorType::Method,
+            "this route takes another method; see /openapi.json",
+        )
+    };
     documented
-        .route("/openapi.json", get(move |_: Client| std::future::ready(json(&document))))
+        .route(
+            "/openapi.json",
+            get(move |_: Client| std::future::ready(json(&document))),
+        )
         .route("/mcp", post(mcp::handle))
         .route("/metrics", get(resources::metrics))
         .route(METADATA, get(resources::sign_on_metadata))

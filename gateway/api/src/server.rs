@@ -64,19 +64,32 @@ impl Server {
     /// Refuses to expose keys and content to a network in the clear.
     pub async fn bind(address: &str, deployment: &Deployment) -> Result<Self, BindError> {
         let settings = &deployment.settings;
-        let resolved = tokio::net::lookup_host(address).await.ok().and_then(|mut found| found.next());
+        let resolved = tokio::net::lookup_host(address)
+            .await
+            .ok()
+            .and_then(|mut found| found.next());
         let resolved = resolved.ok_or_else(|| BindError::NotAnAddress(address.into()))?;
-        if !resolved.ip().is_loopback() && settings.tls.is_none() && !settings.proxy_terminates_tls {
+        if !resolved.ip().is_loopback() && settings.tls.is_none() && !settings.proxy_terminates_tls
+        {
             return Err(BindError::NeedsTls(address.into()));
         }
         let tls = tls::acceptor(deployment)?;
-        let listener = listen(resolved).map_err(|cause| BindError::Listen { address: address.into(), cause })?;
+        let listener = listen(resolved).map_err(|cause| BindError::Listen {
+            address: address.into(),
+            cause,
+        })?;
         // Idle strangers must not take the files that a commit needs. Each connection may also need
         // one to a backend.
         let files = rlimit::increase_nofile_limit(1 << 20).map_err(BindError::FileLimit)?;
         let affordable = (files.saturating_sub(RESERVED_FILES) / 2).max(8) as usize;
-        let wanted = settings.max_connections.map_or(DEFAULT_CONNECTIONS, usize::from);
-        Ok(Self { listener, tls, connections: Connections::new(wanted.min(affordable)) })
+        let wanted = settings
+            .max_connections
+            .map_or(DEFAULT_CONNECTIONS, usize::from);
+        Ok(Self {
+            listener,
+            tls,
+            connections: Connections::new(wanted.min(affordable)),
+        })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -123,7 +136,11 @@ impl Server {
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
@@ -146,7 +163,9 @@ async fn converse(connection: &Arc<Connection>, tls: Option<TlsAcceptor>, router
     };
     let service = service_fn(|request| answer(connection.clone(), router.clone(), request));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT);
     builder.max_header_size(MAX_HEAD).max_buf_size(MAX_BUFFER);
     // Invariant 1: a whole request is decided even if its client closes at once.
     builder.half_close(true);
@@ -163,11 +182,19 @@ async fn converse(connection: &Arc<Connection>, tls: Option<TlsAcceptor>, router
     }
 }
 
-async fn answer(connection: Arc<Connection>, router: Router, mut request: Request<Incoming>) -> io::Result<Response> {
+async fn answer(
+    connection: Arc<Connection>,
+    router: Router,
+    mut request: Request<Incoming>,
+) -> io::Result<Response> {
     let only_reads = request.method() == Method::GET;
     request.extensions_mut().insert(connection.clone());
     let responding = router.oneshot(request);
-    let response = if only_reads { connection.unless_abandoned(responding).await } else { Some(responding.await) };
+    let response = if only_reads {
+        connection.unless_abandoned(responding).await
+    } else {
+        Some(responding.await)
+    };
     match response {
         Some(Ok(response)) => Ok(response),
         None => Err(io::ErrorKind::ConnectionAborted.into()),

@@ -82,12 +82,14 @@ fn modified(files: &[PathBuf; 2]) -> Stamps {
 }
 
 fn load([cert, key]: &[PathBuf; 2]) -> Result<Arc<CertifiedKey>, TlsError> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read_text(cert)?.as_bytes()).collect();
+    let chain: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(read_text(cert)?.as_bytes()).collect();
     let chain = chain.unwrap_or_default();
     if chain.is_empty() {
         return Err(TlsError::NoCertificate(cert.clone()));
     }
-    let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes()).map_err(|_| TlsError::NoKey(key.clone()))?;
+    let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
+        .map_err(|_| TlsError::NoKey(key.clone()))?;
     let certified = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider());
     certified.map(Arc::new).map_err(TlsError::Mismatch)
 }

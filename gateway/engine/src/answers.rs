@@ -49,9 +49,14 @@ struct Open<'a> {
 impl<'a> Answers<'a> {
     pub async fn gather<H: Host>(case: &Case<'a, H>, observer: &impl Observer) -> Self {
         let spec = case.request.spec;
-        let mut router = Router::new(case.plan, spec.questions.len()).keeping_calibrations(&case.snapshot().rules, spec);
+        let mut router = Router::new(case.plan, spec.questions.len())
+            .keeping_calibrations(&case.snapshot().rules, spec);
         let mut answers = Self {
-            each: spec.questions.values().map(|_| Attempted::default()).collect(),
+            each: spec
+                .questions
+                .values()
+                .map(|_| Attempted::default())
+                .collect(),
             calls: Calls::default(),
         };
         while !answers.calls.disclosure_failed
@@ -59,11 +64,16 @@ impl<'a> Answers<'a> {
         {
             let open = open_questions(case, &router, &stop);
             let asked: Vec<_> = open.iter().map(Open::asked).collect();
-            let call = Call { backend: stop.backend, purpose: case.purpose, fallback: stop.fallback };
+            let call = Call {
+                backend: stop.backend,
+                purpose: case.purpose,
+                fallback: stop.fallback,
+            };
             match consult(case, call, &asked, &mut answers.calls, observer).await {
                 Ok(readings) => {
                     for (open, reading) in open.iter().zip(readings) {
-                        let answer = reading.and_then(|reading| open.assess(case, stop.backend, reading));
+                        let answer =
+                            reading.and_then(|reading| open.assess(case, stop.backend, reading));
                         let visit = answers.note(open, answer, spec.cascade);
                         router.report(open.index, stop.backend, visit);
                     }
@@ -82,7 +92,12 @@ impl<'a> Answers<'a> {
         answers
     }
 
-    fn note(&mut self, open: &Open<'a>, answer: Result<Answered<'a>, Reason>, cascade: bool) -> Visit {
+    fn note(
+        &mut self,
+        open: &Open<'a>,
+        answer: Result<Answered<'a>, Reason>,
+        cascade: bool,
+    ) -> Visit {
         let answer = match answer {
             Ok(answer) => answer,
             Err(reason) => return Visit::Failed(reason),
@@ -91,7 +106,11 @@ impl<'a> Answers<'a> {
         if let Some(attempted) = self.each.get_mut(open.index) {
             attempted.answer = Some(answer);
         }
-        if moves_on { Visit::Unsettled } else { Visit::Settled }
+        if moves_on {
+            Visit::Unsettled
+        } else {
+            Visit::Settled
+        }
     }
 
     fn note_skipped(&mut self, open: &Open<'a>, skipped: &Skipped) {
@@ -109,7 +128,11 @@ impl Attempted<'_> {
     }
 }
 
-fn open_questions<'a, H: Host>(case: &Case<'a, H>, router: &Router<'_>, stop: &Stop<'_>) -> Vec<Open<'a>> {
+fn open_questions<'a, H: Host>(
+    case: &Case<'a, H>,
+    router: &Router<'_>,
+    stop: &Stop<'_>,
+) -> Vec<Open<'a>> {
     let snapshot = case.snapshot();
     let spec = case.request.spec;
     let pipelines = snapshot.backends.pipelines();
@@ -117,8 +140,16 @@ fn open_questions<'a, H: Host>(case: &Case<'a, H>, router: &Router<'_>, stop: &S
     for &index in &stop.questions {
         if let Some((name, question)) = spec.questions.get_index(index) {
             let trail = router.trail(index);
-            let stage = snapshot.rules.fitted_stage(spec, name, trail, &stop.backend.name, pipelines);
-            open.push(Open { index, name, question, stage });
+            let stage =
+                snapshot
+                    .rules
+                    .fitted_stage(spec, name, trail, &stop.backend.name, pipelines);
+            open.push(Open {
+                index,
+                name,
+                question,
+                stage,
+            });
         }
     }
     open
@@ -126,32 +157,62 @@ fn open_questions<'a, H: Host>(case: &Case<'a, H>, router: &Router<'_>, stop: &S
 
 impl<'a> Open<'a> {
     fn asked(&self) -> Asked<'a> {
-        let wants = if self.stage.is_ok() { Wants::Embedding } else { Wants::Ranking };
-        Asked { name: self.name, question: &self.question.question, wants }
+        let wants = if self.stage.is_ok() {
+            Wants::Embedding
+        } else {
+            Wants::Ranking
+        };
+        Asked {
+            name: self.name,
+            question: &self.question.question,
+            wants,
+        }
     }
 
-    fn assess<H: Host>(&self, case: &Case<'_, H>, backend: &'a Backend, reading: Reading) -> Result<Answered<'a>, Reason> {
-        let (mut assessment, artifact) = match (self.calibrate(case, &reading), &*reading.evidence) {
+    fn assess<H: Host>(
+        &self,
+        case: &Case<'_, H>,
+        backend: &'a Backend,
+        reading: Reading,
+    ) -> Result<Answered<'a>, Reason> {
+        let (mut assessment, artifact) = match (self.calibrate(case, &reading), &*reading.evidence)
+        {
             (Ok(calibrated), _) => calibrated,
-            (Err(why), Evidence::Scores(scores)) => (Assessment::uncalibrated(scores.clone(), why), None),
+            (Err(why), Evidence::Scores(scores)) => {
+                (Assessment::uncalibrated(scores.clone(), why), None)
+            }
             (Err(why), _) => return Err(why),
         };
         if reading.maybe_cut {
             assessment.holds.push(Reason::WindowUnknown);
         }
-        Ok(Answered { assessment, backend, model: reading.model, artifact })
+        Ok(Answered {
+            assessment,
+            backend,
+            model: reading.model,
+            artifact,
+        })
     }
 
     /// Invariant 2. An expired head still gives probabilities, but they are no calibration.
-    fn calibrate<H: Host>(&self, case: &Case<'_, H>, reading: &Reading) -> Result<(Assessment, Option<&'a Artifact>), Reason> {
-        let FittedStage { artifact, stage, calibrator } = self.stage?;
+    fn calibrate<H: Host>(
+        &self,
+        case: &Case<'_, H>,
+        reading: &Reading,
+    ) -> Result<(Assessment, Option<&'a Artifact>), Reason> {
+        let FittedStage {
+            artifact,
+            stage,
+            calibrator,
+        } = self.stage?;
         if !stage.was_fitted_on(reading.model.as_deref()) {
             return Err(Reason::ModelVersionChanged);
         }
         let assessment = calibrator.assess(self.question, &reading.evidence, case.request.group);
         let assessment = assessment.ok_or(Reason::InsufficientLabels)?;
         if artifact.has_expired(case.engine.host.now()) {
-            let expired = Assessment::uncalibrated(assessment.probabilities, Reason::CalibrationExpired);
+            let expired =
+                Assessment::uncalibrated(assessment.probabilities, Reason::CalibrationExpired);
             return Ok((expired, None));
         }
         Ok((assessment, Some(artifact)))

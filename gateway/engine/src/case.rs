@@ -55,14 +55,28 @@ impl<'a, H: Host> Case<'a, H> {
             time_left += EXTRA_TIME_FOR_A_ROW;
         }
         let deadline = engine.host.uptime() + time_left;
-        let unread = Self { engine, intake, request, plan, purpose, gate: GateReport::default(), deadline };
+        let unread = Self {
+            engine,
+            intake,
+            request,
+            plan,
+            purpose,
+            gate: GateReport::default(),
+            deadline,
+        };
 
         let mut candidates = plan.to_vec();
         for guard in request.spec.guards.values() {
             candidates.extend(snapshot.rules.book.backends.get(&guard.backend));
         }
-        let gate = Gate { rules: &snapshot.rules, backends: &snapshot.backends, time_left };
-        let gate = gate.read(unread.situation(false), &request.content, &candidates).await;
+        let gate = Gate {
+            rules: &snapshot.rules,
+            backends: &snapshot.backends,
+            time_left,
+        };
+        let gate = gate
+            .read(unread.situation(false), &request.content, &candidates)
+            .await;
         Self { gate, ..unread }
     }
 
@@ -83,7 +97,10 @@ impl<'a, H: Host> Case<'a, H> {
     }
 
     pub fn verdict(&self, backend: &Backend, fallback: bool) -> Verdict {
-        self.snapshot().rules.book.verdict(&self.situation(fallback), backend)
+        self.snapshot()
+            .rules
+            .book
+            .verdict(&self.situation(fallback), backend)
     }
 
     /// Whether the backend would be eligible for content that the scanners found clean.
@@ -94,7 +111,12 @@ impl<'a, H: Host> Case<'a, H> {
             restricted: false,
             ..self.situation(fallback)
         };
-        self.snapshot().rules.book.verdict(&clean, backend).denied.is_none()
+        self.snapshot()
+            .rules
+            .book
+            .verdict(&clean, backend)
+            .denied
+            .is_none()
     }
 
     /// Invariant 5: content leaves only if the bundle that is in force now allows it too.
@@ -107,9 +129,18 @@ impl<'a, H: Host> Case<'a, H> {
         Ok(permit)
     }
 
-    fn require_current_authority(&self, backend: &Backend, situation: Situation<'_>) -> Result<(), Verdict> {
+    fn require_current_authority(
+        &self,
+        backend: &Backend,
+        situation: Situation<'_>,
+    ) -> Result<(), Verdict> {
         let spec = self.request.spec;
-        let standing = sign_in::standing(self.engine, self.engine.snapshot(), self.intake.principal, Some(&spec.id));
+        let standing = sign_in::standing(
+            self.engine,
+            self.engine.snapshot(),
+            self.intake.principal,
+            Some(&spec.id),
+        );
         let session = standing.into_session().map_err(|_| Cause::CallerLapsed)?;
         let newest = &session.snapshot;
         if newest.is_expired(self.engine.host.now()) {
@@ -118,18 +149,37 @@ impl<'a, H: Host> Case<'a, H> {
         if newest.signed.digest == self.snapshot().signed.digest {
             return Ok(());
         }
-        if !newest.rules.has_same_destination(&self.snapshot().rules, backend) {
+        if !newest
+            .rules
+            .has_same_destination(&self.snapshot().rules, backend)
+        {
             return Err(Cause::Superseded.into());
         }
-        let spec = if spec.is_inline() { spec } else { session.spec(&spec.id).map_err(|_| Cause::Superseded)? };
+        let spec = if spec.is_inline() {
+            spec
+        } else {
+            session.spec(&spec.id).map_err(|_| Cause::Superseded)?
+        };
         let classes = Classes::of(&session.caller, self.request.claim);
-        let right = if self.purpose == Purpose::Calibration { Right::Fit(self.plan) } else { Right::Use };
+        let right = if self.purpose == Purpose::Calibration {
+            Right::Fit(self.plan)
+        } else {
+            Right::Use
+        };
         if self.purpose != Purpose::Test {
             allowed(right.verdict(&session, spec, classes))?;
         }
         let book = &newest.rules.book;
         let backend = book.backends.get(&backend.name).ok_or(Cause::Superseded)?;
-        allowed(book.verdict(&Situation { caller: &session.caller, spec, classes, ..situation }, backend))
+        allowed(book.verdict(
+            &Situation {
+                caller: &session.caller,
+                spec,
+                classes,
+                ..situation
+            },
+            backend,
+        ))
     }
 
     fn situation(&self, fallback: bool) -> Situation<'a> {

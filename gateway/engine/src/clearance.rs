@@ -68,16 +68,30 @@ pub(crate) async fn consult<H: Host>(
         long_documents: case.request.spec.long_documents,
         time_left,
     };
-    let readings = case.snapshot().backends.ask(call.backend, &ask, &mut clearance).await;
+    let readings = case
+        .snapshot()
+        .backends
+        .ask(call.backend, &ask, &mut clearance)
+        .await;
     calls.usage += readings.usage;
     Ok(readings.each)
 }
 
 impl<'a, H: Host> Clearance<'a, H> {
-    pub async fn obtain(case: &'a Case<'a, H>, call: Call<'a>, calls: &'a mut Calls) -> Result<Self, Skipped> {
-        let Call { backend, purpose, fallback } = call;
+    pub async fn obtain(
+        case: &'a Case<'a, H>,
+        call: Call<'a>,
+        calls: &'a mut Calls,
+    ) -> Result<Self, Skipped> {
+        let Call {
+            backend,
+            purpose,
+            fallback,
+        } = call;
         let verdict = case.verdict(backend, fallback);
-        calls.verdicts.push(recorded(&backend.name, &verdict, fallback));
+        calls
+            .verdicts
+            .push(recorded(&backend.name, &verdict, fallback));
         if verdict.denied.is_some() {
             return Err(if case.would_take_clean_content(backend, fallback) {
                 Skipped::IneligibleForInput(verdict)
@@ -85,13 +99,21 @@ impl<'a, H: Host> Clearance<'a, H> {
                 Skipped::Ineligible(verdict)
             });
         }
-        let mut clearance = Self { case, call, calls, asked_before: false };
+        let mut clearance = Self {
+            case,
+            call,
+            calls,
+            asked_before: false,
+        };
         let mut readiness = case.snapshot().backends.ready(&backend.name).await;
         let degraded = case.engine.host.controls().degraded.contains(&backend.name);
         if readiness.is_ok() && degraded && purpose != Purpose::Test {
             readiness = Err(NotReady {
                 reason: Reason::BackendUnavailable,
-                fix: format!("{0} failed its test; run `decigate backends test {0}`", backend.name),
+                fix: format!(
+                    "{0} failed its test; run `decigate backends test {0}`",
+                    backend.name
+                ),
             });
         }
         if let Err(not_ready) = readiness {
@@ -104,12 +126,16 @@ impl<'a, H: Host> Clearance<'a, H> {
 
 impl<H: Host> Authority for Clearance<'_, H> {
     fn permit(&mut self) -> Option<Permit> {
-        let Call { backend, fallback, .. } = self.call;
+        let Call {
+            backend, fallback, ..
+        } = self.call;
         match self.case.permit(backend, fallback) {
             Ok(_) if self.calls.disclosure_failed => None,
             Ok(permit) => Some(permit),
             Err(verdict) => {
-                self.calls.verdicts.push(recorded(&backend.name, &verdict, fallback));
+                self.calls
+                    .verdicts
+                    .push(recorded(&backend.name, &verdict, fallback));
                 None
             }
         }
@@ -123,7 +149,8 @@ impl<H: Host> Authority for Clearance<'_, H> {
             purpose: self.call.purpose.to_string(),
             policies: permit.policies().into(),
         };
-        let committed = Committed::commit(&self.case.engine.host, self.case.tenant(), disclosure).await;
+        let committed =
+            Committed::commit(&self.case.engine.host, self.case.tenant(), disclosure).await;
         self.calls.disclosure_failed |= committed.is_err();
         self.asked_before = false;
         committed.ok()
@@ -140,9 +167,14 @@ impl<H: Host> Authority for Clearance<'_, H> {
         let permit = self.permit()?;
         let caller = self.case.intake.session.full_name();
         let still_holds = engine.host.watch(move |controls| {
-            controls.bundle == bundle && !controls.egress_stopped && !controls.suspended.contains(&caller)
+            controls.bundle == bundle
+                && !controls.egress_stopped
+                && !controls.suspended.contains(&caller)
         });
-        Some(Leave { permit, still_holds })
+        Some(Leave {
+            permit,
+            still_holds,
+        })
     }
 
     fn attempted(&mut self, disclosure: Option<&Committed<Disclosure>>, failure: Option<Reason>) {
@@ -164,7 +196,12 @@ impl Calls {
     }
 
     /// The record of calls that no decision's record covers.
-    pub fn into_event(self, purpose: Purpose, decision: Option<String>, agreement: Vec<Option<bool>>) -> Event {
+    pub fn into_event(
+        self,
+        purpose: Purpose,
+        decision: Option<String>,
+        agreement: Vec<Option<bool>>,
+    ) -> Event {
         Event::SideCalls {
             purpose: purpose.to_string(),
             verdicts: self.verdicts,

@@ -26,18 +26,31 @@ pub fn conclude<'a>(
         let mut applies = true;
         if let Some((parent, class)) = question.when {
             let parent = conclusions.get(parent);
-            applies = parent.is_some_and(|parent| parent.applies && parent.top_class == Some(class));
+            applies =
+                parent.is_some_and(|parent| parent.applies && parent.top_class == Some(class));
             if parent.is_none_or(|parent| parent.outcome != Outcome::Act) {
                 holds.push(Reason::ParentNotAct);
             }
         }
         let (outcome, reasons) = match assessment {
-            Some(assessment) => outcome::judge(question, assessment, &Standing { holds: &holds, ..*standing }),
+            Some(assessment) => outcome::judge(
+                question,
+                assessment,
+                &Standing {
+                    holds: &holds,
+                    ..*standing
+                },
+            ),
             None if holds.contains(&Reason::GuardEscalate) => (Outcome::Escalate, holds),
             None => (Outcome::Review, holds),
         };
         let top_class = assessment.map(|assessment| top_class(&assessment.probabilities));
-        conclusions.push(Conclusion { outcome, reasons, applies, top_class });
+        conclusions.push(Conclusion {
+            outcome,
+            reasons,
+            applies,
+            top_class,
+        });
     }
     conclusions
 }

@@ -35,14 +35,29 @@ pub struct Decided {
 }
 
 /// Decides, records, and only then releases. The host must not drop this future part way.
-pub async fn decide<H: Host>(engine: &Engine<H>, submission: &Submission, observer: &impl Observer) -> Decided {
-    let Submission { principal, surface, task } = submission;
+pub async fn decide<H: Host>(
+    engine: &Engine<H>,
+    submission: &Submission,
+    observer: &impl Observer,
+) -> Decided {
+    let Submission {
+        principal,
+        surface,
+        task,
+    } = submission;
     let standing = sign_in::standing(engine, engine.snapshot(), principal, task.spec_id());
-    let arrival = Arrival { principal, standing: &standing, surface, task };
+    let arrival = Arrival {
+        principal,
+        standing: &standing,
+        surface,
+        task,
+    };
 
     // Invariant 8: a bug in a stage is a refusal, with a record like any other.
     let span = observer.begin(Step::Tripwires);
-    let intake = catch_unwind(AssertUnwindSafe(|| Intake::take(&arrival, Right::Use, &engine.digests)));
+    let intake = catch_unwind(AssertUnwindSafe(|| {
+        Intake::take(&arrival, Right::Use, &engine.digests)
+    }));
     let intake = intake.unwrap_or_else(|_| Intake::failed(&arrival));
     drop(span);
 
@@ -69,6 +84,10 @@ pub async fn decide<H: Host>(engine: &Engine<H>, submission: &Submission, observ
 impl Submission {
     /// A request given as the JSON body of `/v1/decide`, or of `/v1/systemone`.
     pub fn new(principal: Principal, surface: &'static str, route: Route, body: Value) -> Self {
-        Self { principal, surface, task: Task::from_json(route.into(), body) }
+        Self {
+            principal,
+            surface,
+            task: Task::from_json(route.into(), body),
+        }
     }
 }

@@ -16,7 +16,11 @@ pub struct Engine<H: Host> {
 impl<H: Host> Engine<H> {
     /// The host keeps `in_force` too, and puts new bundles into it.
     pub fn new(host: H, digests: DigestKey, in_force: Arc<InForce<H::Backends>>) -> Self {
-        Self { host, digests, in_force }
+        Self {
+            host,
+            digests,
+            in_force,
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot<H::Backends>> {

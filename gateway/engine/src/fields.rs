@@ -11,7 +11,11 @@ pub(crate) struct Fields<'a>(&'a Map<String, Value>);
 /// The fields that a schema lists.
 pub(crate) fn names(schema: &Schema) -> Vec<String> {
     let properties = schema.get("properties").and_then(Value::as_object);
-    properties.into_iter().flat_map(Map::keys).cloned().collect()
+    properties
+        .into_iter()
+        .flat_map(Map::keys)
+        .cloned()
+        .collect()
 }
 
 /// Hosts' ids are often numbers; 17 and "17" are the same id.
@@ -35,8 +39,14 @@ impl<'a> Fields<'a> {
                 "images cannot be scanned, so they are not accepted; send text or JSON",
             ));
         }
-        if members.keys().any(|name| name != "assets" && !known.contains(name)) {
-            let message = format!("the request has an unknown field; the fields are {}", known.join(", "));
+        if members
+            .keys()
+            .any(|name| name != "assets" && !known.contains(name))
+        {
+            let message = format!(
+                "the request has an unknown field; the fields are {}",
+                known.join(", ")
+            );
             return Err(Refusal::new(ErrorType::Usage, message));
         }
         Ok(fields)
@@ -63,8 +73,11 @@ impl<'a> Fields<'a> {
 
     pub fn questions(&self) -> Result<Spec, Refusal> {
         let listed = self.given("questions").and_then(Value::as_object);
-        let Some(listed) = listed.filter(|listed| (1..=MAX_QUESTIONS).contains(&listed.len())) else {
-            return Err(Refusal::invalid(format!("`questions` must be an object of 1 to {MAX_QUESTIONS} questions")));
+        let Some(listed) = listed.filter(|listed| (1..=MAX_QUESTIONS).contains(&listed.len()))
+        else {
+            return Err(Refusal::invalid(format!(
+                "`questions` must be an object of 1 to {MAX_QUESTIONS} questions"
+            )));
         };
         let mut questions = Vec::with_capacity(listed.len());
         for ((name, question), number) in listed.iter().zip(1..) {

@@ -29,18 +29,34 @@ pub struct Gate<'a, B> {
 
 impl<B: Backends> Gate<'_, B> {
     /// The rules always run. The model runs if nothing else bars a hosted one of the `candidates`.
-    pub async fn read(&self, situation: Situation<'_>, text: &Text<'_>, candidates: &[&Arc<Backend>]) -> GateReport {
+    pub async fn read(
+        &self,
+        situation: Situation<'_>,
+        text: &Text<'_>,
+        candidates: &[&Arc<Backend>],
+    ) -> GateReport {
         let spec = situation.spec;
         let tenant = &situation.caller.tenant.name;
         // A signed spec's own questions travel with every request, and are read once.
         let in_spec = self.rules.spec_findings(spec);
         let mut findings = situation.findings.union(gate::rules(text));
         if let Some(in_spec) = in_spec {
-            findings = findings.union(*in_spec.by_rules.get_or_init(|| gate::rules(&spec_text(spec))));
+            findings = findings.union(
+                *in_spec
+                    .by_rules
+                    .get_or_init(|| gate::rules(&spec_text(spec))),
+            );
         }
-        let unscanned = Situation { findings, model_scanned: false, ..situation };
+        let unscanned = Situation {
+            findings,
+            model_scanned: false,
+            ..situation
+        };
         if !self.model_is_needed(&unscanned, candidates) {
-            return GateReport { findings, model_scanned: false };
+            return GateReport {
+                findings,
+                model_scanned: false,
+            };
         }
         findings = findings.union(self.run_model(tenant, text).await);
         if let Some(in_spec) = in_spec {
@@ -53,26 +69,46 @@ impl<B: Backends> Gate<'_, B> {
             }
             findings = findings.union(found);
         }
-        GateReport { findings, model_scanned: true }
+        GateReport {
+            findings,
+            model_scanned: true,
+        }
     }
 
     fn model_is_needed(&self, situation: &Situation<'_>, candidates: &[&Arc<Backend>]) -> bool {
-        let mut hosted = candidates.iter().filter(|backend| backend.locality() == Locality::Hosted);
-        hosted.any(|backend| self.rules.book.verdict(situation, backend).denied == Some(Cause::NotScanned))
+        let mut hosted = candidates
+            .iter()
+            .filter(|backend| backend.locality() == Locality::Hosted);
+        hosted.any(|backend| {
+            self.rules.book.verdict(situation, backend).denied == Some(Cause::NotScanned)
+        })
     }
 
     async fn run_model(&self, tenant: &str, text: &Text<'_>) -> Findings {
         let size: usize = text.pieces().iter().map(|piece| piece.len()).sum();
-        let Some(model) = self.rules.gate_model().filter(|_| size <= MAX_SCANNED_BYTES) else {
+        let Some(model) = self
+            .rules
+            .gate_model()
+            .filter(|_| size <= MAX_SCANNED_BYTES)
+        else {
             return Findings::FAILED;
         };
-        let pieces = text.pieces().iter().map(|piece| piece.to_string()).collect();
-        self.backends.run_gate(tenant, model, pieces, self.time_left).await
+        let pieces = text
+            .pieces()
+            .iter()
+            .map(|piece| piece.to_string())
+            .collect();
+        self.backends
+            .run_gate(tenant, model, pieces, self.time_left)
+            .await
     }
 }
 
 fn spec_text(spec: &Spec) -> Text<'_> {
-    let guards = spec.guards.iter().map(|(name, guard)| (name.as_str(), &guard.question));
+    let guards = spec
+        .guards
+        .iter()
+        .map(|(name, guard)| (name.as_str(), &guard.question));
     let mut pieces = Vec::new();
     jev::pieces(spec.asked().chain(guards), &mut pieces);
     Text::new(pieces)

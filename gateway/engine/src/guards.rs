@@ -64,13 +64,31 @@ struct Score {
     maybe_cut: bool,
 }
 
-async fn score<H: Host>(case: &Case<'_, H>, name: &str, guard: &Guard, calls: &mut Calls) -> Option<Score> {
+async fn score<H: Host>(
+    case: &Case<'_, H>,
+    name: &str,
+    guard: &Guard,
+    calls: &mut Calls,
+) -> Option<Score> {
     let backend = case.snapshot().rules.book.backends.get(&guard.backend)?;
-    let call = Call { backend, purpose: Purpose::Guard, fallback: false };
-    let asked = [Asked { name, question: &guard.question, wants: Wants::Scores }];
+    let call = Call {
+        backend,
+        purpose: Purpose::Guard,
+        fallback: false,
+    };
+    let asked = [Asked {
+        name,
+        question: &guard.question,
+        wants: Wants::Scores,
+    }];
     let mut readings = consult(case, call, &asked, calls, &()).await.ok()?;
     let reading = readings.pop()?.ok()?;
-    let Evidence::Scores(scores) = &*reading.evidence else { return None };
+    let Evidence::Scores(scores) = &*reading.evidence else {
+        return None;
+    };
     let probability: Option<f64> = guard.hit.iter().map(|&class| scores.get(class)).sum();
-    Some(Score { probability: Answer::round(probability?), maybe_cut: reading.maybe_cut })
+    Some(Score {
+        probability: Answer::round(probability?),
+        maybe_cut: reading.maybe_cut,
+    })
 }

@@ -37,13 +37,23 @@ pub(crate) struct CallerName {
 
 impl<B> Snapshot<B> {
     pub fn new(signed: Arc<VerifiedBundle>, backends: B) -> Self {
-        Self { rules: signed.rules.clone(), signed, backends, unsigned: false, superseded: AtomicBool::new(false) }
+        Self {
+            rules: signed.rules.clone(),
+            signed,
+            backends,
+            unsigned: false,
+            superseded: AtomicBool::new(false),
+        }
     }
 
     /// Working rules, for fitting and evaluating. Nothing judged under them is released.
     pub fn draft(signed: Arc<VerifiedBundle>, rules: Arc<Rules>, backends: B) -> Self {
         let unsigned = !rules.governing_files().eq(signed.rules.governing_files());
-        Self { rules, unsigned, ..Self::new(signed, backends) }
+        Self {
+            rules,
+            unsigned,
+            ..Self::new(signed, backends)
+        }
     }
 
     /// A newer bundle or trust root is in force and cannot be used here, so this counts as expired.
@@ -58,7 +68,10 @@ impl<B> Snapshot<B> {
 
 impl<B> InForce<B> {
     pub fn new(snapshot: Snapshot<B>) -> Self {
-        Self { snapshot: ArcSwap::from_pointee(snapshot), former_callers: RwLock::default() }
+        Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            former_callers: RwLock::default(),
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot<B>> {
@@ -74,7 +87,10 @@ impl<B> InForce<B> {
     pub fn remember_keys(&self, book: &Rulebook) {
         let mut former_callers = self.former_callers.write();
         for (hash, caller) in book.key_hashes() {
-            let name = CallerName { tenant: caller.tenant.name.clone(), name: caller.name.clone() };
+            let name = CallerName {
+                tenant: caller.tenant.name.clone(),
+                name: caller.name.clone(),
+            };
             former_callers.insert(hash.clone(), name);
         }
     }

@@ -79,7 +79,13 @@ impl<'a, B> Intake<'a, B> {
         }
         Self {
             tripwires: scan(session, task, request.as_ref(), refusal.is_some()),
-            context: with_digests(bare_context(arrival), session, task, request.as_ref(), digests),
+            context: with_digests(
+                bare_context(arrival),
+                session,
+                task,
+                request.as_ref(),
+                digests,
+            ),
             principal: arrival.principal,
             session,
             dialect: task.dialect(),
@@ -108,14 +114,27 @@ impl<'a> Request<'a> {
     }
 
     /// `None` for a scan, which has no questions.
-    fn resolve<B>(session: &'a Session<B>, task: &'a Task, right: Right<'_>) -> Result<Option<Self>, Refusal> {
+    fn resolve<B>(
+        session: &'a Session<B>,
+        task: &'a Task,
+        right: Right<'_>,
+    ) -> Result<Option<Self>, Refusal> {
         let book = &session.snapshot.rules.book;
         let (spec, options, group) = match task {
-            Task::Decide(request) => (session.spec(&request.spec)?, &request.options, request.group.as_ref()),
-            Task::Advise(request) | Task::Jev(request) => (&request.questions, &request.options, None),
+            Task::Decide(request) => (
+                session.spec(&request.spec)?,
+                &request.options,
+                request.group.as_ref(),
+            ),
+            Task::Advise(request) | Task::Jev(request) => {
+                (&request.questions, &request.options, None)
+            }
             Task::Scan(_) if session.caller.has(Role::Host) => return Ok(None),
             Task::Scan(_) => {
-                return Err(Refusal::new(ErrorType::Policy, "scanning needs a key with the host role"));
+                return Err(Refusal::new(
+                    ErrorType::Policy,
+                    "scanning needs a key with the host role",
+                ));
             }
             Task::Malformed(malformed) => return Err(malformed.refusal.clone()),
             Task::TurnedAway(_, refusal) => return Err(refusal.clone()),
@@ -127,8 +146,11 @@ impl<'a> Request<'a> {
                 "`model` is not a backend or alias that can decide; see GET /v1/models",
             ));
         }
-        let Some(state @ (Value::String(_) | Value::Object(_) | Value::Array(_))) = task.state() else {
-            return Err(Refusal::invalid("`state` must be text, an object or an array"));
+        let Some(state @ (Value::String(_) | Value::Object(_) | Value::Array(_))) = task.state()
+        else {
+            return Err(Refusal::invalid(
+                "`state` must be text, an object or an array",
+            ));
         };
         let classes = Classes::of(&session.caller, options.data_class);
         Ok(Some(Self {
@@ -138,7 +160,9 @@ impl<'a> Request<'a> {
             claim: options.data_class,
             classes,
             model,
-            group: group.filter(|group| spec.groups.contains(group)).map(String::as_str),
+            group: group
+                .filter(|group| spec.groups.contains(group))
+                .map(String::as_str),
             access: right.verdict(session, spec, classes),
         }))
     }
@@ -170,17 +194,25 @@ fn can_decide(book: &Rulebook, model: &str) -> bool {
 }
 
 /// Invariant 1: a request that is refused may still be a cry for help.
-fn scan<'a, B>(session: &'a Session<B>, task: &Task, request: Option<&Request<'_>>, refused: bool) -> Tripwires<'a> {
+fn scan<'a, B>(
+    session: &'a Session<B>,
+    task: &Task,
+    request: Option<&Request<'_>>,
+    refused: bool,
+) -> Tripwires<'a> {
     let rules = &session.snapshot.rules;
     let spec = task.spec_id().and_then(|id| session.spec(id).ok());
     let packs = match (task, request) {
         (Task::Scan(scan), _) => Cow::Borrowed(scan.packs.as_slice()),
-        (_, Some(request)) if !refused => Cow::Borrowed(tripwires::packs(&session.caller, request.spec)),
+        (_, Some(request)) if !refused => {
+            Cow::Borrowed(tripwires::packs(&session.caller, request.spec))
+        }
         _ => Cow::Owned(packs_for_refused(session, task.dialect(), spec)),
     };
     // Names from the bundle are not the caller's words.
     let is_signed_name = |piece: &str| {
-        let in_spec = |spec: &Arc<Spec>| spec.id == piece || spec.groups.iter().any(|group| group == piece);
+        let in_spec =
+            |spec: &Arc<Spec>| spec.id == piece || spec.groups.iter().any(|group| group == piece);
         spec.is_some_and(in_spec) || rules.book.resolve(piece).is_some()
     };
     let mut other_text = task.other_text();
@@ -193,11 +225,17 @@ fn scan<'a, B>(session: &'a Session<B>, task: &Task, request: Option<&Request<'_
 }
 
 /// The tenant's packs, and those of any spec that the request may have been meant for.
-fn packs_for_refused<B>(session: &Session<B>, dialect: Dialect, named: Option<&Arc<Spec>>) -> Vec<String> {
+fn packs_for_refused<B>(
+    session: &Session<B>,
+    dialect: Dialect,
+    named: Option<&Arc<Spec>>,
+) -> Vec<String> {
     let mut packs = BTreeSet::from_iter(&session.caller.tenant.tripwires);
     match named {
         Some(spec) => packs.extend(&spec.tripwires),
-        None if dialect == Dialect::Decide => packs.extend(session.specs().flat_map(|spec| &spec.tripwires)),
+        None if dialect == Dialect::Decide => {
+            packs.extend(session.specs().flat_map(|spec| &spec.tripwires))
+        }
         None => {}
     }
     packs.into_iter().cloned().collect()
@@ -225,9 +263,13 @@ fn with_digests<B>(
 ) -> Context {
     let tenant = session.tenant();
     let options = task.options();
-    let Options { reference, subject, .. } = &*options;
+    let Options {
+        reference, subject, ..
+    } = &*options;
     let spec = task.spec_id().and_then(|id| session.spec(id).ok());
-    let questions = task.inline_questions().map(|inline| inline.asked().collect::<Vec<_>>());
+    let questions = task
+        .inline_questions()
+        .map(|inline| inline.asked().collect::<Vec<_>>());
     let classes = request.map_or(context.data_class.into(), |request| request.classes);
     Context {
         spec: spec.map(|spec| spec.id.clone()),

@@ -38,7 +38,12 @@ pub(crate) async fn judge<H: Host>(
         return Judgement::bare(Outcome::Review);
     };
     let plan = request.plan(&intake.session.snapshot.rules.book);
-    let case = timed(observer, Step::Gate, Case::open(engine, intake, request, &plan, purpose)).await;
+    let case = timed(
+        observer,
+        Step::Gate,
+        Case::open(engine, intake, request, &plan, purpose),
+    )
+    .await;
     if let Some(barred) = timed(observer, Step::Policy, refuse_if_barred(&case)).await {
         return barred;
     }
@@ -51,7 +56,11 @@ pub(crate) async fn judge<H: Host>(
 }
 
 /// Rows of an evaluation are not traffic, and count against no limit.
-fn admit<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>, purpose: Purpose) -> Result<Option<H::Admitted>, Refusal> {
+fn admit<H: Host>(
+    engine: &Engine<H>,
+    intake: &Intake<'_, H::Backends>,
+    purpose: Purpose,
+) -> Result<Option<H::Admitted>, Refusal> {
     if purpose != Purpose::Answer {
         return Ok(None);
     }
@@ -61,7 +70,10 @@ fn admit<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>, purpose:
 /// Invariant 1: the request escalates, whether or not it is also refused.
 fn tripped<B>(intake: &Intake<'_, B>) -> Judgement {
     let escalation = Judgement::bare(Outcome::Escalate);
-    let is_signed_out = intake.refusal.as_ref().is_some_and(|refusal| refusal.error_type == ErrorType::Authentication);
+    let is_signed_out = intake
+        .refusal
+        .as_ref()
+        .is_some_and(|refusal| refusal.error_type == ErrorType::Authentication);
     if intake.dialect == Dialect::Jev && !is_signed_out {
         let message = "a tripwire matched, so there is no answer; bring in a person now";
         return escalation.refused(Refusal::new(ErrorType::Tripwire, message));
@@ -69,11 +81,18 @@ fn tripped<B>(intake: &Intake<'_, B>) -> Judgement {
     if let Some(refusal) = &intake.refusal {
         return escalation.refused(refusal.clone());
     }
-    let Some(request) = &intake.request else { return escalation };
+    let Some(request) = &intake.request else {
+        return escalation;
+    };
     let result = QuestionResult::unanswered(Outcome::Escalate, vec![Reason::Tripwire]);
     let names = request.spec.questions.keys();
-    let questions = names.map(|name| Judged::unanswered(name, result.clone())).collect();
-    Judgement { questions, ..escalation }
+    let questions = names
+        .map(|name| Judged::unanswered(name, result.clone()))
+        .collect();
+    Judgement {
+        questions,
+        ..escalation
+    }
 }
 
 /// A request that named its backend, or needs every answer, and may use none of its plan.
@@ -86,8 +105,13 @@ async fn refuse_if_barred<H: Host>(case: &Case<'_, H>) -> Option<Judgement> {
     for backend in case.plan {
         let verdict = case.verdict(backend, false);
         verdict.denied?;
-        calls.verdicts.push(recorded(&backend.name, &verdict, false));
-        causes.push(format!("this request may not go to {}: {verdict}", backend.name));
+        calls
+            .verdicts
+            .push(recorded(&backend.name, &verdict, false));
+        causes.push(format!(
+            "this request may not go to {}: {verdict}",
+            backend.name
+        ));
     }
     let found: Vec<_> = case.gate.findings.kinds().collect();
     if !found.is_empty() {
@@ -111,7 +135,12 @@ fn conclude<H: Host>(case: &Case<'_, H>, answers: Answers<'_>, guards: Guards) -
     let questions = results::of(case, answers.each, guards.holds().collect());
     let mut calls = answers.calls;
     calls.absorb(guards.calls);
-    let judgement = Judgement { gate: case.gate, guards: guards.results, calls, ..Judgement::of(questions) };
+    let judgement = Judgement {
+        gate: case.gate,
+        guards: guards.results,
+        calls,
+        ..Judgement::of(questions)
+    };
     match refusal_for_unanswered(case, &judgement) {
         Some(refusal) if !judgement.escalates() => judgement.refused(refusal),
         _ => judgement,
@@ -122,7 +151,9 @@ fn conclude<H: Host>(case: &Case<'_, H>, answers: Answers<'_>, guards: Guards) -
 fn refusal_for_unanswered<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Option<Refusal> {
     let results = judgement.questions.iter().map(|judged| &judged.result);
     let unanswered = results.filter(|result| result.answer.is_none());
-    let reasons: Vec<_> = unanswered.flat_map(|result| result.reasons.iter().copied()).collect();
+    let reasons: Vec<_> = unanswered
+        .flat_map(|result| result.reasons.iter().copied())
+        .collect();
     if case.intake.dialect != Dialect::Jev && !reasons.contains(&Reason::Overloaded) {
         return None;
     }

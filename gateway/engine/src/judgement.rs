@@ -37,12 +37,19 @@ pub struct Judged {
 impl Judgement {
     pub fn of(questions: Vec<Judged>) -> Self {
         let outcome = questions.iter().map(|judged| judged.result.outcome).max();
-        Self { outcome, questions, ..Self::default() }
+        Self {
+            outcome,
+            questions,
+            ..Self::default()
+        }
     }
 
     /// For a request that got no further than the tripwires.
     pub fn bare(outcome: Outcome) -> Self {
-        Self { outcome: Some(outcome), ..Self::default() }
+        Self {
+            outcome: Some(outcome),
+            ..Self::default()
+        }
     }
 
     pub fn refusing(refusal: Refusal) -> Self {
@@ -67,6 +74,12 @@ impl Judgement {
 
 impl Judged {
     pub(crate) fn unanswered(name: &str, result: QuestionResult) -> Self {
-        Self { name: name.into(), result, assessment: None, answer: None, recorded_model: None }
+        Self {
+            name: name.into(),
+            result,
+            assessment: None,
+            answer: None,
+            recorded_model: None,
+        }
     }
 }

@@ -46,7 +46,9 @@ pub use judgement::Judged;
 pub use observer::{Observer, Step};
 pub use refusal::{ErrorType, Refusal};
 pub use reply::{Audit, QuestionResult, Reply};
-pub use request::{AdviceRequest, DecideRequest, Dialect, Malformed, Options, SCAN_ROUTE, ScanRequest, Task};
+pub use request::{
+    AdviceRequest, DecideRequest, Dialect, Malformed, Options, SCAN_ROUTE, ScanRequest, Task,
+};
 pub use session::Session;
 pub use shadow::Shadow;
 pub use sign_in::Principal;

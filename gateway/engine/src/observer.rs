@@ -32,7 +32,11 @@ pub trait Observer {
     fn recording(&self, _record: &Decision) {}
 }
 
-pub(crate) async fn timed<T>(observer: &impl Observer, step: Step, work: impl Future<Output = T>) -> T {
+pub(crate) async fn timed<T>(
+    observer: &impl Observer,
+    step: Step,
+    work: impl Future<Output = T>,
+) -> T {
     let _span = observer.begin(step);
     work.await
 }

@@ -34,37 +34,79 @@ pub fn calibration<'a, H: Host>(
     question: &str,
 ) -> Option<Calibration<'a>> {
     let snapshot = &session.snapshot;
-    let covering = snapshot.rules.artifacts(&spec.id).iter().filter_map(|artifact| {
-        let calibrated = artifact.questions.get(question)?;
-        let state = match artifact.validity(&calibrated.route, snapshot.backends.pipelines(), engine.host.now()) {
-            Err(Invalid::Expired) => State::Expired,
-            Err(_) => State::Void,
-            Ok(()) if engine.host.controls().is_demoted(session.tenant(), &artifact.id) => State::Drifted,
-            Ok(()) => State::Valid,
-        };
-        Some(Calibration { artifact, calibrated, state })
-    });
+    let covering = snapshot
+        .rules
+        .artifacts(&spec.id)
+        .iter()
+        .filter_map(|artifact| {
+            let calibrated = artifact.questions.get(question)?;
+            let state = match artifact.validity(
+                &calibrated.route,
+                snapshot.backends.pipelines(),
+                engine.host.now(),
+            ) {
+                Err(Invalid::Expired) => State::Expired,
+                Err(_) => State::Void,
+                Ok(())
+                    if engine
+                        .host
+                        .controls()
+                        .is_demoted(session.tenant(), &artifact.id) =>
+                {
+                    State::Drifted
+                }
+                Ok(()) => State::Valid,
+            };
+            Some(Calibration {
+                artifact,
+                calibrated,
+                state,
+            })
+        });
     covering.min_by_key(|found| found.state == State::Void)
 }
 
 /// What keeps this question from Act for this tenant, whatever the text.
-pub fn obstacle<H: Host>(engine: &Engine<H>, session: &Session<H::Backends>, spec: &Spec, name: &str) -> Option<Reason> {
+pub fn obstacle<H: Host>(
+    engine: &Engine<H>,
+    session: &Session<H::Backends>,
+    spec: &Spec,
+    name: &str,
+) -> Option<Reason> {
     let Some(calibration) = calibration(engine, session, spec, name) else {
         return Some(Reason::NoCalibration);
     };
     let question = spec.questions.get(name)?;
     let is_clinical = spec.is_clinical(session.caller.tenant.clinical);
-    let has_harmless_act = question.act.iter().any(|class| question.non_clinical_effect.contains(class));
+    let has_harmless_act = question
+        .act
+        .iter()
+        .any(|class| question.non_clinical_effect.contains(class));
     let obstacles = [
-        (session.snapshot.is_expired(engine.host.now()), Reason::BundleExpired),
-        (calibration.state == State::Void, Reason::CalibrationMismatch),
-        (calibration.state == State::Expired, Reason::CalibrationExpired),
+        (
+            session.snapshot.is_expired(engine.host.now()),
+            Reason::BundleExpired,
+        ),
+        (
+            calibration.state == State::Void,
+            Reason::CalibrationMismatch,
+        ),
+        (
+            calibration.state == State::Expired,
+            Reason::CalibrationExpired,
+        ),
         (calibration.state == State::Drifted, Reason::Drift),
         (question.act.is_empty(), Reason::NotActOption),
-        (!calibration.calibrated.fitted.report.can_act(), Reason::InsufficientLabels),
+        (
+            !calibration.calibrated.fitted.report.can_act(),
+            Reason::InsufficientLabels,
+        ),
         (is_clinical && !has_harmless_act, Reason::ClinicalProposal),
         (spec.stage == Stage::Shadow, Reason::StageShadow),
         (spec.stage == Stage::Review, Reason::StageReview),
     ];
-    obstacles.into_iter().find(|(stands, _)| *stands).map(|(_, reason)| reason)
+    obstacles
+        .into_iter()
+        .find(|(stands, _)| *stands)
+        .map(|(_, reason)| reason)
 }

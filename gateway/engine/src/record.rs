@@ -13,7 +13,10 @@ pub(crate) fn of<B>(intake: &Intake<'_, B>, judgement: &Judgement) -> Decision {
     Decision {
         context: intake.context.clone(),
         outcome: judgement.outcome,
-        refusal: judgement.refusal.as_ref().map(|refusal| refusal.error_type.to_string()),
+        refusal: judgement
+            .refusal
+            .as_ref()
+            .map(|refusal| refusal.error_type.to_string()),
         model: request.and_then(|request| request.model).map(Into::into),
         group: request.and_then(|request| request.group).map(Into::into),
         access: request.map(|request| recorded("", &request.access, false)),
@@ -24,7 +27,11 @@ pub(crate) fn of<B>(intake: &Intake<'_, B>, judgement: &Judgement) -> Decision {
         verdicts: judgement.calls.verdicts.clone(),
         attempts: judgement.calls.attempts.clone(),
         guards: judgement.guards.clone(),
-        results: judgement.questions.iter().map(|judged| result(judged, is_signed)).collect(),
+        results: judgement
+            .questions
+            .iter()
+            .map(|judged| result(judged, is_signed))
+            .collect(),
         sampled: judgement.sampled,
         delivered_unaudited: None,
     }
@@ -33,7 +40,9 @@ pub(crate) fn of<B>(intake: &Intake<'_, B>, judgement: &Judgement) -> Decision {
 /// Invariant 9: unsigned questions and their options are the caller's text, so they are not named.
 fn result(judged: &Judged, is_signed: bool) -> record::QuestionResult {
     let assessment = judged.assessment.as_ref();
-    let probabilities = assessment.iter().flat_map(|assessment| &assessment.probabilities);
+    let probabilities = assessment
+        .iter()
+        .flat_map(|assessment| &assessment.probabilities);
     record::QuestionResult {
         question: is_signed.then(|| judged.name.clone()),
         outcome: judged.result.outcome,

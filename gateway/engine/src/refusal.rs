@@ -84,7 +84,10 @@ impl Refusal {
     }
 
     pub fn internal() -> Self {
-        Self::new(ErrorType::Internal, "the gateway failed while deciding; try again, and report this as a bug")
+        Self::new(
+            ErrorType::Internal,
+            "the gateway failed while deciding; try again, and report this as a bug",
+        )
     }
 
     pub fn bundle_expired() -> Self {
@@ -127,4 +130,3 @@ impl Refusal {
         })
     }
 }
-

@@ -48,12 +48,19 @@ pub(crate) async fn commit_and_release<H: Host>(
 }
 
 /// The commit brought suspensions and bundles up to date, so this look is the one that counts.
-async fn lapse_meanwhile<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>, judgement: &Judgement) -> Option<Refusal> {
+async fn lapse_meanwhile<H: Host>(
+    engine: &Engine<H>,
+    intake: &Intake<'_, H::Backends>,
+    judgement: &Judgement,
+) -> Option<Refusal> {
     if engine.is_behind() {
         engine.host.adopt_newest_bundle().await;
     }
     let newest = engine.snapshot();
-    let acts = judgement.questions.iter().any(|judged| judged.result.outcome == Outcome::Act);
+    let acts = judgement
+        .questions
+        .iter()
+        .any(|judged| judged.result.outcome == Outcome::Act);
     if acts && newest.is_expired(engine.host.now()) {
         return Some(Refusal::bundle_expired());
     }
@@ -61,7 +68,11 @@ async fn lapse_meanwhile<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Bac
 }
 
 /// A second record says that the answer of the first was not given.
-async fn withhold<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>, refusal: Refusal) -> Reply {
+async fn withhold<H: Host>(
+    engine: &Engine<H>,
+    intake: &Intake<'_, H::Backends>,
+    refusal: Refusal,
+) -> Reply {
     let record = Decision {
         context: intake.context.clone(),
         refusal: Some(refusal.error_type.to_string()),
@@ -74,11 +85,19 @@ async fn withhold<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>,
     }
 }
 
-fn released<B>(intake: &Intake<'_, B>, judgement: Judgement, committed: Committed<Decision>) -> Reply {
+fn released<B>(
+    intake: &Intake<'_, B>,
+    judgement: Judgement,
+    committed: Committed<Decision>,
+) -> Reply {
     Reply {
         spec: spec_shown(intake),
         outcome: judgement.outcome,
-        results: judgement.questions.into_iter().map(|judged| (judged.name, judged.result)).collect(),
+        results: judgement
+            .questions
+            .into_iter()
+            .map(|judged| (judged.name, judged.result))
+            .collect(),
         sampled: judgement.sampled,
         refusal: judgement.refusal,
         audit: Audit::Committed(committed.into_receipt()),
@@ -94,7 +113,9 @@ fn unaudited<B>(intake: &Intake<'_, B>, mut judgement: Judgement, code: &'static
     let mut results = IndexMap::new();
     for judged in judgement.questions {
         let result = match judged.result.outcome {
-            Outcome::Escalate => QuestionResult::unanswered(Outcome::Escalate, judged.result.reasons),
+            Outcome::Escalate => {
+                QuestionResult::unanswered(Outcome::Escalate, judged.result.reasons)
+            }
             _ => QuestionResult::unanswered(Outcome::Review, vec![Reason::AuditFailed]),
         };
         results.insert(judged.name, result);
@@ -112,13 +133,19 @@ fn unaudited<B>(intake: &Intake<'_, B>, mut judgement: Judgement, code: &'static
 
 /// No answer was released, so the record must not show one.
 fn delivered_unaudited<H: Host>(engine: &Engine<H>, mut record: Decision) -> Decision {
-    record.results.retain(|result| result.outcome == Outcome::Escalate);
+    record
+        .results
+        .retain(|result| result.outcome == Outcome::Escalate);
     for result in &mut record.results {
         result.answer = None;
         result.set = None;
         result.probabilities.clear();
     }
-    Decision { delivered_unaudited: Some(engine.host.now()), sampled: false, ..record }
+    Decision {
+        delivered_unaudited: Some(engine.host.now()),
+        sampled: false,
+        ..record
+    }
 }
 
 /// A key that has lapsed does not learn which specs there are.

@@ -90,7 +90,9 @@ impl Reply {
             results: IndexMap::new(),
             sampled: false,
             refusal: Some(Refusal::internal()),
-            audit: Audit::Failed { code: "internal_error" },
+            audit: Audit::Failed {
+                code: "internal_error",
+            },
             usage: Usage::default(),
         }
     }

@@ -107,13 +107,23 @@ impl Task {
 
     /// JSON that makes no request.
     pub fn malformed(dialect: Dialect, body: Value, refusal: Refusal) -> Self {
-        Self::Malformed(Malformed { dialect, refusal, body, salvaged: Vec::new() })
+        Self::Malformed(Malformed {
+            dialect,
+            refusal,
+            body,
+            salvaged: Vec::new(),
+        })
     }
 
     /// Bytes that are not acceptable JSON.
     pub fn unparsed(dialect: Dialect, bytes: &[u8], refusal: Refusal) -> Self {
         let body = json::leading_fields(bytes, &["spec", "ref", "subject"]);
-        Self::Malformed(Malformed { dialect, refusal, body, salvaged: salvage::readings(bytes) })
+        Self::Malformed(Malformed {
+            dialect,
+            refusal,
+            body,
+            salvaged: salvage::readings(bytes),
+        })
     }
 
     pub fn turned_away(self, refusal: Refusal) -> Self {
@@ -122,9 +132,12 @@ impl Task {
 
     /// On success the state has been moved out of `body`, since it may be large.
     fn read(dialect: Dialect, body: &mut Value) -> Result<Self, Refusal> {
-        static DECIDE: LazyLock<Vec<String>> = LazyLock::new(|| fields::names(&schema_for!(DecideRequest)));
-        static ADVICE: LazyLock<Vec<String>> = LazyLock::new(|| fields::names(&schema_for!(AdviceRequest)));
-        let take_state = |body: &mut Value| body.get_mut("state").map(Value::take).unwrap_or_default();
+        static DECIDE: LazyLock<Vec<String>> =
+            LazyLock::new(|| fields::names(&schema_for!(DecideRequest)));
+        static ADVICE: LazyLock<Vec<String>> =
+            LazyLock::new(|| fields::names(&schema_for!(AdviceRequest)));
+        let take_state =
+            |body: &mut Value| body.get_mut("state").map(Value::take).unwrap_or_default();
         if dialect == Dialect::Decide {
             let fields = Fields::of(body, &DECIDE)?;
             let Some(spec) = fields.text("spec")? else {
@@ -132,13 +145,26 @@ impl Task {
             };
             let group = fields.text("group")?;
             let options = Options::read(&fields)?;
-            return Ok(Self::Decide(DecideRequest { spec, group, state: take_state(body), options }));
+            return Ok(Self::Decide(DecideRequest {
+                spec,
+                group,
+                state: take_state(body),
+                options,
+            }));
         }
         let fields = Fields::of(body, &ADVICE)?;
         let questions = Arc::new(fields.questions()?);
         let options = Options::read(&fields)?;
-        let request = AdviceRequest { questions, state: take_state(body), options };
-        Ok(if dialect == Dialect::Jev { Self::Jev(request) } else { Self::Advise(request) })
+        let request = AdviceRequest {
+            questions,
+            state: take_state(body),
+            options,
+        };
+        Ok(if dialect == Dialect::Jev {
+            Self::Jev(request)
+        } else {
+            Self::Advise(request)
+        })
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -155,7 +181,11 @@ impl Task {
     pub fn spec_id(&self) -> Option<&str> {
         match self {
             Self::Decide(request) => Some(&request.spec),
-            Self::Malformed(Malformed { dialect: Dialect::Decide, body, .. }) => body.get("spec")?.as_str(),
+            Self::Malformed(Malformed {
+                dialect: Dialect::Decide,
+                body,
+                ..
+            }) => body.get("spec")?.as_str(),
             Self::TurnedAway(task, _) => task.spec_id(),
             _ => None,
         }
@@ -182,10 +212,25 @@ impl Task {
     /// Roughly the memory that the caller's words take.
     pub fn footprint(&self) -> usize {
         let mut bytes = json::footprint(self.state().into_iter());
-        for (name, question) in self.inline_questions().iter().flat_map(|inline| inline.asked()) {
-            bytes += name.len() + json::footprint(question.descriptions().chain([question.instructions()]));
+        for (name, question) in self
+            .inline_questions()
+            .iter()
+            .flat_map(|inline| inline.asked())
+        {
+            bytes += name.len()
+                + json::footprint(
+                    question
+                        .descriptions()
+                        .into_iter()
+                        .chain([question.instructions()]),
+                );
         }
-        bytes + self.other_text().iter().map(|piece| piece.len()).sum::<usize>()
+        bytes
+            + self
+                .other_text()
+                .iter()
+                .map(|piece| piece.len())
+                .sum::<usize>()
     }
 
     /// Of a malformed request, only the host's ids are known.
@@ -227,7 +272,12 @@ impl Task {
     /// The rest of what the caller wrote.
     pub(crate) fn other_text(&self) -> Vec<Cow<'_, str>> {
         match self {
-            Self::Decide(DecideRequest { spec, group, options, .. }) => {
+            Self::Decide(DecideRequest {
+                spec,
+                group,
+                options,
+                ..
+            }) => {
                 let own = [spec].into_iter().chain(group).map(Cow::from);
                 own.chain(options.texts()).collect()
             }
@@ -252,22 +302,38 @@ impl Task {
 
 impl DecideRequest {
     pub fn new(spec: impl Into<String>, state: impl Into<Value>) -> Self {
-        Self { spec: spec.into(), group: None, state: state.into(), options: Options::default() }
+        Self {
+            spec: spec.into(),
+            group: None,
+            state: state.into(),
+            options: Options::default(),
+        }
     }
 }
 
 impl AdviceRequest {
-    pub fn new(questions: impl IntoIterator<Item = (String, Question)>, state: impl Into<Value>) -> Self {
-        Self { questions: Arc::new(Spec::inline(questions)), state: state.into(), options: Options::default() }
+    pub fn new(
+        questions: impl IntoIterator<Item = (String, Question)>,
+        state: impl Into<Value>,
+    ) -> Self {
+        Self {
+            questions: Arc::new(Spec::inline(questions)),
+            state: state.into(),
+            options: Options::default(),
+        }
     }
 }
 
 impl Options {
     fn read(fields: &Fields<'_>) -> Result<Self, Refusal> {
-        let data_class = fields.text("data_class")?.map(|class| class.parse()).transpose();
+        let data_class = fields
+            .text("data_class")?
+            .map(|class| class.parse())
+            .transpose();
         Ok(Self {
             model: fields.text("model")?,
-            data_class: data_class.map_err(|fix| Refusal::invalid(format!("`data_class`: {fix}")))?,
+            data_class: data_class
+                .map_err(|fix| Refusal::invalid(format!("`data_class`: {fix}")))?,
             reference: fields.identifier("ref")?,
             subject: fields.identifier("subject")?,
             stream: fields.flag("stream"),
@@ -275,7 +341,10 @@ impl Options {
     }
 
     fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        [&self.model, &self.reference, &self.subject].into_iter().flatten().map(Cow::from)
+        [&self.model, &self.reference, &self.subject]
+            .into_iter()
+            .flatten()
+            .map(Cow::from)
     }
 }
 

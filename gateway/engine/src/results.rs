@@ -11,7 +11,11 @@ use crate::judgement::Judged;
 use crate::reply::QuestionResult;
 
 /// `holds` bar Act on every question.
-pub(crate) fn of<H: Host>(case: &Case<'_, H>, attempts: Vec<Attempted<'_>>, mut holds: Vec<Reason>) -> Vec<Judged> {
+pub(crate) fn of<H: Host>(
+    case: &Case<'_, H>,
+    attempts: Vec<Attempted<'_>>,
+    mut holds: Vec<Reason>,
+) -> Vec<Judged> {
     let spec = case.request.spec;
     let expired = case.is_expired();
     if expired {
@@ -27,7 +31,11 @@ pub(crate) fn of<H: Host>(case: &Case<'_, H>, attempts: Vec<Attempted<'_>>, mut 
     // An evaluation shows what the spec would do at stage `act`.
     let ignores_stage = case.purpose == Purpose::Evaluation || spec.is_inline();
     let standing = Standing {
-        stage: if ignores_stage { Stage::Act } else { spec.stage },
+        stage: if ignores_stage {
+            Stage::Act
+        } else {
+            spec.stage
+        },
         clinical: spec.is_clinical(case.intake.session.caller.tenant.clinical),
         holds: &holds,
     };
@@ -35,7 +43,9 @@ pub(crate) fn of<H: Host>(case: &Case<'_, H>, attempts: Vec<Attempted<'_>>, mut 
     let conclusions = conclude(spec, &standing, attempts.iter().map(Attempted::assessment));
 
     let mut results = Vec::with_capacity(attempts.len());
-    for (((name, question), mut attempted), conclusion) in spec.questions.iter().zip(attempts).zip(conclusions) {
+    for (((name, question), mut attempted), conclusion) in
+        spec.questions.iter().zip(attempts).zip(conclusions)
+    {
         if !conclusion.is_reported() {
             continue;
         }
@@ -52,8 +62,15 @@ pub(crate) fn of<H: Host>(case: &Case<'_, H>, attempts: Vec<Attempted<'_>>, mut 
 }
 
 fn has_drifted<H: Host>(case: &Case<'_, H>, attempts: &[Attempted<'_>]) -> bool {
-    let mut artifacts = attempts.iter().filter_map(|attempted| attempted.answer.as_ref()?.artifact);
-    artifacts.any(|artifact| case.engine.host.controls().is_demoted(case.tenant(), &artifact.id))
+    let mut artifacts = attempts
+        .iter()
+        .filter_map(|attempted| attempted.answer.as_ref()?.artifact);
+    artifacts.any(|artifact| {
+        case.engine
+            .host
+            .controls()
+            .is_demoted(case.tenant(), &artifact.id)
+    })
 }
 
 fn answered<H: Host>(
@@ -63,18 +80,37 @@ fn answered<H: Host>(
     answer: Answered<'_>,
     conclusion: Conclusion,
 ) -> Judged {
-    let Answered { assessment, backend, model, artifact } = answer;
-    let declared = if backend.model.is_empty() { &backend.name } else { &backend.model };
-    let model = model.as_deref().filter(|model| !model.is_empty()).unwrap_or(declared);
+    let Answered {
+        assessment,
+        backend,
+        model,
+        artifact,
+    } = answer;
+    let declared = if backend.model.is_empty() {
+        &backend.name
+    } else {
+        &backend.model
+    };
+    let model = model
+        .as_deref()
+        .filter(|model| !model.is_empty())
+        .unwrap_or(declared);
     // Invariant 9: a server could spell a request into the name that it gives.
     let recorded_model = if model == declared {
         declared.clone()
     } else {
-        format!("digest:{}", case.engine.digests.of(case.tenant(), "model", model))
+        format!(
+            "digest:{}",
+            case.engine.digests.of(case.tenant(), "model", model)
+        )
     };
     let is_synthetic = artifact.is_some_and(|artifact| artifact.is_synthetic());
     let result = QuestionResult {
-        answer: Some(Answer::new(&question.question, &assessment.probabilities, assessment.set.as_deref())),
+        answer: Some(Answer::new(
+            &question.question,
+            &assessment.probabilities,
+            assessment.set.as_deref(),
+        )),
         calibration: artifact.map(|artifact| artifact.id.clone()),
         evidence: is_synthetic.then_some("synthetic"),
         backend: Some(backend.name.clone()),
@@ -85,7 +121,12 @@ fn answered<H: Host>(
     Judged {
         name: name.into(),
         result,
-        answer: Some(question.question.class(assessment.answer_class(question)).into()),
+        answer: Some(
+            question
+                .question
+                .class(assessment.answer_class(question))
+                .into(),
+        ),
         assessment: Some(assessment),
         recorded_model: Some(recorded_model),
     }

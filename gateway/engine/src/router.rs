@@ -56,21 +56,33 @@ pub enum Visit {
 
 impl<'a> Router<'a> {
     pub fn new(plan: &'a [&'a Arc<Backend>], questions: usize) -> Self {
-        Self { plan, next_position: 0, questions: vec![Progress::default(); questions] }
+        Self {
+            plan,
+            next_position: 0,
+            questions: vec![Progress::default(); questions],
+        }
     }
 
     /// Installing a model never changes who answers a calibrated question: an embedded model with
     /// no calibration gives way to a later one that has.
     pub fn keeping_calibrations(mut self, rules: &Rules, spec: &Spec) -> Self {
-        let embedded = self.plan.iter().filter(|backend| backend.kind == BackendKind::Onnx);
+        let embedded = self
+            .plan
+            .iter()
+            .filter(|backend| backend.kind == BackendKind::Onnx);
         let embedded = embedded.map(|backend| backend.name.as_str());
         if embedded.clone().count() < 2 {
             return self;
         }
         for (name, progress) in spec.questions.keys().zip(&mut self.questions) {
             let is_calibrated = |backend: &&str| rules.is_calibrated(spec, name, backend);
-            let up_to_last_calibrated = embedded.clone().rev().skip_while(|backend| !is_calibrated(backend));
-            progress.displaced = up_to_last_calibrated.filter(|backend| !is_calibrated(backend)).collect();
+            let up_to_last_calibrated = embedded
+                .clone()
+                .rev()
+                .skip_while(|backend| !is_calibrated(backend));
+            progress.displaced = up_to_last_calibrated
+                .filter(|backend| !is_calibrated(backend))
+                .collect();
         }
         self
     }
@@ -79,9 +91,14 @@ impl<'a> Router<'a> {
     pub fn next_stop(&mut self) -> Option<Stop<'a>> {
         loop {
             let position = self.next_position;
-let backend = *self.plan.get(position)?;
-self.next_position += 1;
-            let mut stop = Stop { backend, position, questions: Vec::new(), fallback: false };
+            let backend = *self.plan.get(position)?;
+            self.next_position += 1;
+            let mut stop = Stop {
+                backend,
+                position,
+                questions: Vec::new(),
+                fallback: false,
+            };
             for (index, progress) in self.questions.iter().enumerate() {
                 if progress.goes_to(backend) {
                     stop.questions.push(index);
@@ -101,7 +118,9 @@ self.next_position += 1;
     }
 
     pub fn trail(&self, question: usize) -> &[&'a str] {
-        self.questions.get(question).map_or(&[], |progress| &progress.trail)
+        self.questions
+            .get(question)
+            .map_or(&[], |progress| &progress.trail)
     }
 
     pub fn finish(self) -> Vec<Progress<'a>> {
@@ -130,7 +149,10 @@ impl<'a> Progress<'a> {
                     self.trail.push(backend);
                 }
                 // A refusal is not shopped around, and a full queue is no reason to go elsewhere.
-                self.settled = matches!(reason, Reason::BackendRefused | Reason::BackendCredentials | Reason::Overloaded);
+                self.settled = matches!(
+                    reason,
+                    Reason::BackendRefused | Reason::BackendCredentials | Reason::Overloaded
+                );
             }
             Visit::NotReady(reason) => self.failures.push(reason),
             Visit::IneligibleForInput => self.trail.push(backend),

@@ -46,11 +46,15 @@ impl<B> Session<B> {
     /// Those that are in process or granted. A local command sees all.
     pub fn backends(&self) -> impl Iterator<Item = &Backend> {
         let backends = self.snapshot.rules.book.backends.values();
-        backends.map(Arc::as_ref).filter(|backend| self.sees_backend(backend))
+        backends
+            .map(Arc::as_ref)
+            .filter(|backend| self.sees_backend(backend))
     }
 
     pub fn sees_backend(&self, backend: &Backend) -> bool {
-        backend.in_process() || self.caller.tenant.destinations.contains(&backend.name) || self.is_local()
+        backend.in_process()
+            || self.caller.tenant.destinations.contains(&backend.name)
+            || self.is_local()
     }
 
     /// The names that it may put in `model`, each with the backends that it stands for.
@@ -82,6 +86,10 @@ impl<B> Session<B> {
 
 impl<B> Clone for Session<B> {
     fn clone(&self) -> Self {
-        Self { snapshot: self.snapshot.clone(), caller: self.caller.clone(), actor: self.actor.clone() }
+        Self {
+            snapshot: self.snapshot.clone(),
+            caller: self.caller.clone(),
+            actor: self.actor.clone(),
+        }
     }
 }

@@ -20,7 +20,11 @@ pub struct Shadow {
 }
 
 impl Shadow {
-    pub(crate) fn draw<H: Host>(engine: &Engine<H>, spec: &Spec, judgement: &Judgement) -> Option<Self> {
+    pub(crate) fn draw<H: Host>(
+        engine: &Engine<H>,
+        spec: &Spec,
+        judgement: &Judgement,
+    ) -> Option<Self> {
         if !engine.host.draw(spec.shadow.as_ref()?.rate) {
             return None;
         }
@@ -30,23 +34,47 @@ impl Shadow {
             let assessment = judged.assessment.as_ref()?;
             top_classes.push((judged.name.clone(), top_class(&assessment.probabilities)));
         }
-        Some(Self { decision: String::new(), top_classes })
+        Some(Self {
+            decision: String::new(),
+            top_classes,
+        })
     }
 
     /// Only a decision that was committed and released is compared.
     pub(crate) fn of_reply(self, reply: &Reply) -> Option<Self> {
         let receipt = reply.receipt().filter(|_| reply.refusal.is_none())?;
-        Some(Self { decision: receipt.id().into(), ..self })
+        Some(Self {
+            decision: receipt.id().into(),
+            ..self
+        })
     }
 
     /// Takes the request in again, under the bundle that is now in force.
-    pub async fn run<H: Host>(self, engine: &Engine<H>, principal: &Principal, surface: &'static str, task: &Task) {
+    pub async fn run<H: Host>(
+        self,
+        engine: &Engine<H>,
+        principal: &Principal,
+        surface: &'static str,
+        task: &Task,
+    ) {
         let standing = sign_in::standing(engine, engine.snapshot(), principal, task.spec_id());
-        let arrival = Arrival { principal, standing: &standing, surface, task };
+        let arrival = Arrival {
+            principal,
+            standing: &standing,
+            surface,
+            task,
+        };
         let intake = Intake::take(&arrival, Right::Use, &engine.digests);
-        let (Some(request), None) = (&intake.request, &intake.refusal) else { return };
+        let (Some(request), None) = (&intake.request, &intake.refusal) else {
+            return;
+        };
         let backends = &standing.session.snapshot.rules.book.backends;
-        let Some(backend) = request.spec.shadow.as_ref().and_then(|shadow| backends.get(&shadow.backend)) else {
+        let Some(backend) = request
+            .spec
+            .shadow
+            .as_ref()
+            .and_then(|shadow| backends.get(&shadow.backend))
+        else {
             return;
         };
         let plan = [backend];
@@ -54,11 +82,18 @@ impl Shadow {
         let answers = Answers::gather(&case, &()).await;
         let mut agreement = Vec::new();
         for (name, top) in &self.top_classes {
-            let attempted = request.spec.questions.get_index_of(name).and_then(|index| answers.each.get(index));
+            let attempted = request
+                .spec
+                .questions
+                .get_index_of(name)
+                .and_then(|index| answers.each.get(index));
             let assessment = attempted.and_then(|attempted| attempted.assessment());
-            agreement.push(assessment.map(|assessment| top_class(&assessment.probabilities) == *top));
+            agreement
+                .push(assessment.map(|assessment| top_class(&assessment.probabilities) == *top));
         }
-        let event = answers.calls.into_event(Purpose::Shadow, Some(self.decision), agreement);
+        let event = answers
+            .calls
+            .into_event(Purpose::Shadow, Some(self.decision), agreement);
         // If this fails, the disclosure stands without a result, and `audit report` lists it.
         drop(engine.host.commit(standing.session.tenant(), &event).await);
     }

@@ -16,7 +16,8 @@ const UNKNOWN_KEY: &str = "the key is not known; a new key works once the bundle
 const REMOVED_KEY: &str = "the key has been removed from the bundle; ask for a new one";
 const EXPIRED_KEY: &str = "the key has expired; ask for a new one";
 const SUSPENDED: &str = "the key is suspended; an operator can run `decigate caller resume`";
-const INVALID_TOKEN: &str = "the token is not valid here: check its issuer, audience, signature and expiry";
+const INVALID_TOKEN: &str =
+    "the token is not valid here: check its issuer, audience, signature and expiry";
 const NO_TENANT: &str = "the token must map to exactly one tenant; see `tenants` in site.toml";
 const NO_ROLE: &str = "the token maps to no role; see `roles` in site.toml";
 
@@ -66,7 +67,10 @@ pub fn locally() -> Principal {
 }
 
 pub(crate) fn as_tester(tenant: &str, actor: &str) -> Principal {
-    let name = CallerName { tenant: tenant.into(), name: actor.into() };
+    let name = CallerName {
+        tenant: tenant.into(),
+        name: actor.into(),
+    };
     Principal(Arc::new(Identity::Tester(name)))
 }
 
@@ -75,7 +79,10 @@ pub fn identify<H: Host>(engine: &Engine<H>, credential: &str) -> Result<Princip
     let snapshot = engine.snapshot();
     let hash = key_hash(credential);
     let holder = match snapshot.rules.book.caller_by_key_hash(&hash) {
-        Some(caller) => Some(CallerName { tenant: caller.tenant.name.clone(), name: caller.name.clone() }),
+        Some(caller) => Some(CallerName {
+            tenant: caller.tenant.name.clone(),
+            name: caller.name.clone(),
+        }),
         None => engine.in_force.former_caller(&hash),
     };
     let identity = match holder {
@@ -91,7 +98,10 @@ pub fn identify<H: Host>(engine: &Engine<H>, credential: &str) -> Result<Princip
 }
 
 /// What the principal may do at this moment, under the bundle in force.
-pub fn session<H: Host>(engine: &Engine<H>, principal: &Principal) -> Result<Session<H::Backends>, Refusal> {
+pub fn session<H: Host>(
+    engine: &Engine<H>,
+    principal: &Principal,
+) -> Result<Session<H::Backends>, Refusal> {
     standing(engine, engine.snapshot(), principal, None).into_session()
 }
 
@@ -113,8 +123,15 @@ pub(crate) fn standing<H: Host>(
             actor = caller.name.clone();
         }
         Identity::Tester(tester) => {
-            let tenant = without_rights(book, &tester.tenant, &tester.name).tenant.clone();
-            caller = Arc::new(Caller::new(tenant, "backends-test", vec![Role::Host], DataClass::Public));
+            let tenant = without_rights(book, &tester.tenant, &tester.name)
+                .tenant
+                .clone();
+            caller = Arc::new(Caller::new(
+                tenant,
+                "backends-test",
+                vec![Role::Host],
+                DataClass::Public,
+            ));
             actor = tester.name.clone();
         }
         Identity::Key { hash, holder } => {
@@ -126,11 +143,18 @@ pub(crate) fn standing<H: Host>(
                 }
             };
             actor = caller.name.clone();
-            if caller.expires.is_some_and(|expires| expires <= engine.host.now()) {
+            if caller
+                .expires
+                .is_some_and(|expires| expires <= engine.host.now())
+            {
                 lapse = Some(EXPIRED_KEY);
             }
         }
-        Identity::Token { token, bundle, bearer: first } => {
+        Identity::Token {
+            token,
+            bundle,
+            bearer: first,
+        } => {
             let current = if *bundle == snapshot.signed.digest {
                 Ok(first.clone())
             } else {
@@ -149,12 +173,19 @@ pub(crate) fn standing<H: Host>(
             }
         }
     }
-    let session = Session { snapshot, caller, actor };
+    let session = Session {
+        snapshot,
+        caller,
+        actor,
+    };
     let suspended = &engine.host.controls().suspended;
     if !suspended.is_empty() && suspended.contains(&session.full_name()) {
         lapse = lapse.or(Some(SUSPENDED));
     }
-    Standing { session, lapse: lapse.map(refusal) }
+    Standing {
+        session,
+        lapse: lapse.map(refusal),
+    }
 }
 
 impl Principal {
@@ -181,38 +212,70 @@ impl<B> Standing<B> {
 fn without_rights(book: &Rulebook, tenant: &str, name: &str) -> Arc<Caller> {
     let tenant = match book.tenants.get(tenant) {
         Some(tenant) => tenant.clone(),
-        None => Arc::new(Tenant { name: tenant.into(), ..Tenant::clone(&book.local_caller(None).tenant) }),
+        None => Arc::new(Tenant {
+            name: tenant.into(),
+            ..Tenant::clone(&book.local_caller(None).tenant)
+        }),
     };
     Arc::new(Caller::new(tenant, name, Vec::new(), DataClass::Unknown))
 }
 
-fn bearer<H: Host>(engine: &Engine<H>, snapshot: &Snapshot<H::Backends>, token: &str) -> Result<Bearer, &'static str> {
+fn bearer<H: Host>(
+    engine: &Engine<H>,
+    snapshot: &Snapshot<H::Backends>,
+    token: &str,
+) -> Result<Bearer, &'static str> {
     let book = &snapshot.rules.book;
-    let Token { issuer: name, claims } = engine.host.verify_token(&snapshot.signed, token).ok_or(INVALID_TOKEN)?;
+    let Token {
+        issuer: name,
+        claims,
+    } = engine
+        .host
+        .verify_token(&snapshot.signed, token)
+        .ok_or(INVALID_TOKEN)?;
     let issuer = book.site.issuer.get(&name).ok_or(INVALID_TOKEN)?;
-    let expires = claims.get("exp").and_then(Value::as_f64).ok_or(INVALID_TOKEN)?;
+    let expires = claims
+        .get("exp")
+        .and_then(Value::as_f64)
+        .ok_or(INVALID_TOKEN)?;
     let tenant = only_tenant(book, issuer, &claims).ok_or(NO_TENANT)?;
     let claimed_roles = values(&claims, &issuer.roles_claim);
-    let roles: Vec<_> = claimed_roles.filter_map(|value| issuer.roles.get(value).copied()).collect();
+    let roles: Vec<_> = claimed_roles
+        .filter_map(|value| issuer.roles.get(value).copied())
+        .collect();
     if roles.is_empty() {
         return Err(NO_ROLE);
     }
     // A subject is often an e-mail address, so records get its digest.
     let subject = engine.digests.of(&tenant.name, "sub", &claims.get("sub"));
-    let caller = Caller::new(tenant.clone(), &format!("sso:{name}"), roles, issuer.data_class);
-    Ok(Bearer { caller: Arc::new(caller), actor: format!("{name}:{subject}"), expires })
+    let caller = Caller::new(
+        tenant.clone(),
+        &format!("sso:{name}"),
+        roles,
+        issuer.data_class,
+    );
+    Ok(Bearer {
+        caller: Arc::new(caller),
+        actor: format!("{name}:{subject}"),
+        expires,
+    })
 }
 
 fn only_tenant<'a>(book: &'a Rulebook, issuer: &Issuer, claims: &Value) -> Option<&'a Arc<Tenant>> {
     let names = values(claims, &issuer.tenant_claim).filter_map(|value| issuer.tenants.get(value));
     let mut tenants = names.filter_map(|name| book.tenants.get(name));
     let first = tenants.next()?;
-    tenants.all(|other| other.name == first.name).then_some(first)
+    tenants
+        .all(|other| other.name == first.name)
+        .then_some(first)
 }
 
 /// A claim's strings. A dotted name reaches into nested objects; a scope is split at spaces.
 fn values<'a>(claims: &'a Value, name: &str) -> impl Iterator<Item = &'a str> {
-    let nested = || name.split('.').try_fold(claims, |object, key| object.get(key));
+    let nested = || {
+        name.split('.')
+            .try_fold(claims, |object, key| object.get(key))
+    };
     let items = match claims.get(name).or_else(nested) {
         None => &[],
         Some(Value::Array(items)) => items.as_slice(),

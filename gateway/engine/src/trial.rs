@@ -63,7 +63,11 @@ pub enum TrialError {
 
 impl<H: Host> Trial<'_, H> {
     /// Puts a labelled row to a plan. `None` if a tripwire keeps the row from any model.
-    pub async fn sample(&self, row: DecideRequest, plan: &[&Arc<Backend>]) -> Result<Option<Samples>, TrialError> {
+    pub async fn sample(
+        &self,
+        row: DecideRequest,
+        plan: &[&Arc<Backend>],
+    ) -> Result<Option<Samples>, TrialError> {
         let task = Task::Decide(row);
         let standing = self.standing(&task)?;
         let intake = self.take_in(&standing, &task, Right::Fit(plan));
@@ -101,12 +105,21 @@ impl<H: Host> Trial<'_, H> {
         let request = intake.request.as_ref().ok_or_else(Refusal::internal)?;
         let plan = [backend];
         let case = Case::open(self.engine, &intake, request, &plan, Purpose::Test).await;
-        let call = Call { backend, purpose: Purpose::Test, fallback: false };
+        let call = Call {
+            backend,
+            purpose: Purpose::Test,
+            fallback: false,
+        };
         let mut calls = Calls::default();
         let checks = match Clearance::obtain(&case, call, &mut calls).await {
-            Ok(mut clearance) => selftest::run(&self.snapshot.backends, backend, &mut clearance).await,
+            Ok(mut clearance) => {
+                selftest::run(&self.snapshot.backends, backend, &mut clearance).await
+            }
             Err(skipped) => {
-                return Err(TrialError::Untestable { backend: backend.name.clone(), why: skipped.why() });
+                return Err(TrialError::Untestable {
+                    backend: backend.name.clone(),
+                    why: skipped.why(),
+                });
             }
         };
         self.record(Purpose::Test, calls).await?;
@@ -115,7 +128,11 @@ impl<H: Host> Trial<'_, H> {
 
     /// The test's texts are built in and public, so a local command may send them under the grant
     /// of a tenant that has one. `actor` is the command's name in records.
-    pub async fn test_under_grant(&self, backend: &Arc<Backend>, actor: &str) -> Result<Vec<Check>, TrialError> {
+    pub async fn test_under_grant(
+        &self,
+        backend: &Arc<Backend>,
+        actor: &str,
+    ) -> Result<Vec<Check>, TrialError> {
         let tenants = self.snapshot.rules.book.tenants.values();
         let granted = tenants.filter(|tenant| tenant.destinations.contains(&backend.name));
         let is_local = self.principal.tenant() == LOCAL_TENANT;
@@ -123,21 +140,42 @@ impl<H: Host> Trial<'_, H> {
             return self.test(backend).await;
         };
         let principal = &sign_in::as_tester(&tenant.name, actor);
-        Trial { principal, snapshot: self.snapshot.clone(), ..*self }.test(backend).await
+        Trial {
+            principal,
+            snapshot: self.snapshot.clone(),
+            ..*self
+        }
+        .test(backend)
+        .await
     }
 
     /// The caller must stand both under the bundle in force and under the rules on trial.
     fn standing(&self, task: &Task) -> Result<Standing<H::Backends>, TrialError> {
         sign_in::session(self.engine, self.principal)?;
-        let standing = sign_in::standing(self.engine, self.snapshot.clone(), self.principal, task.spec_id());
+        let standing = sign_in::standing(
+            self.engine,
+            self.snapshot.clone(),
+            self.principal,
+            task.spec_id(),
+        );
         match standing.lapse {
             None => Ok(standing),
             Some(_) => Err(TrialError::CallerGone),
         }
     }
 
-    fn take_in<'b>(&'b self, standing: &'b Standing<H::Backends>, task: &'b Task, right: Right<'_>) -> Intake<'b, H::Backends> {
-        let arrival = Arrival { principal: self.principal, standing, surface: self.surface, task };
+    fn take_in<'b>(
+        &'b self,
+        standing: &'b Standing<H::Backends>,
+        task: &'b Task,
+        right: Right<'_>,
+    ) -> Intake<'b, H::Backends> {
+        let arrival = Arrival {
+            principal: self.principal,
+            standing,
+            surface: self.surface,
+            task,
+        };
         Intake::take(&arrival, right, &self.engine.digests)
     }
 
@@ -146,27 +184,57 @@ impl<H: Host> Trial<'_, H> {
             return Err(TrialError::Unrecorded);
         }
         let is_overtaken = self.engine.snapshot().signed.digest != self.snapshot.signed.digest;
-        let was_denied = calls.verdicts.iter().any(|verdict| verdict.denied.is_some());
-        if calls.attempts.iter().any(|attempt| attempt.disclosure.is_some()) {
+        let was_denied = calls
+            .verdicts
+            .iter()
+            .any(|verdict| verdict.denied.is_some());
+        if calls
+            .attempts
+            .iter()
+            .any(|attempt| attempt.disclosure.is_some())
+        {
             let event = calls.into_event(purpose, None, Vec::new());
-            let committed = self.engine.host.commit(self.principal.tenant(), &event).await;
+            let committed = self
+                .engine
+                .host
+                .commit(self.principal.tenant(), &event)
+                .await;
             committed.map_err(|_| Refusal::audit_failed())?;
         }
-        if is_overtaken && was_denied { Err(TrialError::Superseded) } else { Ok(()) }
+        if is_overtaken && was_denied {
+            Err(TrialError::Superseded)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// Walks the plan as serving does. A cascade has no thresholds yet, so every stage gets the row.
-async fn sample_plan<H: Host>(case: &Case<'_, H>, calls: &mut Calls) -> Result<Samples, TrialError> {
+async fn sample_plan<H: Host>(
+    case: &Case<'_, H>,
+    calls: &mut Calls,
+) -> Result<Samples, TrialError> {
     let spec = case.request.spec;
     let mut samples = vec![vec![Sample::NotReached; case.plan.len()]; spec.questions.len()];
     let mut router = Router::new(case.plan, spec.questions.len());
     while let Some(stop) = router.next_stop() {
         let mut asked = Vec::new();
-        for (name, entry) in stop.questions.iter().filter_map(|&index| spec.questions.get_index(index)) {
-            asked.push(Asked { name, question: &entry.question, wants: Wants::Embedding });
+        for (name, entry) in stop
+            .questions
+            .iter()
+            .filter_map(|&index| spec.questions.get_index(index))
+        {
+            asked.push(Asked {
+                name,
+                question: &entry.question,
+                wants: Wants::Embedding,
+            });
         }
-        let call = Call { backend: stop.backend, purpose: case.purpose, fallback: stop.fallback };
+        let call = Call {
+            backend: stop.backend,
+            purpose: case.purpose,
+            fallback: stop.fallback,
+        };
         let mut found = Vec::new();
         match consult(case, call, &asked, calls, &()).await {
             Ok(readings) => {
@@ -178,7 +246,10 @@ async fn sample_plan<H: Host>(case: &Case<'_, H>, calls: &mut Calls) -> Result<S
         }
         for (&question, (sample, visit)) in stop.questions.iter().zip(found) {
             router.report(question, stop.backend, visit);
-            if let Some(slot) = samples.get_mut(question).and_then(|own| own.get_mut(stop.position)) {
+            if let Some(slot) = samples
+                .get_mut(question)
+                .and_then(|own| own.get_mut(stop.position))
+            {
                 *slot = sample;
             }
         }
@@ -186,12 +257,19 @@ async fn sample_plan<H: Host>(case: &Case<'_, H>, calls: &mut Calls) -> Result<S
     Ok(samples)
 }
 
-fn of_reading(backend: &Backend, reading: Result<Reading, Reason>, cascade: bool) -> Result<(Sample, Visit), TrialError> {
+fn of_reading(
+    backend: &Backend,
+    reading: Result<Reading, Reason>,
+    cascade: bool,
+) -> Result<(Sample, Visit), TrialError> {
     match reading {
         Ok(reading) if cascade => Ok((Sample::Read(reading), Visit::Unsettled)),
         Ok(reading) => Ok((Sample::Read(reading), Visit::Settled)),
         Err(reason) if reason.depends_on_input() => Ok((Sample::Unsuited, Visit::Failed(reason))),
-        Err(reason) => Err(TrialError::BackendFailed { backend: backend.name.clone(), reason }),
+        Err(reason) => Err(TrialError::BackendFailed {
+            backend: backend.name.clone(),
+            reason,
+        }),
     }
 }
 

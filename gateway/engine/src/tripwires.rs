@@ -17,13 +17,20 @@ struct Hit<'a> {
 
 /// The packs that read a request for this spec.
 pub fn packs<'a>(caller: &'a Caller, spec: &'a Spec) -> &'a [String] {
-    if spec.is_inline() { &caller.tenant.tripwires } else { &spec.tripwires }
+    if spec.is_inline() {
+        &caller.tenant.tripwires
+    } else {
+        &spec.tripwires
+    }
 }
 
 impl<'a> Tripwires<'a> {
     pub fn scan(rules: &'a Rules, packs: &[String], texts: &[&Text<'_>]) -> Self {
         let mut hits: Vec<Hit<'a>> = Vec::new();
-        for (name, pack) in packs.iter().filter_map(|name| rules.packs.get_key_value(name)) {
+        for (name, pack) in packs
+            .iter()
+            .filter_map(|name| rules.packs.get_key_value(name))
+        {
             let texts = texts.iter().filter(|text| !text.pieces().is_empty());
             for rule in texts.flat_map(|text| pack.scan(text)) {
                 if !hits.iter().any(|hit| std::ptr::eq(hit.rule, rule)) {
@@ -45,7 +52,10 @@ impl<'a> Tripwires<'a> {
 
     /// As `pack/rule`.
     pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(|hit| format!("{}/{}", hit.pack, hit.rule.id)).collect()
+        self.0
+            .iter()
+            .map(|hit| format!("{}/{}", hit.pack, hit.rule.id))
+            .collect()
     }
 
     fn any(&self, effect: Effect) -> bool {

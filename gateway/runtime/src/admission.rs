@@ -27,9 +27,14 @@ impl Limits {
         if let Some(limit) = caller.requests_per_minute {
             self.spend(caller, limit)?;
         }
-        let in_flight = self.in_flight.of(&caller.tenant.name, || Semaphore::new(IN_FLIGHT));
+        let in_flight = self
+            .in_flight
+            .of(&caller.tenant.name, || Semaphore::new(IN_FLIGHT));
         in_flight.try_acquire_owned().map_err(|_| {
-            Refusal::new(ErrorType::Overloaded, "this tenant has too many decisions under way; try again shortly")
+            Refusal::new(
+                ErrorType::Overloaded,
+                "this tenant has too many decisions under way; try again shortly",
+            )
         })
     }
 
@@ -37,9 +42,14 @@ impl Limits {
         let mut rates = self.rates.lock();
         let fresh = || DefaultDirectRateLimiter::direct(Quota::per_minute(limit));
         let limiter = rates.entry((caller.id(), limit)).or_insert_with(fresh);
-        let Err(not_until) = limiter.check() else { return Ok(()) };
+        let Err(not_until) = limiter.check() else {
+            return Ok(());
+        };
         let wait = not_until.wait_time_from(limiter.clock().now());
         let message = format!("this caller may make {limit} requests a minute; slow down");
-        Err(Refusal { retry_after: Some(wait.as_secs_f32().ceil() as u32), ..Refusal::new(ErrorType::RateLimit, message) })
+        Err(Refusal {
+            retry_after: Some(wait.as_secs_f32().ceil() as u32),
+            ..Refusal::new(ErrorType::RateLimit, message)
+        })
     }
 }

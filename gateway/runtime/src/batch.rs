@@ -40,11 +40,18 @@ impl Batch {
                 all.reply += weight.reply;
                 tasks.push(task);
             } else {
-                let message = format!("a batch's answers may take {} MiB; send this item in another", MAX_REPLY >> 20);
+                let message = format!(
+                    "a batch's answers may take {} MiB; send this item in another",
+                    MAX_REPLY >> 20
+                );
                 tasks.push(task.turned_away(Refusal::new(ErrorType::TooLarge, message)));
             }
         }
-        Self { tasks, weight: all, at_once: (BYTES_AT_ONCE / heaviest).clamp(2, 64) }
+        Self {
+            tasks,
+            weight: all,
+            at_once: (BYTES_AT_ONCE / heaviest).clamp(2, 64),
+        }
     }
 
     /// Each reply with its item's index, as it is committed. A caller who hangs up leaves no item
@@ -64,7 +71,11 @@ impl Batch {
                 let message = "the batch ran out of time; send this item again";
                 task = task.turned_away(Refusal::new(ErrorType::Overloaded, message));
             }
-            let submission = Submission { principal: principal.clone(), surface, task };
+            let submission = Submission {
+                principal: principal.clone(),
+                surface,
+                task,
+            };
             let gateway = shared.clone();
             let listening = listening.clone();
             let sender = sender.clone();
@@ -74,7 +85,9 @@ impl Batch {
             }
         };
         let items = stream::iter(self.tasks.into_iter().enumerate());
-        gateway.tasks.spawn(items.for_each_concurrent(self.at_once, decide));
+        gateway
+            .tasks
+            .spawn(items.for_each_concurrent(self.at_once, decide));
         replies
     }
 }

@@ -64,7 +64,11 @@ impl Bundles {
         let loader = Loader::new(deployment, log)?;
         let signed = Arc::new(deployment.signed_bundle()?);
         let fleet = loader.fleet(&signed.rules)?;
-        Ok(Self::new(loader, Snapshot::new(signed, fleet), Stamps::of(deployment)))
+        Ok(Self::new(
+            loader,
+            Snapshot::new(signed, fleet),
+            Stamps::of(deployment),
+        ))
     }
 
     fn new(loader: Loader, snapshot: Snapshot<Fleet>, stamps: Stamps) -> Self {
@@ -120,7 +124,8 @@ impl Bundles {
         for digest in versions.keys().filter(|digest| **digest != current.digest) {
             let signed = log.control_reader().await?.bundle(digest).await?;
             let trust = current.trust.clone();
-            let book = tokio::task::spawn_blocking(move || history::callers_of(&signed, &trust)).await??;
+            let book =
+                tokio::task::spawn_blocking(move || history::callers_of(&signed, &trust)).await??;
             self.in_force.remember_keys(&book);
         }
         Ok(())
@@ -134,12 +139,19 @@ impl Bundles {
         }
         for warning in calibration_warnings(&snapshot.rules, snapshot.backends.pipelines(), now) {
             let problem = warning.problem;
-            tracing::warn!(file = warning.file, fix = problem.fix, "{}", problem.message);
+            tracing::warn!(
+                file = warning.file,
+                fix = problem.fix,
+                "{}",
+                problem.message
+            );
         }
     }
 
     async fn reload_files(&self) -> Result<(), Error> {
-        let Loader { deployment, log, .. } = &self.loader;
+        let Loader {
+            deployment, log, ..
+        } = &self.loader;
         let current = self.in_force.snapshot().signed.clone();
         // A trust root only ever moves forward.
         if let Ok(notary) = deployment.notary()
@@ -159,7 +171,13 @@ impl Bundles {
     /// Another process on this store has put a newer bundle in force.
     async fn follow_store(&self, digest: &str) -> Result<(), Error> {
         let adopting = async {
-            let signed = self.loader.log.control_reader().await?.bundle(digest).await?;
+            let signed = self
+                .loader
+                .log
+                .control_reader()
+                .await?
+                .bundle(digest)
+                .await?;
             self.adopt(&signed).await
         };
         adopting.await.inspect_err(|error| {
@@ -174,7 +192,10 @@ impl Bundles {
         snapshot.backends.warm_up(&snapshot.rules).await;
         // Another process may have activated it first, and set only its own clock right.
         if snapshot.signed.digest != self.in_force.snapshot().signed.digest {
-            self.loader.log.clock().confirm(snapshot.signed.manifest.issued);
+            self.loader
+                .log
+                .clock()
+                .confirm(snapshot.signed.manifest.issued);
         }
         self.loader.activate(&snapshot.signed, signed).await?;
         let version = snapshot.signed.manifest.version;
@@ -188,7 +209,11 @@ impl Bundles {
 impl Loader {
     fn new(deployment: &Deployment, log: &Log) -> Result<Self, Error> {
         let models = Arc::new(Models::new(Assets::locate()?));
-        Ok(Self { deployment: deployment.clone(), log: log.clone(), models })
+        Ok(Self {
+            deployment: deployment.clone(),
+            log: log.clone(),
+            models,
+        })
     }
 
     fn fleet(&self, rules: &Rules) -> Result<Fleet, Error> {
@@ -231,7 +256,11 @@ impl Loader {
         } else if controls.root.as_ref() == Some(&root) {
             return Ok(());
         }
-        self.log.control_reader().await?.keep_bundle(&bundle.digest, signed).await?;
+        self.log
+            .control_reader()
+            .await?
+            .keep_bundle(&bundle.digest, signed)
+            .await?;
         let event = Event::BundleActivated {
             bundle: bundle.digest.clone(),
             version: bundle.manifest.version,
@@ -256,5 +285,8 @@ impl Stamps {
 
 fn stamp(path: &std::path::Path) -> Stamp {
     let file = path.metadata().ok()?;
-    Some((file.len(), file.modified().unwrap_or(SystemTime::UNIX_EPOCH)))
+    Some((
+        file.len(),
+        file.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+    ))
 }

@@ -35,7 +35,11 @@ impl Deployment {
     /// A folder that may not hold a deployment yet.
     pub fn at(dir: PathBuf) -> Result<Self, Error> {
         let file = dir.join("decigate.toml");
-        let settings = if file.exists() { Settings::parse(&files::read_text(&file)?)? } else { Settings::default() };
+        let settings = if file.exists() {
+            Settings::parse(&files::read_text(&file)?)?
+        } else {
+            Settings::default()
+        };
         Ok(Self { dir, settings })
     }
 
@@ -66,8 +70,15 @@ impl Deployment {
     pub fn notary(&self) -> Result<Notary, Error> {
         let trust = self.trust()?;
         let pem = files::read_text(&self.path(AUDIT_KEY))?;
-        let key = PrivateKey::from_pem(&pem, None).map_err(|cause| Error::Key { file: AUDIT_KEY, cause })?;
-        if !trust.root().active(KeyRole::Audit).any(|trusted| trusted.key == key.public()) {
+        let key = PrivateKey::from_pem(&pem, None).map_err(|cause| Error::Key {
+            file: AUDIT_KEY,
+            cause,
+        })?;
+        if !trust
+            .root()
+            .active(KeyRole::Audit)
+            .any(|trusted| trusted.key == key.public())
+        {
             return Err(Error::WrongAuditKey);
         }
         Ok(Notary::new(trust, key))
@@ -82,7 +93,9 @@ impl Deployment {
 
     /// A store on another machine is a destination, so the signed bundle must allow it.
     pub fn store_location(&self) -> Result<Location, Error> {
-        let from_environment = std::env::var("DECIGATE_AUDIT_URL").ok().filter(|url| !url.is_empty());
+        let from_environment = std::env::var("DECIGATE_AUDIT_URL")
+            .ok()
+            .filter(|url| !url.is_empty());
         let Some(url) = from_environment.or_else(|| self.settings.audit.url.clone()) else {
             return Ok(Location::Sqlite(self.path("audit.db")));
         };
@@ -104,7 +117,9 @@ impl Deployment {
 
 pub(crate) fn require_allowed(store: &Location, bundle: &VerifiedBundle) -> Result<(), Error> {
     match store.remote_address() {
-        Some(address) if !bundle.rules.book.site.audit_stores.contains(&address) => Err(Error::StoreNotAllowed { address }),
+        Some(address) if !bundle.rules.book.site.audit_stores.contains(&address) => {
+            Err(Error::StoreNotAllowed { address })
+        }
         _ => Ok(()),
     }
 }

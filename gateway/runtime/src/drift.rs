@@ -48,9 +48,16 @@ impl Monitors {
         let watch = self.0.of(tenant, Mutex::default);
         let mut watch = watch.lock().await;
         if watch.bundle != bundle.digest {
-            *watch = Watch { bundle: bundle.digest.clone(), ..Watch::default() };
+            *watch = Watch {
+                bundle: bundle.digest.clone(),
+                ..Watch::default()
+            };
         }
-        let filter = Filter { sampled: true, after: Some(watch.read_through), ..Filter::of_kind("label") };
+        let filter = Filter {
+            sampled: true,
+            after: Some(watch.read_through),
+            ..Filter::of_kind("label")
+        };
         let observe = |record: Record| {
             watch.read_through = record.seq;
             if let Event::Label(label) = record.event {
@@ -64,7 +71,13 @@ impl Monitors {
             if let Some(breach) = monitor.breach()
                 && !log.controls().is_demoted(tenant, &watched.calibration)
             {
-                demote(log, tenant, watched, format!("{}: {breach}", watched.question)).await?;
+                demote(
+                    log,
+                    tenant,
+                    watched,
+                    format!("{}: {breach}", watched.question),
+                )
+                .await?;
             }
             summaries.insert(watched.clone(), monitor.summary());
         }
@@ -73,9 +86,21 @@ impl Monitors {
 }
 
 async fn demote(log: &Log, tenant: &str, watched: &Watched, cause: String) -> Result<(), Error> {
-    let Watched { spec, calibration, .. } = watched.clone();
-    tracing::error!(tenant, spec, cause, "a spec has dropped to review; refit it, then sign");
-    let event = Event::Demoted { tenant: tenant.into(), spec, calibration, cause };
+    let Watched {
+        spec, calibration, ..
+    } = watched.clone();
+    tracing::error!(
+        tenant,
+        spec,
+        cause,
+        "a spec has dropped to review; refit it, then sign"
+    );
+    let event = Event::Demoted {
+        tenant: tenant.into(),
+        spec,
+        calibration,
+        cause,
+    };
     log.commit(DEPLOYMENT_CHAIN, &event).await?;
     log.commit(tenant, &event).await?;
     Ok(())
@@ -89,7 +114,8 @@ impl Watch {
         let calibration = result.calibration.as_ref()?;
         let set = result.set.as_ref()?;
         let mut artifacts = rules.artifacts(&label.spec).iter();
-        let artifact = artifacts.find(|artifact| artifact.id == *calibration && !artifact.is_stale())?;
+        let artifact =
+            artifacts.find(|artifact| artifact.id == *calibration && !artifact.is_stale())?;
         let question = rules.book.specs.get(&label.spec)?.questions.get(name)?;
         let fitted = &artifact.questions.get(name)?.fitted;
         if !self.labelled.insert((label.decision.clone(), name.clone())) {
@@ -99,8 +125,15 @@ impl Watch {
             Some(answer) if result.outcome == Outcome::Act => question.question.class_index(answer),
             _ => None,
         };
-        let watched = Watched { spec: label.spec.clone(), calibration: calibration.clone(), question: name.clone() };
-        let monitor = self.monitors.entry(watched).or_insert_with(|| Monitor::for_fitted(question, fitted));
+        let watched = Watched {
+            spec: label.spec.clone(),
+            calibration: calibration.clone(),
+            question: name.clone(),
+        };
+        let monitor = self
+            .monitors
+            .entry(watched)
+            .or_insert_with(|| Monitor::for_fitted(question, fitted));
         monitor.observe(set, acted_on, label.class);
         Some(())
     }

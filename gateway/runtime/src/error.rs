@@ -15,7 +15,10 @@ pub enum Error {
     #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
     Settings(Vec<FileProblem>),
     #[error("{file}: {cause}")]
-    Key { file: &'static str, cause: decigate_signing::Error },
+    Key {
+        file: &'static str,
+        cause: decigate_signing::Error,
+    },
     #[error(
         "keys/audit.key is not the audit key that trust.json names; restore it, or run \
          `decigate key rotate audit`"

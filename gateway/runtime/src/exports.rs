@@ -12,10 +12,16 @@ use decigate_store::{Error, Log, Store, export};
 use serde_json::{Map, Value, json};
 
 /// Writes a native export, and returns its number of records. The caller has recorded the access.
-pub async fn write(log: &Log, store: &mut Store, scope: &Scope, out: &mut (dyn Write + Send)) -> Result<u64, Error> {
+pub async fn write(
+    log: &Log,
+    store: &mut Store,
+    scope: &Scope,
+    out: &mut (dyn Write + Send),
+) -> Result<u64, Error> {
     let notary = log.notary();
     let rules = |signed| {
-        let bundle = VerifiedBundle::of_the_past(signed, notary.trust()).map_err(|error| error.to_string())?;
+        let bundle = VerifiedBundle::of_the_past(signed, notary.trust())
+            .map_err(|error| error.to_string())?;
         Ok(visible_rules(&bundle.rules, scope.tenant.as_deref()))
     };
     export::write(store, &notary, scope, &rules, out).await
@@ -25,8 +31,16 @@ pub async fn write(log: &Log, store: &mut Store, scope: &Scope, out: &mut (dyn W
 pub async fn list_heads(log: &Log, store: &mut Store) -> Result<(), Error> {
     let mut checkpoints = store.checkpoints(&log.notary()).await?;
     checkpoints.retain(|checkpoint| checkpoint.chain != DEPLOYMENT_CHAIN);
-    let heads = checkpoints.into_iter().map(|checkpoint| (checkpoint.chain, checkpoint.head));
-    log.commit(DEPLOYMENT_CHAIN, &Event::Heartbeat { heads: heads.collect() }).await?;
+    let heads = checkpoints
+        .into_iter()
+        .map(|checkpoint| (checkpoint.chain, checkpoint.head));
+    log.commit(
+        DEPLOYMENT_CHAIN,
+        &Event::Heartbeat {
+            heads: heads.collect(),
+        },
+    )
+    .await?;
     Ok(())
 }
 
@@ -43,17 +57,29 @@ pub fn checkpoint_lines(checkpoints: &[Checkpoint]) -> String {
 fn visible_rules(rules: &Rules, tenant: Option<&str>) -> Value {
     let book = &rules.book;
     let is_shown = |name: &str| tenant.is_none_or(|tenant| tenant == name);
-    let tenants: Vec<_> = book.tenants.values().filter(|own| is_shown(&own.name)).collect();
+    let tenants: Vec<_> = book
+        .tenants
+        .values()
+        .filter(|own| is_shown(&own.name))
+        .collect();
     let admits = |spec: &Spec| tenant.is_none_or(|tenant| spec.admits(tenant));
     let specs: Vec<_> = book.specs.values().filter(|spec| admits(spec)).collect();
 
     let mut callers = Map::new();
-    for (id, caller) in book.callers.iter().filter(|(_, caller)| is_shown(&caller.tenant.name)) {
+    for (id, caller) in book
+        .callers
+        .iter()
+        .filter(|(_, caller)| is_shown(&caller.tenant.name))
+    {
         callers.insert(id.clone(), json!(caller));
     }
     let mut backends = Vec::new();
     for backend in book.backends.values() {
-        if backend.in_process() || tenants.iter().any(|own| own.destinations.contains(&backend.name)) {
+        if backend.in_process()
+            || tenants
+                .iter()
+                .any(|own| own.destinations.contains(&backend.name))
+        {
             backends.push(json!({
                 "name": backend.name,
                 "kind": backend.kind,
@@ -66,12 +92,21 @@ fn visible_rules(rules: &Rules, tenant: Option<&str>) -> Value {
         Some(tenant) => book.policies_of(tenant).collect(),
         None => book.policies.iter().collect(),
     };
-    let policies: Value = policies.into_iter().map(|(id, policy)| (id, policy.text())).collect();
+    let policies: Value = policies
+        .into_iter()
+        .map(|(id, policy)| (id, policy.text()))
+        .collect();
     let mut packs = BTreeSet::new();
     packs.extend(tenants.iter().flat_map(|own| &own.tripwires));
     packs.extend(specs.iter().flat_map(|spec| &spec.tripwires));
-    let packs: Value = packs.into_iter().map(|name| (name, rules.pack_text(name))).collect();
-    let specs: Value = specs.iter().map(|spec| visible_spec(rules, spec, tenant)).collect();
+    let packs: Value = packs
+        .into_iter()
+        .map(|name| (name, rules.pack_text(name)))
+        .collect();
+    let specs: Value = specs
+        .iter()
+        .map(|spec| visible_spec(rules, spec, tenant))
+        .collect();
     json!({
         "tenants": tenants,
         "callers": callers,

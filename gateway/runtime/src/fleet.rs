@@ -41,7 +41,12 @@ impl Fleet {
     pub fn new(rules: &Rules, home: &Path, models: &Models) -> Result<Self, Error> {
         let mut fleet = Self::embedded(&rules.book, models)?;
         fleet.pipelines = pipelines(rules)?;
-        for backend in rules.book.backends.values().filter(|backend| backend.kind != BackendKind::Onnx) {
+        for backend in rules
+            .book
+            .backends
+            .values()
+            .filter(|backend| backend.kind != BackendKind::Onnx)
+        {
             let runner = Runner::served(backend, rules, home).map_err(failed(backend))?;
             if let Some(remote) = runner.remote() {
                 fleet.patience = fleet.patience.max(remote.timeout() + MARGIN);
@@ -54,8 +59,14 @@ impl Fleet {
     /// Only the embedded models, which need no secret and no adapter. No calibration matches them.
     pub fn embedded(book: &Rulebook, models: &Models) -> Result<Self, Error> {
         let mut runners = HashMap::new();
-        for backend in book.backends.values().filter(|backend| backend.kind == BackendKind::Onnx) {
-            let model = models.get(&backend.model, &book.models).map_err(failed(backend))?;
+        for backend in book
+            .backends
+            .values()
+            .filter(|backend| backend.kind == BackendKind::Onnx)
+        {
+            let model = models
+                .get(&backend.model, &book.models)
+                .map_err(failed(backend))?;
             runners.insert(backend.name.clone(), Runner::Embedded(model));
         }
         Ok(Self {
@@ -72,7 +83,12 @@ impl Fleet {
         for artifact in rules.all_artifacts() {
             needed.extend(artifact.stages().map(|stage| stage.backend.as_str()));
         }
-        for backend in rules.book.backends.values().filter(|backend| !backend.in_process()) {
+        for backend in rules
+            .book
+            .backends
+            .values()
+            .filter(|backend| !backend.in_process())
+        {
             needed.insert(&backend.name);
             if backend.locality() == Locality::Hosted {
                 needed.insert(Duty::Safeguards.model());
@@ -113,30 +129,57 @@ impl Backends for Fleet {
     }
 
     async fn ready(&self, backend: &str) -> Result<(), NotReady> {
-        let Some(runner) = self.runners.get(backend) else { return Ok(()) };
+        let Some(runner) = self.runners.get(backend) else {
+            return Ok(());
+        };
         if let Runner::Embedded(model) = runner {
             let loaded = model.ready().await;
-            return loaded.map_err(|error| NotReady { reason: Reason::ModelMissing, fix: error.to_string() });
+            return loaded.map_err(|error| NotReady {
+                reason: Reason::ModelMissing,
+                fix: error.to_string(),
+            });
         }
         match runner.remote().and_then(Remote::absent_secret) {
-            Some(error) => Err(NotReady { reason: Reason::BackendCredentials, fix: error.to_string() }),
+            Some(error) => Err(NotReady {
+                reason: Reason::BackendCredentials,
+                fix: error.to_string(),
+            }),
             None => Ok(()),
         }
     }
 
-    async fn ask(&self, backend: &Backend, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+    async fn ask(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings {
         match self.runners.get(&backend.name) {
             None => Readings::failed(ask, Reason::BackendUnavailable),
             Some(Runner::Embedded(model)) => ask_embedded(model, ask, authority).await,
-            Some(_) if !limits::takes_state(ask.state, &backend.limits) => Readings::failed(ask, Reason::InputTooLong),
-            Some(Runner::Systemone(remote)) => systemone::ask(backend, remote, ask, authority).await,
+            Some(_) if !limits::takes_state(ask.state, &backend.limits) => {
+                Readings::failed(ask, Reason::InputTooLong)
+            }
+            Some(Runner::Systemone(remote)) => {
+                systemone::ask(backend, remote, ask, authority).await
+            }
             #[cfg(feature = "adapters")]
-            Some(Runner::Adapted(adapted)) => Box::pin(adapted.answer(backend, ask, authority)).await,
+            Some(Runner::Adapted(adapted)) => {
+                Box::pin(adapted.answer(backend, ask, authority)).await
+            }
         }
     }
 
-    async fn run_gate(&self, tenant: &str, model: Arc<gate::Model>, pieces: Vec<String>, time_left: Duration) -> Findings {
-        self.safeguards.scan(tenant, model, pieces, Instant::now() + time_left).await
+    async fn run_gate(
+        &self,
+        tenant: &str,
+        model: Arc<gate::Model>,
+        pieces: Vec<String>,
+        time_left: Duration,
+    ) -> Findings {
+        self.safeguards
+            .scan(tenant, model, pieces, Instant::now() + time_left)
+            .await
     }
 }
 
@@ -152,10 +195,17 @@ pub fn check_adapter(_: &Backend, _: &[u8]) -> Result<(), BackendError> {
 }
 
 fn failed<Cause: Into<BackendError>>(backend: &Backend) -> impl Fn(Cause) -> Error {
-    |cause| Error::Backend { name: backend.name.clone(), cause: cause.into() }
+    |cause| Error::Backend {
+        name: backend.name.clone(),
+        cause: cause.into(),
+    }
 }
 
-async fn ask_embedded(model: &Arc<Model>, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+async fn ask_embedded(
+    model: &Arc<Model>,
+    ask: &Ask<'_>,
+    authority: &mut impl Authority,
+) -> Readings {
     let Some(permit) = authority.permit() else {
         return Readings::failed(ask, Reason::NoEligibleBackend);
     };
@@ -180,8 +230,14 @@ impl Runner {
             Some(remote) if backend.kind == BackendKind::Systemone => Ok(Self::Systemone(remote)),
             #[cfg(feature = "adapters")]
             remote => {
-                let adapter = backend.adapter.as_deref().and_then(file).unwrap_or_default();
-                Ok(Self::Adapted(decigate_sandbox::Adapted::new(backend, adapter, remote)?))
+                let adapter = backend
+                    .adapter
+                    .as_deref()
+                    .and_then(file)
+                    .unwrap_or_default();
+                Ok(Self::Adapted(decigate_sandbox::Adapted::new(
+                    backend, adapter, remote,
+                )?))
             }
             #[cfg(not(feature = "adapters"))]
             _ => Err(BackendError::NoAdapters),

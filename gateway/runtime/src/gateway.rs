@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use decigate_engine::bundle::Rules;
 use decigate_engine::sign_in::{self, key_hash};
-use decigate_engine::{Decided, Engine, ErrorType, Principal, Refusal, Reply, Session, Snapshot, Submission};
+use decigate_engine::{
+    Decided, Engine, ErrorType, Principal, Refusal, Reply, Session, Snapshot, Submission,
+};
 use decigate_store::Log;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
@@ -66,7 +68,12 @@ impl Gateway {
     fn assemble(deployment: Deployment, log: Log, bundles: Bundles) -> Result<Arc<Self>, Error> {
         let bundles = Arc::new(bundles);
         let tasks = TaskTracker::new();
-        let host = NativeHost::new(deployment.clone(), log.clone(), bundles.clone(), tasks.clone());
+        let host = NativeHost::new(
+            deployment.clone(),
+            log.clone(),
+            bundles.clone(),
+            tasks.clone(),
+        );
         Ok(Arc::new(Self {
             engine: Engine::new(host, deployment.digest_key()?, bundles.in_force.clone()),
             monitors: Monitors::default(),
@@ -120,7 +127,10 @@ impl Gateway {
     /// or has expired, is identified too, so that [`Self::decide`] can scan and record its request
     /// as it refuses it.
     pub fn identify(&self, credential: Option<&str>) -> Result<Principal, Refusal> {
-        let Some(credential) = credential.map(str::trim).filter(|credential| !credential.is_empty()) else {
+        let Some(credential) = credential
+            .map(str::trim)
+            .filter(|credential| !credential.is_empty())
+        else {
             let message = "send `Authorization: Bearer KEY`; `decigate caller add` makes a key";
             return Err(self.turn_away(Refusal::new(ErrorType::MissingKey, message)));
         };
@@ -146,7 +156,8 @@ impl Gateway {
 
     /// Lets a sidecar's parent sign in with a token of its own making.
     pub fn accept_launch_token(&self, token: &str, principal: Principal) {
-        self.launch_token.get_or_init(|| (key_hash(token), principal));
+        self.launch_token
+            .get_or_init(|| (key_hash(token), principal));
     }
 
     /// Lets [`Self::identify`] know the keys of past bundles. [`Self::start_upkeep`] does it too.
@@ -160,28 +171,45 @@ impl Gateway {
     }
 
     /// As [`Self::decide`], with a trace's parent or a stream's early events.
-    pub async fn decide_while(self: &Arc<Self>, submission: Submission, listening: Listening) -> Reply {
+    pub async fn decide_while(
+        self: &Arc<Self>,
+        submission: Submission,
+        listening: Listening,
+    ) -> Reply {
         let gateway = self.clone();
         let deciding = self.tasks.spawn(async move {
             let principal = submission.principal.clone();
             let weight = Weight::of(&submission.task, &gateway.snapshot().rules);
             let work = Box::pin(gateway.run_engine(submission, listening, weight));
-            gateway.lanes.run(principal.tenant(), weight.total(), work).await
+            gateway
+                .lanes
+                .run(principal.tenant(), weight.total(), work)
+                .await
         });
         deciding.await.unwrap_or_else(|_| Reply::lost())
     }
 
-    async fn run_engine(self: &Arc<Self>, submission: Submission, listening: Listening, weight: Weight) -> Reply {
+    async fn run_engine(
+        self: &Arc<Self>,
+        submission: Submission,
+        listening: Listening,
+        weight: Weight,
+    ) -> Reply {
         let started = Instant::now();
-        let tracing = self.tracing.get().filter(|_| !self.log.controls().egress_stopped);
+        let tracing = self
+            .tracing
+            .get()
+            .filter(|_| !self.log.controls().egress_stopped);
         let traceparent = listening.traceparent.as_deref();
         let listener = Listener {
             metrics: &self.metrics,
-            trace: tracing.and_then(|tracing| tracing.trace(&self.snapshot().rules.book.site, traceparent)),
+            trace: tracing
+                .and_then(|tracing| tracing.trace(&self.snapshot().rules.book.site, traceparent)),
             early: listening.early,
             told_route: false.into(),
         };
-        let Decided { reply, shadow } = decigate_engine::decide(&self.engine, &submission, &listener).await;
+        let Decided { reply, shadow } =
+            decigate_engine::decide(&self.engine, &submission, &listener).await;
         self.metrics.decided(&reply, started.elapsed());
         if let Some(trace) = &listener.trace {
             trace.finish(&reply);
@@ -191,9 +219,16 @@ impl Gateway {
         {
             let gateway = self.clone();
             self.tasks.spawn(async move {
-                let Submission { principal, surface, task } = &submission;
+                let Submission {
+                    principal,
+                    surface,
+                    task,
+                } = &submission;
                 let work = shadow.run(&gateway.engine, principal, surface, task);
-                gateway.lanes.run(principal.tenant(), weight.total(), work).await;
+                gateway
+                    .lanes
+                    .run(principal.tenant(), weight.total(), work)
+                    .await;
                 drop(slot);
             });
         }
@@ -220,7 +255,9 @@ impl Gateway {
         if current.signed.digest == digest {
             return Ok(current.rules.clone());
         }
-        self.past_rules.get(&self.log, digest, &current.signed.trust).await
+        self.past_rules
+            .get(&self.log, digest, &current.signed.trust)
+            .await
     }
 
     pub fn now(&self) -> Timestamp {

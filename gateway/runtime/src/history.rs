@@ -35,16 +35,25 @@ impl PastRules {
 }
 
 /// The bundle with this digest, verified under the trust root of its day.
-pub async fn bundle_of_the_day(store: &mut Store, digest: &str, trust: &Trust) -> Result<VerifiedBundle, Error> {
+pub async fn bundle_of_the_day(
+    store: &mut Store,
+    digest: &str,
+    trust: &Trust,
+) -> Result<VerifiedBundle, Error> {
     compile(store.bundle(digest).await?, digest, trust).await
 }
 
 /// The version of every bundle that has been in force, by digest.
-pub async fn bundle_versions(store: &mut Store) -> Result<BTreeMap<String, u64>, decigate_store::Error> {
+pub async fn bundle_versions(
+    store: &mut Store,
+) -> Result<BTreeMap<String, u64>, decigate_store::Error> {
     let filter = Filter::of_kind("bundle_activated");
     let mut versions = BTreeMap::new();
     for record in store.find(DEPLOYMENT_CHAIN, &filter, usize::MAX).await? {
-        if let Event::BundleActivated { bundle, version, .. } = record.event {
+        if let Event::BundleActivated {
+            bundle, version, ..
+        } = record.event
+        {
             versions.insert(bundle, version);
         }
     }
@@ -56,8 +65,14 @@ pub(crate) fn callers_of(signed: &[u8], trust: &Trust) -> Result<Rulebook, Error
     let signed = SignedBundle::parse(signed)?;
     let (_, then) = Manifest::verify_past(&signed.envelope, trust)?;
     let files = signed.verify(&then)?.files;
-    let tenants = files.get("tenants.toml").and_then(|bytes| bundle::text(bytes)).unwrap_or_default();
-    let (book, _) = Rulebook::load(&Sources { tenants, ..Sources::default() });
+    let tenants = files
+        .get("tenants.toml")
+        .and_then(|bytes| bundle::text(bytes))
+        .unwrap_or_default();
+    let (book, _) = Rulebook::load(&Sources {
+        tenants,
+        ..Sources::default()
+    });
     Ok(book)
 }
 
@@ -66,7 +81,9 @@ async fn compile(signed: Vec<u8>, digest: &str, trust: &Trust) -> Result<Verifie
     let compiling = move || VerifiedBundle::of_the_past(SignedBundle::parse(&signed)?, &trust);
     let bundle = tokio::task::spawn_blocking(compiling).await??;
     if bundle.digest != digest {
-        return Err(Error::SwappedBundle { digest: digest.into() });
+        return Err(Error::SwappedBundle {
+            digest: digest.into(),
+        });
     }
     Ok(bundle)
 }

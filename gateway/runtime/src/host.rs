@@ -35,8 +35,21 @@ pub struct NativeHost {
 }
 
 impl NativeHost {
-    pub(crate) fn new(deployment: Deployment, log: Log, bundles: Arc<Bundles>, tasks: TaskTracker) -> Self {
-        Self { deployment, log, bundles, tasks, limits: Limits::default(), key_sets: KeySets::new(), started: Instant::now() }
+    pub(crate) fn new(
+        deployment: Deployment,
+        log: Log,
+        bundles: Arc<Bundles>,
+        tasks: TaskTracker,
+    ) -> Self {
+        Self {
+            deployment,
+            log,
+            bundles,
+            tasks,
+            limits: Limits::default(),
+            key_sets: KeySets::new(),
+            started: Instant::now(),
+        }
     }
 }
 
@@ -53,7 +66,9 @@ impl Journal for NativeHost {
     async fn keep_for_later(&self, chain: &str, escalation: Decision) {
         let deployment = self.deployment.clone();
         let chain = chain.to_owned();
-        let writing = self.tasks.spawn_blocking(move || outbox::hold(&deployment, chain, escalation));
+        let writing = self
+            .tasks
+            .spawn_blocking(move || outbox::hold(&deployment, chain, escalation));
         drop(tokio::time::timeout(OUTBOX_WAIT, writing).await);
     }
 }

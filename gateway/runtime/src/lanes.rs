@@ -23,8 +23,14 @@ struct Wakeup(Notify);
 
 impl Lanes {
     pub(crate) fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).max(2);
-        Self { cores, in_all: Semaphore::new(cores), by_tenant: PerTenant::default() }
+        let cores = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .max(2);
+        Self {
+            cores,
+            in_all: Semaphore::new(cores),
+            by_tenant: PerTenant::default(),
+        }
     }
 
     /// Runs work on this many bytes. If they are many, each stretch of it between two waits takes

@@ -46,7 +46,10 @@ impl Observer for Listener<'_> {
         if let Some(early) = &self.early
             && !self.told_route.swap(true, Ordering::Relaxed)
         {
-            drop(early.send(Early::Route { backend: backend.name.clone(), locality: backend.locality() }));
+            drop(early.send(Early::Route {
+                backend: backend.name.clone(),
+                locality: backend.locality(),
+            }));
         }
     }
 

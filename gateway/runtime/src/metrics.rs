@@ -54,25 +54,40 @@ impl Metrics {
             self.tripwires.inc();
         }
         let veto = Some(Cause::GateVeto.as_str());
-        if record.verdicts.iter().any(|verdict| verdict.denied.as_deref() == veto) {
+        if record
+            .verdicts
+            .iter()
+            .any(|verdict| verdict.denied.as_deref() == veto)
+        {
             self.vetoes.inc();
         }
         for attempt in &record.attempts {
             let result = attempt.failure.map_or("ok", |reason| reason.as_str());
-            let labels = [("backend", attempt.backend.clone()), ("result", result.into())];
+            let labels = [
+                ("backend", attempt.backend.clone()),
+                ("result", result.into()),
+            ];
             self.attempts.get_or_create(&labels).inc();
         }
     }
 
     pub fn decided(&self, reply: &Reply, took: Duration) {
         if let Some(outcome) = reply.outcome {
-            self.decisions.get_or_create(&[("outcome", outcome.as_str())]).inc();
+            self.decisions
+                .get_or_create(&[("outcome", outcome.as_str())])
+                .inc();
         }
         if let Some(error_type) = reply.error_type() {
             self.refused(error_type);
         }
-        for reason in reply.results.values().filter_map(|result| result.reasons.first()) {
-            self.reasons.get_or_create(&[("reason", reason.as_str())]).inc();
+        for reason in reply
+            .results
+            .values()
+            .filter_map(|result| result.reasons.first())
+        {
+            self.reasons
+                .get_or_create(&[("reason", reason.as_str())])
+                .inc();
         }
         if matches!(reply.audit, Audit::Failed { .. }) {
             self.audit_failures.inc();
@@ -87,7 +102,9 @@ impl Metrics {
     }
 
     pub fn refused(&self, error_type: ErrorType) {
-        self.refusals.get_or_create(&[("error_type", error_type.as_str())]).inc();
+        self.refusals
+            .get_or_create(&[("error_type", error_type.as_str())])
+            .inc();
     }
 
     /// The OpenMetrics text of this moment.
@@ -104,13 +121,41 @@ impl Metrics {
     fn register_counters(&self, registry: &mut Registry) {
         registry.register("decisions", "Decisions by outcome", self.decisions.clone());
         registry.register("refusals", "Refused requests", self.refusals.clone());
-        registry.register("reasons", "Results that were not act, by first reason", self.reasons.clone());
-        registry.register("backend_attempts", "Calls to backends", self.attempts.clone());
-        registry.register("tripwire_hits", "Requests that matched a tripwire", self.tripwires.clone());
-        registry.register("gate_vetoes", "Requests that the gate kept off a hosted backend", self.vetoes.clone());
-        registry.register("audit_failures", "Decisions that could not be recorded", self.audit_failures.clone());
-        registry.register("bundles_rejected", "New bundles that were refused", self.rejected_bundles.clone());
-        registry.register("decision_seconds", "Time to decide and commit", self.seconds.clone());
+        registry.register(
+            "reasons",
+            "Results that were not act, by first reason",
+            self.reasons.clone(),
+        );
+        registry.register(
+            "backend_attempts",
+            "Calls to backends",
+            self.attempts.clone(),
+        );
+        registry.register(
+            "tripwire_hits",
+            "Requests that matched a tripwire",
+            self.tripwires.clone(),
+        );
+        registry.register(
+            "gate_vetoes",
+            "Requests that the gate kept off a hosted backend",
+            self.vetoes.clone(),
+        );
+        registry.register(
+            "audit_failures",
+            "Decisions that could not be recorded",
+            self.audit_failures.clone(),
+        );
+        registry.register(
+            "bundles_rejected",
+            "New bundles that were refused",
+            self.rejected_bundles.clone(),
+        );
+        registry.register(
+            "decision_seconds",
+            "Time to decide and commit",
+            self.seconds.clone(),
+        );
     }
 }
 
@@ -118,28 +163,69 @@ fn register_gauges(registry: &mut Registry, snapshot: &Snapshot<Fleet>, log: &Lo
     let controls = log.controls();
     let book = &snapshot.rules.book;
     let manifest = &snapshot.signed.manifest;
-    let calibrations: Vec<_> = snapshot.rules.all_artifacts().filter(|artifact| !artifact.is_stale()).collect();
-    let is_demoted = |id: &str| book.tenants.keys().any(|tenant| controls.is_demoted(tenant, id));
-    let drifted = calibrations.iter().filter(|artifact| is_demoted(&artifact.id)).count();
+    let calibrations: Vec<_> = snapshot
+        .rules
+        .all_artifacts()
+        .filter(|artifact| !artifact.is_stale())
+        .collect();
+    let is_demoted = |id: &str| {
+        book.tenants
+            .keys()
+            .any(|tenant| controls.is_demoted(tenant, id))
+    };
+    let drifted = calibrations
+        .iter()
+        .filter(|artifact| is_demoted(&artifact.id))
+        .count();
 
     let mut register = |name, help, value: i64| {
         let gauge = Gauge::<i64>::default();
         gauge.set(value);
         registry.register(name, help, gauge);
     };
-    register("audit_healthy", "1 while commits succeed", log.is_healthy().into());
-    register("egress_stopped", "1 while egress is stopped", controls.egress_stopped.into());
-    register("bundle_version", "The bundle in force", manifest.version as i64);
-    register("bundle_expiry_timestamp_seconds", "When the bundle expires", manifest.expires.as_second());
+    register(
+        "audit_healthy",
+        "1 while commits succeed",
+        log.is_healthy().into(),
+    );
+    register(
+        "egress_stopped",
+        "1 while egress is stopped",
+        controls.egress_stopped.into(),
+    );
+    register(
+        "bundle_version",
+        "The bundle in force",
+        manifest.version as i64,
+    );
+    register(
+        "bundle_expiry_timestamp_seconds",
+        "When the bundle expires",
+        manifest.expires.as_second(),
+    );
     if let Some(first) = calibrations.iter().map(|artifact| artifact.expires()).min() {
-        register("calibration_expiry_timestamp_seconds", "When the first calibration expires", first.as_second());
+        register(
+            "calibration_expiry_timestamp_seconds",
+            "When the first calibration expires",
+            first.as_second(),
+        );
     }
-    register("drifted_calibrations", "Calibrations demoted by sampled labels", drifted as i64);
+    register(
+        "drifted_calibrations",
+        "Calibrations demoted by sampled labels",
+        drifted as i64,
+    );
 
     let breakers = Family::<[(&str, String); 1], Gauge>::default();
     for name in book.backends.keys() {
         let is_open = snapshot.backends.breaker_is_open(name);
-        breakers.get_or_create(&[("backend", name.clone())]).set(is_open.into());
+        breakers
+            .get_or_create(&[("backend", name.clone())])
+            .set(is_open.into());
     }
-    registry.register("breaker_open", "1 while a backend's circuit breaker is open", breakers);
+    registry.register(
+        "breaker_open",
+        "1 while a backend's circuit breaker is open",
+        breakers,
+    );
 }

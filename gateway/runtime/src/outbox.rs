@@ -21,9 +21,19 @@ struct Held {
 
 /// Blocks until the escalation is on disk, or has been logged as lost.
 pub(crate) fn hold(deployment: &Deployment, chain: String, record: Decision) {
-    let delivered = record.delivered_unaudited.unwrap_or_default().as_millisecond();
-    let path = deployment.path(format!("outbox/{delivered}-{:016x}.json", fastrand::u64(..)));
-    let held = Held { format: 1, chain, record };
+    let delivered = record
+        .delivered_unaudited
+        .unwrap_or_default()
+        .as_millisecond();
+    let path = deployment.path(format!(
+        "outbox/{delivered}-{:016x}.json",
+        fastrand::u64(..)
+    ));
+    let held = Held {
+        format: 1,
+        chain,
+        record,
+    };
     if let Err(error) = files::write(&path, serde_json::json!(held).to_string(), Access::Owner) {
         tracing::error!(chain = held.chain, %error, "an escalation was delivered with no record at all");
     }
@@ -35,14 +45,19 @@ pub async fn drain(deployment: &Deployment, log: &Log) -> Result<(), Error> {
     for path in held_files(deployment, "signed") {
         let signed = files::read(&path).unwrap_or_default();
         if let Ok(bundle) = SignedBundle::parse(&signed) {
-            log.control_reader().await?.keep_bundle(&bundle.envelope.digest(), &signed).await?;
+            log.control_reader()
+                .await?
+                .keep_bundle(&bundle.envelope.digest(), &signed)
+                .await?;
             drop(std::fs::remove_file(path));
         }
     }
     for path in waiting(deployment) {
         let json = files::read(&path).unwrap_or_default();
         // One that cannot be read stays, for `doctor` to report, and does not block the rest.
-        let Ok(Held { chain, record, .. }) = serde_json::from_slice(&json) else { continue };
+        let Ok(Held { chain, record, .. }) = serde_json::from_slice(&json) else {
+            continue;
+        };
         let key = format!("outbox:{}", path.file_name().unwrap_or_default().display());
         match log.commit_once(&chain, &record.into(), key).await {
             Ok(_) | Err(decigate_store::Error::Duplicate) => drop(std::fs::remove_file(path)),
@@ -70,7 +85,10 @@ fn hold_bundle(deployment: &Deployment, digest: &str) -> Result<(), Error> {
 }
 
 fn held_files(deployment: &Deployment, wanted: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(deployment.path("outbox")).into_iter().flatten().flatten();
+    let entries = std::fs::read_dir(deployment.path("outbox"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.retain(|path| path.extension().is_some_and(|ending| ending == wanted));
     paths.sort();

@@ -14,7 +14,9 @@ impl<T> PerTenant<T> {
             return own.clone();
         }
         let mut all = self.0.write();
-        all.entry(tenant.into()).or_insert_with(|| Arc::new(make())).clone()
+        all.entry(tenant.into())
+            .or_insert_with(|| Arc::new(make()))
+            .clone()
     }
 }
 

@@ -18,7 +18,9 @@ pub fn pipelines(rules: &Rules) -> Result<Pipelines, Error> {
             let digest = digest(&served_identity(backend, rules));
             pipelines.add(&backend.name, |_| digest.clone());
         } else if let Ok(model) = models.get(&backend.model, &rules.book.models) {
-            pipelines.add(&backend.name, |long_documents| digest(&json!([model.pipeline(long_documents)])));
+            pipelines.add(&backend.name, |long_documents| {
+                digest(&json!([model.pipeline(long_documents)]))
+            });
         }
     }
     Ok(pipelines)
@@ -27,12 +29,23 @@ pub fn pipelines(rules: &Rules) -> Result<Pipelines, Error> {
 fn served_identity(backend: &Backend, rules: &Rules) -> Value {
     // These decide which inputs it answers, and so which ones the next backend of a plan sees.
     let inputs = (backend.limits.state_chars, backend.limits.window_tokens);
-    let Some(adapter) = backend.adapter.as_ref().filter(|_| backend.kind == BackendKind::Wasm) else {
+    let Some(adapter) = backend
+        .adapter
+        .as_ref()
+        .filter(|_| backend.kind == BackendKind::Wasm)
+    else {
         return json!([backend.kind, backend.url, backend.model, inputs]);
     };
     let adapter = rules.files.get(adapter).map_or(&[][..], Vec::as_slice);
     let adapter = blake3::hash(adapter).to_string();
-    json!([backend.url, backend.model, backend.config, inputs, adapter, PLAIN_TEXT_VERSION])
+    json!([
+        backend.url,
+        backend.model,
+        backend.config,
+        inputs,
+        adapter,
+        PLAIN_TEXT_VERSION
+    ])
 }
 
 fn digest(identity: &Value) -> String {

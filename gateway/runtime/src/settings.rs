@@ -55,6 +55,8 @@ impl Settings {
             return Ok(settings);
         }
         let located = |problem| FileProblem::new("decigate.toml", problem);
-        Err(Error::Settings(file.problems.into_iter().map(located).collect()))
+        Err(Error::Settings(
+            file.problems.into_iter().map(located).collect(),
+        ))
     }
 }

@@ -15,7 +15,10 @@ pub(crate) struct Strangers {
 
 impl Strangers {
     pub fn new(now: Timestamp) -> Self {
-        Self { count: AtomicU64::new(0), since: now.into() }
+        Self {
+            count: AtomicU64::new(0),
+            since: now.into(),
+        }
     }
 
     pub fn count_one(&self) {
@@ -26,7 +29,10 @@ impl Strangers {
     pub async fn record(&self, log: &Log) -> bool {
         let mut since = self.since.lock().await;
         let count = self.count.load(Ordering::Relaxed);
-        let event = Event::Unauthenticated { count, since: *since };
+        let event = Event::Unauthenticated {
+            count,
+            since: *since,
+        };
         if count == 0 || log.commit(ANONYMOUS_CHAIN, &event).await.is_err() {
             return false;
         }

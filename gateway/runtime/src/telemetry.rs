@@ -39,11 +39,27 @@ impl Tracing {
         if url.path() == "/" {
             url.set_path("/v1/traces");
         }
-        let client = Collector { line: ServiceLine::new(url.clone())?, runtime: tokio::runtime::Handle::current() };
-        let exporter = SpanExporter::builder().with_http().with_endpoint(url).with_http_client(client).build()?;
-        let resource = Resource::builder_empty().with_service_name("decigate").build();
-        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build();
-        Ok(Self { tracer: provider.tracer("decigate"), provider, endpoint })
+        let client = Collector {
+            line: ServiceLine::new(url.clone())?,
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_endpoint(url)
+            .with_http_client(client)
+            .build()?;
+        let resource = Resource::builder_empty()
+            .with_service_name("decigate")
+            .build();
+        let provider = SdkTracerProvider::builder()
+            .with_batch_exporter(exporter)
+            .with_resource(resource)
+            .build();
+        Ok(Self {
+            tracer: provider.tracer("decigate"),
+            provider,
+            endpoint,
+        })
     }
 
     /// `None` if the bundle in force no longer allows the collector.
@@ -57,9 +73,15 @@ impl Tracing {
             headers.insert("traceparent".to_owned(), traceparent.to_owned());
         }
         let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
-        let builder = self.tracer.span_builder("decide").with_kind(SpanKind::Server);
+        let builder = self
+            .tracer
+            .span_builder("decide")
+            .with_kind(SpanKind::Server);
         let span = builder.start_with_context(&self.tracer, &parent);
-        Some(Trace { tracer: self.tracer.clone(), root: parent.with_span(span) })
+        Some(Trace {
+            tracer: self.tracer.clone(),
+            root: parent.with_span(span),
+        })
     }
 
     pub async fn flush(&self) {
@@ -82,9 +104,18 @@ impl Trace {
     pub fn finish(&self, reply: &Reply) {
         let attributes = [
             ("decigate.spec", reply.spec.clone()),
-            ("decigate.outcome", reply.outcome.map(|outcome| outcome.to_string())),
-            ("decigate.audit_id", reply.receipt().map(|receipt| receipt.id().into())),
-            ("error.type", reply.error_type().map(|error_type| error_type.to_string())),
+            (
+                "decigate.outcome",
+                reply.outcome.map(|outcome| outcome.to_string()),
+            ),
+            (
+                "decigate.audit_id",
+                reply.receipt().map(|receipt| receipt.id().into()),
+            ),
+            (
+                "error.type",
+                reply.error_type().map(|error_type| error_type.to_string()),
+            ),
         ];
         let span = self.root.span();
         for (key, value) in attributes {

@@ -29,9 +29,18 @@ impl KeySets {
             // The library reads the system clock, which can be set back. The engine has a better one.
             validation.validate_exp = false;
             let load = || Ok::<_, ()>(public_keys(&bundle.rules, issuer).into());
-            let keys = self.0.get_or_insert_with(&(bundle.digest.clone(), name.clone()), load).ok()?;
-            if let Some(verified) = keys.iter().find_map(|key| jsonwebtoken::decode(token, key, &validation).ok()) {
-                return Some(Token { issuer: name.clone(), claims: verified.claims });
+            let keys = self
+                .0
+                .get_or_insert_with(&(bundle.digest.clone(), name.clone()), load)
+                .ok()?;
+            if let Some(verified) = keys
+                .iter()
+                .find_map(|key| jsonwebtoken::decode(token, key, &validation).ok())
+            {
+                return Some(Token {
+                    issuer: name.clone(),
+                    claims: verified.claims,
+                });
             }
         }
         None
@@ -56,8 +65,15 @@ pub fn problems(rules: &Rules) -> Vec<FileProblem> {
 
 fn public_keys(rules: &Rules, issuer: &Issuer) -> Vec<DecodingKey> {
     let json = rules.text(&issuer.jwks).unwrap_or_default();
-    let Ok(set) = serde_json::from_str::<JwkSet>(json) else { return Vec::new() };
+    let Ok(set) = serde_json::from_str::<JwkSet>(json) else {
+        return Vec::new();
+    };
     // A shared secret in a bundle would let every reader of the bundle mint tokens.
-    let public = set.keys.iter().filter(|jwk| !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)));
-    public.filter_map(|jwk| DecodingKey::from_jwk(jwk).ok()).collect()
+    let public = set
+        .keys
+        .iter()
+        .filter(|jwk| !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)));
+    public
+        .filter_map(|jwk| DecodingKey::from_jwk(jwk).ok())
+        .collect()
 }

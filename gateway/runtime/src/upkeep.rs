@@ -52,7 +52,12 @@ impl Upkeep {
     async fn follow_bundles(self) {
         loop {
             let is_settled = self.bundles.refresh().await;
-            sleep(if is_settled { Log::POLL } else { RETRY_BUNDLE_AFTER }).await;
+            sleep(if is_settled {
+                Log::POLL
+            } else {
+                RETRY_BUNDLE_AFTER
+            })
+            .await;
         }
     }
 
@@ -94,7 +99,9 @@ impl Upkeep {
         let quiet_since = self.log.clock().now() - every.mul_f32(0.9);
         for checkpoint in checkpoints().await? {
             if checkpoint.at < quiet_since && !checkpoint.chain.starts_with('_') {
-                self.log.commit(&checkpoint.chain, &bare_heartbeat()).await?;
+                self.log
+                    .commit(&checkpoint.chain, &bare_heartbeat())
+                    .await?;
             }
         }
         exports::list_heads(&self.log, &mut *self.log.control_reader().await?).await?;
@@ -108,11 +115,16 @@ impl Upkeep {
 }
 
 fn bare_heartbeat() -> Event {
-    Event::Heartbeat { heads: BTreeMap::new() }
+    Event::Heartbeat {
+        heads: BTreeMap::new(),
+    }
 }
 
 fn append(path: &Path, lines: &str) -> std::io::Result<()> {
-    let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+    let mut file = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open(path)?;
     file.write_all(lines.as_bytes())?;
     file.sync_data()
 }

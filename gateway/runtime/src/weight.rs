@@ -20,7 +20,12 @@ pub struct Weight {
 impl Weight {
     pub fn of(task: &Task, rules: &Rules) -> Self {
         let (content, spec) = match task {
-            Task::TurnedAway(task, _) => return Self { reply: 0, ..Self::of(task, rules) },
+            Task::TurnedAway(task, _) => {
+                return Self {
+                    reply: 0,
+                    ..Self::of(task, rules)
+                };
+            }
             Task::Malformed(malformed) => {
                 let salvaged: usize = malformed.salvaged.iter().map(String::len).sum();
                 (salvaged + footprint([&malformed.body].into_iter()), None)
@@ -30,7 +35,10 @@ impl Weight {
                 (task.footprint(), signed.or(task.inline_questions()))
             }
         };
-        Self { content, reply: spec.map_or(0, |spec| reply_bytes(spec)) }
+        Self {
+            content,
+            reply: spec.map_or(0, |spec| reply_bytes(spec)),
+        }
     }
 
     pub fn total(self) -> usize {
@@ -40,7 +48,10 @@ impl Weight {
 
 fn reply_bytes(spec: &Spec) -> usize {
     let result_bytes = |entry: &SpecQuestion| {
-        let classes = entry.question.classes().map(|class| class.len() + BYTES_FOR_A_PROBABILITY);
+        let classes = entry
+            .question
+            .classes()
+            .map(|class| class.len() + BYTES_FOR_A_PROBABILITY);
         BYTES_FOR_A_RESULT + classes.sum::<usize>()
     };
     spec.questions.values().map(result_bytes).sum()

@@ -6,24 +6,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{ArgGroup, Subcommand, ValueEnum};
+use decigate_chain::DEPLOYMENT_CHAIN;
 use decigate_chain::export::Scope;
 use decigate_chain::record::{Event, Record};
 use decigate_report::Report;
-use decigate_chain::DEPLOYMENT_CHAIN;
 use decigate_report::derived;
-use decigate_store::{Filter, Log, Store};
 use decigate_specs::nearest;
+use decigate_store::{Filter, Log, Store};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::context::{Context, Status, actor};
 use super::decide::Input;
 use super::output::{byte_meter, print, table};
+use super::store;
 use super::verify::{Proof, failed, verified};
-use super::context::{Context, Status, actor};
-use super::{store};
-use decigate_runtime::files::{self, Access};
 use decigate_runtime::Deployment;
 use decigate_runtime::exports;
+use decigate_runtime::files::{self, Access};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -161,7 +161,9 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     Ok(())
                 };
                 reading.each(&range.filter(), add).await?;
-                report.set_versions(&decigate_runtime::history::bundle_versions(&mut reading.store).await?);
+                report.set_versions(
+                    &decigate_runtime::history::bundle_versions(&mut reading.store).await?,
+                );
             }
             let title = format!(
                 "Audit report{}",
@@ -184,7 +186,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let state = (input.text.is_some() || input.file.is_some())
                 .then(|| input.state())
                 .transpose()?;
-            
+
             let located = id
                 .as_deref()
                 .map(|id| Record::locate(id).context("that is not a record's id"))

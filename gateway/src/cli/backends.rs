@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
+use decigate_api::service::{Client, status};
+use decigate_backend_api::selftest::{self, Check};
 use decigate_chain::DEPLOYMENT_CHAIN;
 use decigate_chain::record::Event;
-use decigate_remote::egress;
-use decigate_backend_api::selftest::{self, Check};
-use decigate_policies::Backend;
-use decigate_api::service::{Client, status};
 use decigate_engine::sign_in;
 use decigate_engine::trial::Trial;
+use decigate_policies::Backend;
+use decigate_remote::egress;
 use decigate_specs::nearest;
 use serde_json::json;
 use url::Url;
 
-use super::output::{note, table};
 use super::context::{AsCaller, Context, Status, actor};
+use super::output::{note, table};
 use decigate_runtime::files;
 
 #[derive(Subcommand)]
@@ -73,8 +73,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::List => {
             let gateway = context.gateway().await?;
-            let statuses = status::backends(&Client::new(&gateway, sign_in::locally())?)
-                .await;
+            let statuses = status::backends(&Client::new(&gateway, sign_in::locally())?).await;
             let rows = statuses.iter().map(|b| {
                 [
                     b.name.clone(),
@@ -139,8 +138,15 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 
 async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> Result<Status> {
     let gateway = context.gateway().await?;
-    let Client { principal, session, .. } = caller.client(&gateway).await?;
-let trial = Trial { engine: &gateway.engine, principal: &principal, snapshot: session.snapshot.clone(), surface: "cli" };
+    let Client {
+        principal, session, ..
+    } = caller.client(&gateway).await?;
+    let trial = Trial {
+        engine: &gateway.engine,
+        principal: &principal,
+        snapshot: session.snapshot.clone(),
+        surface: "cli",
+    };
     let mut all_passed = true;
     let backends = &session.snapshot.rules.book.backends;
     let all = names.is_empty();

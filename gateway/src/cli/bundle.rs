@@ -8,16 +8,16 @@ use decigate_embedded::{Assets, Listing};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::output::{list, note};
 use super::context::{Context, Status};
-use decigate_workbench::sign::{PENDING, Validity, sign};
-use decigate_workbench::{init, keys};
+use super::output::{list, note};
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_policies::Duty;
-use decigate_workbench::check::{Checked, check};
-use decigate_runtime::deployment::SIGNED;
 use decigate_runtime::Deployment;
+use decigate_runtime::deployment::SIGNED;
 use decigate_runtime::files;
+use decigate_workbench::check::{Checked, check};
+use decigate_workbench::sign::{PENDING, Validity, sign};
+use decigate_workbench::{init, keys};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -55,8 +55,14 @@ pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
     note(
         "Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a copy of keys/ too.",
     );
-    if !Assets::locate()?.holds(&Listing::find(Duty::Safeguards.model(), &Default::default())?) {
-        note(format_args!("Next: decigate models pull {}", Duty::Safeguards.model()));
+    if !Assets::locate()?.holds(&Listing::find(
+        Duty::Safeguards.model(),
+        &Default::default(),
+    )?) {
+        note(format_args!(
+            "Next: decigate models pull {}",
+            Duty::Safeguards.model()
+        ));
     }
     note(format_args!(
         "Next: decigate caller add {} my-app, then decigate bundle sign, then decigate serve",

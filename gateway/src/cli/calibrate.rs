@@ -8,15 +8,15 @@ use decigate_specs::Stage;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::output::{Meter, list, note};
 use super::context::{AsCaller, Context, Status};
-use decigate_workbench::fit::{Candidate, fit};
-use decigate_workbench::working::working_rules;
-use decigate_workbench::job::Job;
+use super::output::{Meter, list, note};
+use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
 use decigate_workbench::evaluate::evaluate;
+use decigate_workbench::fit::{Candidate, fit};
+use decigate_workbench::job::Job;
 use decigate_workbench::labels;
 use decigate_workbench::renew::renew;
-use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
+use decigate_workbench::working::working_rules;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -52,7 +52,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let client = args.caller.client(&gateway).await?;
             let meter = Meter::new();
             let progress = |stage, done, all| meter.at(stage, done, all);
-            let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
+            let mut job =
+                Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
             job.model = args.model.as_deref();
             let spec = job.spec.clone();
             let candidate = fit(&job, &labels::read(&args.labels, &spec)?).await?;
@@ -70,14 +71,18 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         }
         Command::Report { spec } => {
             let rules = working_rules(&context.deployment()?)?;
-            let own = calibration_warnings(&rules, &decigate_runtime::pipelines(&rules)?, jiff::Timestamp::now())
-                .into_iter()
-                .filter(|warning| {
-                    rules
-                        .artifacts(&spec)
-                        .iter()
-                        .any(|a| a.path == warning.file)
-                });
+            let own = calibration_warnings(
+                &rules,
+                &decigate_runtime::pipelines(&rules)?,
+                jiff::Timestamp::now(),
+            )
+            .into_iter()
+            .filter(|warning| {
+                rules
+                    .artifacts(&spec)
+                    .iter()
+                    .any(|a| a.path == warning.file)
+            });
             own.for_each(|warning| note(format_args!("warning: bundle/{warning}")));
             artifacts(&rules, &spec)?
                 .iter()
@@ -98,8 +103,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             for artifact in current {
                 renewed.push((
                     artifact,
-                    renew(&gateway, rules.spec(&spec)?, artifact, tenant.as_deref())
-                        .await?,
+                    renew(&gateway, rules.spec(&spec)?, artifact, tenant.as_deref()).await?,
                 ));
             }
             let mut status = Status::Success;

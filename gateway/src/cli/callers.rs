@@ -6,8 +6,8 @@ use decigate_chain::record::Event;
 use decigate_specs::nearest;
 use serde_json::json;
 
-use super::output::{list, note, table};
 use super::context::{Context, Status, actor};
+use super::output::{list, note, table};
 use decigate_workbench::callers::{self, NewCaller};
 use decigate_workbench::working::working_rules;
 

@@ -41,11 +41,7 @@ pub(super) enum Status {
 
 impl Context {
     /// Prints a result: `value` with `--json`, and otherwise `text`.
-    pub fn show(
-        &self,
-        value: &impl Serialize,
-        text: impl FnOnce() -> String,
-    ) -> Result<Status> {
+    pub fn show(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Status> {
         let text = if self.json {
             serde_json::to_string(value)?
         } else {
@@ -110,8 +106,15 @@ impl AsCaller {
 
     /// A key that has lapsed is identified too, so that what it sends is still scanned.
     pub async fn principal(&self, gateway: &Gateway) -> Result<Principal> {
-        let Some(key) = self.key() else { return Ok(sign_in::locally()) };
-        let is_current = gateway.snapshot().rules.book.caller_by_key_hash(&sign_in::key_hash(key.trim())).is_some();
+        let Some(key) = self.key() else {
+            return Ok(sign_in::locally());
+        };
+        let is_current = gateway
+            .snapshot()
+            .rules
+            .book
+            .caller_by_key_hash(&sign_in::key_hash(key.trim()))
+            .is_some();
         if !is_current {
             // Without them the key is refused as unknown.
             drop(gateway.recall_former_keys().await);

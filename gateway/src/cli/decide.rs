@@ -7,14 +7,16 @@ use anyhow::{Context as _, Result, bail, ensure};
 use decigate_specs::{DataClass, json};
 use serde_json::{Value, json};
 
-
-use super::output::{list, note};
 use super::context::{AsCaller, Context, Status};
+use super::output::{list, note};
 use decigate_api::MAX_BODY;
-use decigate_engine::{Audit, DecideRequest, Dialect, ErrorType, Malformed, Options, Refusal, Reply, Submission, Task, salvage};
+use decigate_engine::{
+    Audit, DecideRequest, Dialect, ErrorType, Malformed, Options, Refusal, Reply, Submission, Task,
+    salvage,
+};
 use decigate_runtime::Gateway;
-use decigate_specs::Outcome;
 use decigate_runtime::{Error, files, outbox};
+use decigate_specs::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +87,12 @@ impl Input {
         if !ending.is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
             return Ok(text.into());
         }
-        json::parse(bytes).map_err(|error| Refusal::new(ErrorType::Usage, format!("the file is not acceptable JSON: {error}")))
+        json::parse(bytes).map_err(|error| {
+            Refusal::new(
+                ErrorType::Usage,
+                format!("the file is not acceptable JSON: {error}"),
+            )
+        })
     }
 }
 
@@ -136,7 +143,13 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         opened => opened?,
     };
     let principal = args.caller.principal(&gateway).await?;
-    let reply = gateway.decide(Submission { principal, surface: "cli", task }).await;
+    let reply = gateway
+        .decide(Submission {
+            principal,
+            surface: "cli",
+            task,
+        })
+        .await;
     context.show(&reply, || describe(&reply))?;
     gateway.finish().await;
     if reply.receipt().is_some() {

@@ -6,32 +6,32 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context as _, Result, ensure};
 use decigate_chain::export::Scope;
 use decigate_chain::verify::{Anchor, verify};
-use decigate_policies::{Role, Route};
+use decigate_policies::Role;
 use decigate_signing::PublicKey;
 use decigate_specs::DataClass;
-use serde_json::{Value, json};
+use serde_json::json;
 use toml_edit::{Array, value};
 
+use super::context::{Context, Status};
 use super::decide::describe;
 use super::output::{Meter, note};
-use super::context::{Context, Status};
 use super::{models, serve, stand_in};
-use decigate_workbench::callers::{self, NewCaller};
-use decigate_workbench::sign::{Validity, sign};
-use decigate_workbench::edit::edit_table;
-use decigate_workbench::job::Job;
-use decigate_workbench::working::working_rules;
-use decigate_workbench::{fit, init, keys, labels};
-use decigate_runtime::deployment::{AUDIT_PUBLIC, TRUST};
-use decigate_runtime::files::{self, Access};
 use decigate_api::server::{DEFAULT_ADDRESS, Server};
 use decigate_engine::{AdviceRequest, DecideRequest, Principal, Reply, Submission, Task, sign_in};
 use decigate_policies::Duty;
-use decigate_specs::Question;
 use decigate_runtime::Deployment;
 use decigate_runtime::Gateway;
-use decigate_specs::Outcome;
+use decigate_runtime::deployment::{AUDIT_PUBLIC, TRUST};
 use decigate_runtime::exports;
+use decigate_runtime::files::{self, Access};
+use decigate_specs::Outcome;
+use decigate_specs::Question;
+use decigate_workbench::callers::{self, NewCaller};
+use decigate_workbench::edit::edit_table;
+use decigate_workbench::job::Job;
+use decigate_workbench::sign::{Validity, sign};
+use decigate_workbench::working::working_rules;
+use decigate_workbench::{fit, init, keys, labels};
 
 const TENANT: &str = "demo";
 const SPEC: &str = "support.queue.v1";
@@ -82,7 +82,12 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
 
     let mut replies = Vec::new();
     for (text, expected) in SHOWN {
-        let reply = decide(&gateway, &principal, Task::Decide(DecideRequest::new(SPEC, text))).await;
+        let reply = decide(
+            &gateway,
+            &principal,
+            Task::Decide(DecideRequest::new(SPEC, text)),
+        )
+        .await;
         context.show(&json!({"state": text, "reply": reply}), || {
             format!("\n{text:?}\n{}", describe(&reply))
         })?;
@@ -169,9 +174,7 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
         "Calibrating on {} model-written examples. Only a demo counts these; a real deployment needs real ones.",
         examples.len()
     ));
-    fit::fit(&job, &examples)
-        .await?
-        .save(deployment)?;
+    fit::fit(&job, &examples).await?.save(deployment)?;
     sign(
         deployment,
         working_rules(deployment)?.files,
@@ -184,7 +187,13 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
 }
 
 async fn decide(gateway: &Arc<Gateway>, principal: &Principal, task: Task) -> Reply {
-    gateway.decide(Submission { principal: principal.clone(), surface: "cli", task }).await
+    gateway
+        .decide(Submission {
+            principal: principal.clone(),
+            surface: "cli",
+            task,
+        })
+        .await
 }
 
 async fn show_egress(
@@ -197,8 +206,10 @@ async fn show_egress(
         "My parcel is late",
         "Please refund card 4000 0000 0000 0002",
     ] {
-        let question = json!({"type": "noul", "instructions": "Does the customer ask for a refund?"});
-        let mut request = AdviceRequest::new([("refund".into(), Question::from_value(question)?)], text);
+        let question =
+            json!({"type": "noul", "instructions": "Does the customer ask for a refund?"});
+        let mut request =
+            AdviceRequest::new([("refund".into(), Question::from_value(question)?)], text);
         request.options.model = Some(stand_in::NAME.into());
         let reply = decide(gateway, principal, Task::Jev(request)).await;
         let verdict = reply.refusal.as_ref().map_or_else(

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::output::note;
 use super::context::{Context, Status};
-use decigate_runtime::Deployment;
-use decigate_workbench::working::working_rules;
+use super::output::note;
 use decigate_engine::bundle::Rules;
+use decigate_runtime::Deployment;
 use decigate_workbench::diff::diff;
+use decigate_workbench::working::working_rules;
 
 /// Entries of each kind that a signing prints.
 const SHOWN_AT_SIGNING: usize = 40;

@@ -1,19 +1,19 @@
 //! `doctor`: what is wrong or soon will be, with the fix. It prints nothing when all is well, so cron stays quiet.
 
 use anyhow::{Context as _, Result, bail, ensure};
-use decigate_chain::record::Event;
 use decigate_chain::LOCAL_CHAIN;
-use decigate_store::{Filter, Location, Log};
-use decigate_policies::Duty;
+use decigate_chain::record::Event;
 use decigate_embedded::{Assets, Models};
 use decigate_policies::BackendKind;
+use decigate_policies::Duty;
+use decigate_store::{Filter, Location, Log};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Context, Status, actor};
-use decigate_runtime::Deployment;
 use decigate_engine::bundle::{EXPIRY_WARNING, VerifiedBundle, calibration_warnings};
+use decigate_runtime::Deployment;
 use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
 
 const MIN_DAYS_OF_DISK: f64 = 30.0;
@@ -78,7 +78,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
             add("disk", disk(&deployment, &log, now).await);
             add("store", store(&deployment, &log).await);
         }
-        Err(error) => add("store", Err(error)),
+        Err(error) => add("store", Err(error.into())),
     }
     let ok = findings.iter().all(|finding| finding.ok);
     let shown = findings
@@ -210,7 +210,13 @@ fn calibration(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Re
             artifact.spec
         )
     });
-    let warnings = calibration_warnings(rules, &decigate_runtime::pipelines(rules).unwrap_or_default(), now).into_iter().map(|warning| {
+    let warnings = calibration_warnings(
+        rules,
+        &decigate_runtime::pipelines(rules).unwrap_or_default(),
+        now,
+    )
+    .into_iter()
+    .map(|warning| {
         format!(
             "{}: {}; {}",
             warning.file, warning.problem.message, warning.problem.fix
@@ -261,7 +267,7 @@ async fn disk(deployment: &Deployment, log: &Log, now: Timestamp) -> Result<Stri
     let Location::Sqlite(path) = log.location() else {
         return Ok("the database's own disk cannot be seen from here".into());
     };
-    let mut store = log.reader().await?;
+    let mut store = log.control_reader().await?;
     let mut oldest = now;
     for chain in store
         .chains()
@@ -288,7 +294,10 @@ async fn disk(deployment: &Deployment, log: &Log, now: Timestamp) -> Result<Stri
 }
 
 async fn store(deployment: &Deployment, log: &Log) -> Result<String> {
-    log.reader().await?.checkpoints(&log.notary()).await?;
+    log.control_reader()
+        .await?
+        .checkpoints(&log.notary())
+        .await?;
     log.commit(
         LOCAL_CHAIN,
         &Event::Access {

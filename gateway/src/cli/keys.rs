@@ -7,8 +7,8 @@ use clap::{Subcommand, ValueEnum};
 use decigate_signing::KeyRole;
 use serde_json::json;
 
-use super::output::{list, note, table};
 use super::context::{Context, Status};
+use super::output::{list, note, table};
 use decigate_workbench::keys::{self, PENDING, Proposal};
 
 #[derive(Subcommand)]

@@ -29,4 +29,3 @@ pub(super) fn start() {
             .try_init(),
     );
 }
-

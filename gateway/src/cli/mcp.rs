@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result};
 use decigate_remote::egress::ServiceLine;
 use url::Url;
 
-use super::serve::stop_signal;
 use super::context::{AsCaller, Context, Status};
+use super::serve::stop_signal;
 use decigate_api::mcp::stdio::{Bridge, Endpoint};
 
 #[derive(clap::Args)]
@@ -41,5 +41,5 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         .await;
     gateway.finish().await;
     served?;
-Ok(Status::Success)
+    Ok(Status::Success)
 }

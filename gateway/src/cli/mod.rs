@@ -157,4 +157,3 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
         }
     }
 }
-

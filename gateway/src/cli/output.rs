@@ -9,7 +9,6 @@ use decigate_report::derived::Table;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
-
 /// Where there is no terminal, progress is a line this often.
 const PLAIN_EVERY: Duration = Duration::from_secs(2);
 

@@ -4,26 +4,26 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context as _, Error, Result, bail};
 use clap::{ArgGroup, Subcommand};
-use decigate_store::Filter;
 use decigate_chain::record::Record;
 use decigate_policies::workbench::{Row, WhatIf, matrix, matrix_table, prove};
 use decigate_policies::{FileProblem, schema_text};
 use decigate_specs::DataClass;
+use decigate_store::Filter;
 use serde::Serialize;
 use serde_json::json;
 
 use super::audit::{Range, Reading};
-use super::output::{Meter, print, print_csv};
 use super::context::{Context, Status};
-use decigate_runtime::Deployment;
-use decigate_workbench::working::working_rules;
+use super::output::{Meter, print, print_csv};
 use decigate_engine::bundle::{self, Rules};
-use decigate_workbench::check;
-use decigate_workbench::working::read_working;
+use decigate_runtime::Deployment;
 use decigate_runtime::history::bundle_of_the_day;
+use decigate_workbench::check;
 use decigate_workbench::explain::explain;
-use decigate_workbench::what_if::what_if;
 use decigate_workbench::replay::Replay;
+use decigate_workbench::what_if::what_if;
+use decigate_workbench::working::read_working;
+use decigate_workbench::working::working_rules;
 
 /// A matrix of more tenants than this takes long enough to show progress.
 const MANY_TENANTS: usize = 50;

@@ -6,23 +6,23 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Subcommand;
-use decigate_runtime::Fleet;
 use decigate_backend_api::Backends;
-use decigate_policies::Duty;
 use decigate_embedded::{Assets, Models};
+use decigate_policies::Duty;
 use decigate_rulepacks::Pack;
 use decigate_rulepacks::gate::{self, Example};
+use decigate_runtime::Fleet;
 use decigate_specs::{json, nearest};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::context::{Context, Status};
 use super::decide::Input;
 use super::output::{Meter, list, note, table};
-use super::context::{Context, Status};
-use decigate_workbench::labels::{read_states, yes_or_no};
-use decigate_workbench::working::working_draft;
 use decigate_engine::bundle::{GATE_MODEL, Rules};
 use decigate_runtime::files::{self, Access};
+use decigate_workbench::labels::{read_states, yes_or_no};
+use decigate_workbench::working::working_draft;
 
 #[derive(Subcommand)]
 pub enum Rulepack {
@@ -230,8 +230,8 @@ async fn scan(
         let pieces = pieces.into_iter().map(Into::into).collect();
         (
             *line,
-            fleet.run_gate("", model.clone(), pieces, Duration::from_secs(600),
-                )
+            fleet
+                .run_gate("", model.clone(), pieces, Duration::from_secs(600))
                 .await,
         )
     };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::output::print;
 use super::context::{AsCaller, Context, Status};
-use decigate_runtime::Gateway;
+use super::output::print;
 use decigate_api::server::{DEFAULT_ADDRESS, Server};
+use decigate_runtime::Gateway;
 
 const TOKEN: &str = "DECIGATE_SIDECAR_TOKEN";
 const MIN_TOKEN: usize = 16;
@@ -53,7 +53,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
             format!("set {TOKEN} to a fresh random token of at least {MIN_TOKEN} characters")
         })?;
         let parent = args.caller.client(&gateway).await?;
-gateway.accept_launch_token(token.trim(), parent.principal);
+        gateway.accept_launch_token(token.trim(), parent.principal);
     }
     serve(gateway, server, args.sidecar).await
 }

@@ -8,12 +8,12 @@ use decigate_signing::{Approval, Envelope, KeyRole};
 use decigate_specs::{Spec, is_name, library, nearest};
 use serde_json::json;
 
-use super::output::{list, note, print, table};
 use super::context::{Context, Status};
-use decigate_workbench::keys;
-use decigate_workbench::working::working_draft;
+use super::output::{list, note, print, table};
 use decigate_engine::bundle::approval;
 use decigate_runtime::files::{self, Access};
+use decigate_workbench::keys;
+use decigate_workbench::working::working_draft;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -11,11 +11,11 @@ use decigate_specs::{Answer, Question};
 use serde_json::{Map, Value, json};
 use toml_edit::{Array, value};
 
-use decigate_runtime::Deployment;
-use decigate_workbench::edit::{edit_table, set_texts};
-use decigate_runtime::files::{self, Access};
 use decigate_api::server::Server;
+use decigate_runtime::Deployment;
+use decigate_runtime::files::{self, Access};
 use decigate_runtime::settings::Tls;
+use decigate_workbench::edit::{edit_table, set_texts};
 
 pub(super) const NAME: &str = "hosted-mock";
 

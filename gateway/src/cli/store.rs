@@ -5,20 +5,20 @@ use std::io::{BufReader, BufWriter};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use decigate_chain::export::Scope;
-use decigate_store::export::release_archived;
-use decigate_chain::record::Event;
 use decigate_chain::DEPLOYMENT_CHAIN;
+use decigate_chain::export::Scope;
+use decigate_chain::record::Event;
+use decigate_store::export::release_archived;
 use decigate_store::{Log, Store};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::audit::{Reading, time};
+use super::context::{Context, Status, actor};
 use super::output::{byte_meter, note};
 use super::verify::verify_file;
-use super::context::{Context, Status, actor};
-use decigate_runtime::files::{self, Access};
 use decigate_runtime::exports;
+use decigate_runtime::files::{self, Access};
 
 #[derive(clap::Args)]
 pub struct Backup {

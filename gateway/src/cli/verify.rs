@@ -9,8 +9,8 @@ use decigate_chain::verify::{Anchor, Failure, ReceiptError, Summary};
 use decigate_signing::{PublicKey, Trust};
 use serde_json::json;
 
-use super::output::{byte_meter, note, table};
 use super::context::{Context, Status};
+use super::output::{byte_meter, note, table};
 use decigate_runtime::deployment::AUDIT_PUBLIC;
 use decigate_runtime::files;
 

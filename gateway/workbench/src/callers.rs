@@ -6,8 +6,8 @@ use decigate_specs::{DataClass, is_name};
 use toml_edit::{Array, value};
 
 use crate::edit::edit_table;
-use decigate_runtime::Deployment;
 use decigate_engine::sign_in::key_hash;
+use decigate_runtime::Deployment;
 use decigate_runtime::deployment::random_bytes;
 
 const FILE: &str = "tenants.toml";

@@ -29,7 +29,10 @@ struct Found {
 pub fn check(deployment: &Deployment, now: Timestamp) -> Result<Checked> {
     let trust = deployment.trust()?;
     let (rules, problems) = bundle::compile(read_working(deployment)?, &trust);
-    let mut found = Found { problems, warnings: calibration_warnings(&rules, &pipelines(&rules)?, now) };
+    let mut found = Found {
+        problems,
+        warnings: calibration_warnings(&rules, &pipelines(&rules)?, now),
+    };
     // With other problems, a case may fail only because a file did not load.
     if found.problems.is_empty() {
         let (_, in_properties) = properties(&rules);
@@ -44,7 +47,11 @@ pub fn check(deployment: &Deployment, now: Timestamp) -> Result<Checked> {
     for backend in rules.book.backends.values() {
         found.check_backend_files(&rules, backend);
     }
-    Ok(Checked { rules, problems: in_order(found.problems), warnings: in_order(found.warnings) })
+    Ok(Checked {
+        rules,
+        problems: in_order(found.problems),
+        warnings: in_order(found.warnings),
+    })
 }
 
 pub fn test_policies(rules: &Rules) -> TestReport {
@@ -68,13 +75,17 @@ impl Found {
             });
             for failure in failures {
                 let problem = |verb, fix| {
-                    let message = format!("rule `{}` {verb} its example {:?}", failure.rule, failure.example);
+                    let message = format!(
+                        "rule `{}` {verb} its example {:?}",
+                        failure.rule, failure.example
+                    );
                     FileProblem::new(path, Problem::new(failure.line, message, fix))
                 };
                 if failure.missed_positive {
                     self.problems.push(problem("misses", "widen the rule"));
                 } else {
-                    self.warnings.push(problem("wrongly matches", "narrow the rule"));
+                    self.warnings
+                        .push(problem("wrongly matches", "narrow the rule"));
                 }
             }
         }
@@ -82,7 +93,12 @@ impl Found {
 
     /// An approval that names no classifier holds only for the one that is signed with it now.
     fn check_approvals(&mut self, rules: &Rules, deployment: &Deployment, trust: &Trust) {
-        for (spec, path) in rules.book.specs.values().zip(rules.book.spec_files.values()) {
+        for (spec, path) in rules
+            .book
+            .specs
+            .values()
+            .zip(rules.book.spec_files.values())
+        {
             if !approval::names_no_classifier(spec, rules, trust) {
                 continue;
             }
@@ -93,22 +109,37 @@ impl Found {
             });
             let problem = |cause| FileProblem::new(path, approval::unapproved(spec, rules, cause));
             if is_as_signed {
-                self.warnings.push(problem("its approval does not name the classifier"));
+                self.warnings
+                    .push(problem("its approval does not name the classifier"));
             } else {
-                self.problems.push(problem("the classifier changed after the approval"));
+                self.problems
+                    .push(problem("the classifier changed after the approval"));
             }
         }
     }
 
     fn check_guards(&mut self, rules: &Rules) {
-        for (spec, path) in rules.book.specs.values().zip(rules.book.spec_files.values()) {
+        for (spec, path) in rules
+            .book
+            .specs
+            .values()
+            .zip(rules.book.spec_files.values())
+        {
             for (name, guard) in &spec.guards {
-                let backend = rules.book.backends.get(&guard.backend).filter(|backend| backend.in_process());
-                let listing = backend.and_then(|backend| decigate_embedded::Listing::find(&backend.model, &rules.book.models).ok());
+                let backend = rules
+                    .book
+                    .backends
+                    .get(&guard.backend)
+                    .filter(|backend| backend.in_process());
+                let listing = backend.and_then(|backend| {
+                    decigate_embedded::Listing::find(&backend.model, &rules.book.models).ok()
+                });
                 if listing.is_some_and(|listing| listing.profile == ModelProfile::Embedding) {
                     let problem = Problem::new(
                         json::line_of(rules.spec_text(spec), &["guards".into()]),
-                        format!("the guard `{name}` can never pass: a sentence model only measures similarity"),
+                        format!(
+                            "the guard `{name}` can never pass: a sentence model only measures similarity"
+                        ),
                         "give it a backend that scores questions",
                     );
                     self.warnings.push(FileProblem::new(path, problem));
@@ -118,7 +149,12 @@ impl Found {
     }
 
     fn check_permits(&mut self, rules: &Rules) {
-        for (id, policy) in rules.book.policies.iter().filter(|(_, policy)| policy.permits_everything()) {
+        for (id, policy) in rules
+            .book
+            .policies
+            .iter()
+            .filter(|(_, policy)| policy.permits_everything())
+        {
             let problem = Problem::new(
                 policy.line,
                 format!("`{id}` is a blanket permit"),
@@ -134,9 +170,15 @@ impl Found {
             && let Err(error) = check_adapter(backend, bytes)
         {
             let fix = format!("repair it, or the config of `{}`", backend.name);
-            self.problems.push(FileProblem::new(path, Problem::new(None, error.to_string(), fix)));
+            self.problems.push(FileProblem::new(
+                path,
+                Problem::new(None, error.to_string(), fix),
+            ));
         }
-        for (path, bytes) in [&backend.ca, &backend.client_cert].into_iter().filter_map(file) {
+        for (path, bytes) in [&backend.ca, &backend.client_cert]
+            .into_iter()
+            .filter_map(file)
+        {
             if let Err(error) = check_certificates(bytes) {
                 let problem = Problem::new(None, error.to_string(), "save the certificate as PEM");
                 self.problems.push(FileProblem::new(path, problem));
@@ -146,7 +188,13 @@ impl Found {
 }
 
 fn in_order(mut list: Vec<FileProblem>) -> Vec<FileProblem> {
-    list.sort_by_cached_key(|found| (found.file.clone(), found.problem.line, found.problem.message.clone()));
+    list.sort_by_cached_key(|found| {
+        (
+            found.file.clone(),
+            found.problem.line,
+            found.problem.message.clone(),
+        )
+    });
     list.dedup();
     list
 }

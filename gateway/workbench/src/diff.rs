@@ -28,11 +28,17 @@ fn edition(rules: &Rules, now: Timestamp) -> Result<Edition<'_>> {
             acts: acting_routes(artifact),
             void: validity.err().map(|invalid| invalid.to_string()),
             expires: artifact.expires(),
-            questions: questions.map(|(name, calibrated)| question_fit(rules, artifact, name, calibrated)).collect(),
+            questions: questions
+                .map(|(name, calibrated)| question_fit(rules, artifact, name, calibrated))
+                .collect(),
         });
     }
     calibrations.sort_by(|a, b| a.file.cmp(&b.file));
-    Ok(Edition { book: &rules.book, files: &rules.files, calibrations })
+    Ok(Edition {
+        book: &rules.book,
+        files: &rules.files,
+        calibrations,
+    })
 }
 
 /// Each question that can act, with each backend that it can act on.
@@ -40,17 +46,33 @@ fn acting_routes(artifact: &Artifact) -> Vec<(String, String)> {
     let mut routes = Vec::new();
     for (name, calibrated) in &artifact.questions {
         if calibrated.fitted.report.can_act() {
-            routes.extend(calibrated.route.iter().map(|stage| (name.clone(), stage.backend.clone())));
+            routes.extend(
+                calibrated
+                    .route
+                    .iter()
+                    .map(|stage| (name.clone(), stage.backend.clone())),
+            );
         }
     }
     routes
 }
 
-fn question_fit(rules: &Rules, artifact: &Artifact, name: &str, calibrated: &Calibrated) -> QuestionFit {
+fn question_fit(
+    rules: &Rules,
+    artifact: &Artifact,
+    name: &str,
+    calibrated: &Calibrated,
+) -> QuestionFit {
     let fitted = &calibrated.fitted;
     let act_error = &fitted.report.act_error;
-    let question = rules.book.specs.get(&artifact.spec).and_then(|spec| spec.questions.get(name));
-    let answers = question.into_iter().flat_map(|entry| entry.question.classes());
+    let question = rules
+        .book
+        .specs
+        .get(&artifact.spec)
+        .and_then(|spec| spec.questions.get(name));
+    let answers = question
+        .into_iter()
+        .flat_map(|entry| entry.question.classes());
     QuestionFit {
         question: name.into(),
         classifier: fitted.classifier_digest(),

@@ -44,13 +44,14 @@ pub fn edit_table(
             .as_table_like_mut()
             .with_context(|| format!("in bundle/{file}, {} is not a table", path.join(".")))?,
     )?;
-    files::write(&location, document.to_string(), Access::Usual)
+    Ok(files::write(
+        &location,
+        document.to_string(),
+        Access::Usual,
+    )?)
 }
 
-pub fn set_texts<const N: usize>(
-    table: &mut dyn toml_edit::TableLike,
-    texts: [(&str, &str); N],
-) {
+pub fn set_texts<const N: usize>(table: &mut dyn toml_edit::TableLike, texts: [(&str, &str); N]) {
     for (key, text) in texts {
         table.insert(key, toml_edit::value(text));
     }

@@ -39,8 +39,12 @@ pub async fn evaluate(job: &Job<'_>, examples: &[Example]) -> Result<IndexMap<St
         }
     };
     let judge = async |row| job.trial.evaluate(row).await;
-    job.for_each_row("Judging examples", examples, judge, count).await?;
-    Ok(counts.into_iter().map(|(name, counts)| (name.clone(), counts.finish())).collect())
+    job.for_each_row("Judging examples", examples, judge, count)
+        .await?;
+    Ok(counts
+        .into_iter()
+        .map(|(name, counts)| (name.clone(), counts.finish()))
+        .collect())
 }
 
 /// One question's rows so far.
@@ -53,7 +57,12 @@ struct Counts<'a> {
 
 impl<'a> Counts<'a> {
     fn new(question: &'a SpecQuestion) -> Self {
-        Self { tally: Tally::new(question), out_of_scope_acts: 0, other_labels: BTreeMap::new(), reasons: BTreeMap::new() }
+        Self {
+            tally: Tally::new(question),
+            out_of_scope_acts: 0,
+            other_labels: BTreeMap::new(),
+            reasons: BTreeMap::new(),
+        }
     }
 
     fn add(&mut self, judged: &Judged, truth: &Truth) {

@@ -84,8 +84,8 @@ pub fn explain(record: &Record, rules: &Rules) -> Option<RecordExplanation> {
 
 fn as_recorded(tenant: &str, decision: &Decision, book: &Rulebook) -> Option<Explanation> {
     if decision.access.is_none() && decision.verdicts.is_empty() {
-return None;
-}
+        return None;
+    }
     let mut explanation =
         Explanation::new(book, &scenario(tenant, decision, book).ok()?.situation());
     explanation.caller.clone_from(&decision.context.caller);
@@ -185,4 +185,3 @@ impl fmt::Display for RecordExplanation {
         f.write_str(&self.story.join("\n"))
     }
 }
-

@@ -32,11 +32,18 @@ pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
     let plan = plan(job)?;
     let mut sampled: Vec<Option<Samples>> = Vec::with_capacity(examples.len());
     let sample = async |row| job.trial.sample(row, &plan).await;
-    job.for_each_row("Reading examples", examples, sample, |_, samples| sampled.push(samples)).await?;
+    job.for_each_row("Reading examples", examples, sample, |_, samples| {
+        sampled.push(samples)
+    })
+    .await?;
 
     let mut notes = Vec::new();
     let tripped = sampled.iter().filter(|samples| samples.is_none()).count();
-    note_left_out(&mut notes, tripped, "matched a tripwire, so no model would see them");
+    note_left_out(
+        &mut notes,
+        tripped,
+        "matched a tripwire, so no model would see them",
+    );
     let mut questions = IndexMap::new();
     for (index, (name, question)) in spec.questions.iter().enumerate() {
         let is_blank = |example: &&Example| example.labels.get(index) == Some(&Truth::Blank);
@@ -44,12 +51,23 @@ pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
         note_left_out(&mut notes, blank, &format!("have no label for `{name}`"));
         let rows = labelled_rows(examples, &sampled, index);
         if !rows.is_empty() {
-            let fitting = Fitting { job, question, plan: &plan, rows };
-            let calibrated = fitting.run(&mut notes).with_context(|| format!("cannot calibrate `{name}`"))?;
+            let fitting = Fitting {
+                job,
+                question,
+                plan: &plan,
+                rows,
+            };
+            let calibrated = fitting
+                .run(&mut notes)
+                .with_context(|| format!("cannot calibrate `{name}`"))?;
             questions.insert(name.clone(), calibrated);
         }
     }
-    ensure!(!questions.is_empty(), "no labelled row reached a model: {}", notes.join("; "));
+    ensure!(
+        !questions.is_empty(),
+        "no labelled row reached a model: {}",
+        notes.join("; ")
+    );
     let path = match job.model {
         Some(model) => format!("calibration/{}@{model}.json", spec.id),
         None => format!("calibration/{}.json", spec.id),
@@ -66,17 +84,25 @@ pub fn plan<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>> {
         None if job.spec.backends.is_empty() => Duty::DefaultFit.model(),
         None => return Ok(book.plan(&job.spec)),
     };
-    book.resolve(model).with_context(|| format!("there is no backend `{model}`; see `decigate backends list`"))
+    book.resolve(model)
+        .with_context(|| format!("there is no backend `{model}`; see `decigate backends list`"))
 }
 
 impl Candidate {
     pub fn save(&self, deployment: &Deployment) -> Result<()> {
-        Ok(files::write_json(&deployment.working(&self.artifact.path), &self.artifact)?)
+        Ok(files::write_json(
+            &deployment.working(&self.artifact.path),
+            &self.artifact,
+        )?)
     }
 }
 
 pub(crate) fn options(spec: &Spec, demo: bool) -> FitOptions {
-    FitOptions { groups: spec.groups.clone(), cascade: spec.cascade, count_synthetic: demo }
+    FitOptions {
+        groups: spec.groups.clone(),
+        cascade: spec.cascade,
+        count_synthetic: demo,
+    }
 }
 
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
@@ -93,13 +119,21 @@ struct Labelled<'a> {
     samples: &'a [Sample],
 }
 
-fn labelled_rows<'a>(examples: &'a [Example], sampled: &'a [Option<Samples>], question: usize) -> Vec<Labelled<'a>> {
+fn labelled_rows<'a>(
+    examples: &'a [Example],
+    sampled: &'a [Option<Samples>],
+    question: usize,
+) -> Vec<Labelled<'a>> {
     let mut rows = Vec::new();
     for (example, samples) in examples.iter().zip(sampled) {
         if let Some(&Truth::Class(class)) = example.labels.get(question)
             && let Some(samples) = samples.as_ref().and_then(|samples| samples.get(question))
         {
-            rows.push(Labelled { example, class, samples });
+            rows.push(Labelled {
+                example,
+                class,
+                samples,
+            });
         }
     }
     rows
@@ -127,11 +161,21 @@ impl Fitting<'_> {
         let mut rows: Vec<_> = self.rows.iter().map(|row| row.along(&route)).collect();
         rows.retain(|row| row.evidence.iter().any(Option::is_some));
         let unsuited = self.rows.len() - rows.len();
-        note_left_out(notes, unsuited, &format!("suit no backend of the plan; {SEE_LIMITS}"));
-        let options = options(&self.job.spec, self.job.trial.snapshot.signed.trust.root().demo);
+        note_left_out(
+            notes,
+            unsuited,
+            &format!("suit no backend of the plan; {SEE_LIMITS}"),
+        );
+        let options = options(
+            &self.job.spec,
+            self.job.trial.snapshot.signed.trust.root().demo,
+        );
         let mut progress = |done, all| (self.job.progress)("Fitting", done, all);
         let fitted = calibration::fit(self.question, &rows, &options, &mut progress)?;
-        Ok(Calibrated { route: route.stages, fitted })
+        Ok(Calibrated {
+            route: route.stages,
+            fitted,
+        })
     }
 
     fn route(&self, notes: &mut Vec<String>) -> Result<Route> {
@@ -141,15 +185,33 @@ impl Fitting<'_> {
         let mut skipped = Vec::new();
         for (position, backend) in self.plan.iter().enumerate() {
             let name = &backend.name;
-            let samples = || self.rows.iter().filter_map(move |row| row.samples.get(position));
-            let mut models: Vec<_> = samples().filter_map(Sample::reading).map(|reading| reading.model.as_deref()).collect();
+            let samples = || {
+                self.rows
+                    .iter()
+                    .filter_map(move |row| row.samples.get(position))
+            };
+            let mut models: Vec<_> = samples()
+                .filter_map(Sample::reading)
+                .map(|reading| reading.model.as_deref())
+                .collect();
             models.dedup();
-            ensure!(models.len() <= 1, "{name} answered with more than one model version; pin one in backends.toml");
+            ensure!(
+                models.len() <= 1,
+                "{name} answered with more than one model version; pin one in backends.toml"
+            );
             if !models.is_empty() || samples().any(|sample| matches!(sample, Sample::Unsuited)) {
-                let pipeline = pipelines.of(name, self.job.spec.long_documents).unwrap_or_default();
-                route.stages.push(RouteStage::new(backend, pipeline, models.first().copied().flatten()));
+                let pipeline = pipelines
+                    .of(name, self.job.spec.long_documents)
+                    .unwrap_or_default();
+                route.stages.push(RouteStage::new(
+                    backend,
+                    pipeline,
+                    models.first().copied().flatten(),
+                ));
                 route.positions.push(position);
-            } else if let Some(Sample::Skipped(why)) = samples().find(|sample| matches!(sample, Sample::Skipped(_))) {
+            } else if let Some(Sample::Skipped(why)) =
+                samples().find(|sample| matches!(sample, Sample::Skipped(_)))
+            {
                 let hint = " (a backend with a url needs a granted caller's key in DECIGATE_KEY)";
                 let hint = if backend.in_process() { "" } else { hint };
                 skipped.push(format!("{name} was passed over: {why}{hint}"));
@@ -159,7 +221,10 @@ impl Fitting<'_> {
             }
         }
         if read_through == 0 {
-            ensure!(!skipped.is_empty(), "no row suits a backend of the plan; {SEE_LIMITS}");
+            ensure!(
+                !skipped.is_empty(),
+                "no row suits a backend of the plan; {SEE_LIMITS}"
+            );
             bail!(skipped.join("; "));
         }
         notes.extend(skipped);

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use decigate_store::Store;
+use anyhow::{Context, Result, ensure};
 use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
 use decigate_specs::is_name;
+use decigate_store::Store;
 
 use crate::sign::{self, Validity};
 use decigate_runtime::Deployment;
@@ -43,7 +43,7 @@ pub async fn init(
     // Checked before anything is written, since a store on another machine needs a bundle that allows it.
     let location = deployment
         .store_location()
-        .map_err(|error| error.context("run `init` with a local store, then name a remote one"))?;
+        .context("run `init` with a local store, then name a remote one")?;
 
     let mut root = Root::first(demo, Vec::new());
     let officer = PrivateKey::from_seed(random_bytes()?);
@@ -121,7 +121,7 @@ pub async fn init(
     {
         files::write(&deployment.working(&path), text, Access::Usual)?;
     }
-    let files = crate::working_rules(&deployment)?.files;
+    let files = crate::working::working_rules(&deployment)?.files;
     sign::sign(&deployment, files, Validity::default(), |_| {
         Ok(vec![officer])
     })

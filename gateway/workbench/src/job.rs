@@ -36,7 +36,12 @@ impl<'a> Job<'a> {
         let snapshot = gateway.draft(working_rules(&gateway.deployment)?)?;
         Ok(Self {
             spec: snapshot.rules.spec(spec)?.clone(),
-            trial: Trial { engine: &gateway.engine, principal, snapshot, surface: "cli" },
+            trial: Trial {
+                engine: &gateway.engine,
+                principal,
+                snapshot,
+                surface: "cli",
+            },
             model: None,
             progress,
             stop: CancellationToken::new(),
@@ -85,7 +90,11 @@ impl<'a> Job<'a> {
             spec: self.spec.id.clone(),
             group: example.group.clone(),
             state: example.state.clone(),
-            options: Options { model: self.model.map(Into::into), subject: example.subject.clone(), ..Options::default() },
+            options: Options {
+                model: self.model.map(Into::into),
+                subject: example.subject.clone(),
+                ..Options::default()
+            },
         }
     }
 }

@@ -218,8 +218,8 @@ impl<'a> Proposal<'a> {
                 settle(self.deployment).map(|()| 0)
             }
             Err(Error::Signatures { valid, needed, .. }) => {
-                files::write_json(&self.deployment.path(PENDING), &envelope)
-                    .map(|()| needed - valid)
+                files::write_json(&self.deployment.path(PENDING), &envelope)?;
+                Ok(needed - valid)
             }
             Err(error) => bail!(error),
         }
@@ -241,7 +241,11 @@ pub fn settle(deployment: &Deployment) -> Result<()> {
         .rev()
         .map(|key| key.to_pem())
         .collect();
-    files::write(&deployment.path(AUDIT_PUBLIC), pems?, Access::Usual)
+    Ok(files::write(
+        &deployment.path(AUDIT_PUBLIC),
+        pems?,
+        Access::Usual,
+    )?)
 }
 
 fn path_of(deployment: &Deployment, name: &str, ending: &str) -> PathBuf {

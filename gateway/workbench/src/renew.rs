@@ -14,7 +14,12 @@ use indexmap::IndexMap;
 use crate::fit::{Candidate, options};
 
 /// Uses the labels of decisions that this very calibration scored, so none is older than it is.
-pub async fn renew(gateway: &Gateway, spec: &Spec, artifact: &Artifact, tenant: Option<&str>) -> Result<Candidate> {
+pub async fn renew(
+    gateway: &Gateway,
+    spec: &Spec,
+    artifact: &Artifact,
+    tenant: Option<&str>,
+) -> Result<Candidate> {
     let mut store = gateway.deployment.store().await?;
     let labels = sampled_labels(&mut store, artifact, tenant).await?;
     let labels = independent(&mut store, labels).await?;
@@ -26,19 +31,41 @@ pub async fn renew(gateway: &Gateway, spec: &Spec, artifact: &Artifact, tenant: 
     let options = options(spec, gateway.snapshot().signed.trust.root().demo);
     let mut questions = IndexMap::new();
     for (name, Calibrated { route, fitted }) in &artifact.questions {
-        let own = labels.iter().filter(|label| label.result.question.as_ref() == Some(name));
+        let own = labels
+            .iter()
+            .filter(|label| label.result.question.as_ref() == Some(name));
         let observed: Vec<_> = own.filter_map(|label| observed(label, route)).collect();
-        let question = spec.questions.get(name).context("the spec has changed; run `decigate calibrate fit`")?;
+        let question = spec
+            .questions
+            .get(name)
+            .context("the spec has changed; run `decigate calibrate fit`")?;
         let fitted = calibration::renew(fitted, question, &observed, &options);
         let fitted = fitted.with_context(|| format!("cannot renew `{name}`"))?;
-        questions.insert(name.clone(), Calibrated { route: route.clone(), fitted });
+        questions.insert(
+            name.clone(),
+            Calibrated {
+                route: route.clone(),
+                fitted,
+            },
+        );
     }
     let artifact = Artifact::new(spec, artifact.path.clone(), questions, gateway.now());
-    Ok(Candidate { artifact, notes: Vec::new() })
+    Ok(Candidate {
+        artifact,
+        notes: Vec::new(),
+    })
 }
 
-async fn sampled_labels(store: &mut Store, artifact: &Artifact, tenant: Option<&str>) -> Result<Vec<Label>> {
-    let filter = Filter { spec: Some(artifact.spec.clone()), sampled: true, ..Filter::of_kind("label") };
+async fn sampled_labels(
+    store: &mut Store,
+    artifact: &Artifact,
+    tenant: Option<&str>,
+) -> Result<Vec<Label>> {
+    let filter = Filter {
+        spec: Some(artifact.spec.clone()),
+        sampled: true,
+        ..Filter::of_kind("label")
+    };
     let mut labels = Vec::new();
     for chain in store.chains().await? {
         if tenant.is_some_and(|tenant| tenant != chain) {
@@ -60,8 +87,12 @@ async fn independent(store: &mut Store, labels: Vec<Label>) -> Result<Vec<Label>
     let mut seen = HashSet::new();
     let mut kept = Vec::new();
     for label in labels {
-        let Some(record) = store.record(&label.decision).await? else { continue };
-        let Some(context) = record.event.context() else { continue };
+        let Some(record) = store.record(&label.decision).await? else {
+            continue;
+        };
+        let Some(context) = record.event.context() else {
+            continue;
+        };
         let mut is_new = true;
         for digest in [&context.input, &context.subject].into_iter().flatten() {
             is_new &= seen.insert((digest.clone(), label.result.question.clone()));

@@ -17,7 +17,11 @@ pub(crate) enum Gone {
     Caller,
 }
 
-pub(crate) fn scenario(tenant: &str, decision: &Decision, book: &Rulebook) -> Result<Scenario, Gone> {
+pub(crate) fn scenario(
+    tenant: &str,
+    decision: &Decision,
+    book: &Rulebook,
+) -> Result<Scenario, Gone> {
     let context = &decision.context;
     let spec = match &context.spec {
         Some(id) => book.specs.get(id).ok_or(Gone::Spec)?.clone(),
@@ -28,7 +32,10 @@ pub(crate) fn scenario(tenant: &str, decision: &Decision, book: &Rulebook) -> Re
     Ok(Scenario {
         caller: caller(tenant, decision, &spec, book).ok_or(Gone::Caller)?,
         spec,
-        classes: Classes { trusted: context.data_class, claimed: context.claimed_class },
+        classes: Classes {
+            trusted: context.data_class,
+            claimed: context.claimed_class,
+        },
         findings: findings.unwrap_or(Findings::FAILED),
         model_scanned: decision.model_scanned,
         restricted: decision.restricted,
@@ -38,8 +45,14 @@ pub(crate) fn scenario(tenant: &str, decision: &Decision, book: &Rulebook) -> Re
 
 /// A cause that this release does not know still reads as a denial.
 pub(crate) fn verdict(recorded: &record::Verdict) -> Verdict {
-    let denied = recorded.denied.as_ref().map(|code| code.parse().unwrap_or(Cause::PolicyError));
-    Verdict { denied, policies: recorded.policies.as_slice().into() }
+    let denied = recorded
+        .denied
+        .as_ref()
+        .map(|code| code.parse().unwrap_or(Cause::PolicyError));
+    Verdict {
+        denied,
+        policies: recorded.policies.as_slice().into(),
+    }
 }
 
 fn caller(tenant: &str, decision: &Decision, spec: &Spec, book: &Rulebook) -> Option<Arc<Caller>> {
@@ -56,9 +69,21 @@ fn caller(tenant: &str, decision: &Decision, spec: &Spec, book: &Rulebook) -> Op
         return None;
     }
     // A record does not hold a token's roles, only whether they let it ask.
-    let lacked_role = decision.access.as_ref().is_some_and(|access| verdict(access).denied == Some(Cause::Role));
+    let lacked_role = decision
+        .access
+        .as_ref()
+        .is_some_and(|access| verdict(access).denied == Some(Cause::Role));
     let is_host = !lacked_role && issuer.roles.values().any(|&role| role == Role::Host);
-    let roles = if is_host { vec![Role::Host] } else { Vec::new() };
+    let roles = if is_host {
+        vec![Role::Host]
+    } else {
+        Vec::new()
+    };
     let tenant = book.tenants.get(tenant)?.clone();
-    Some(Arc::new(Caller::new(tenant, &format!("sso:{issuer_name}"), roles, issuer.data_class)))
+    Some(Arc::new(Caller::new(
+        tenant,
+        &format!("sso:{issuer_name}"),
+        roles,
+        issuer.data_class,
+    )))
 }

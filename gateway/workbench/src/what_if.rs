@@ -28,16 +28,31 @@ pub struct WhatIfExplanation {
 }
 
 /// With `text`, the tripwires and the gate read it as they would a request's. It is sent nowhere.
-pub async fn what_if(rules: &Rules, mut scenario: Scenario, text: Option<&str>) -> Result<WhatIfExplanation> {
+pub async fn what_if(
+    rules: &Rules,
+    mut scenario: Scenario,
+    text: Option<&str>,
+) -> Result<WhatIfExplanation> {
     let mut found = Tripwires::default();
     if let Some(text) = text {
         let text = Text::of(text);
-        found = Tripwires::scan(rules, tripwires::packs(&scenario.caller, &scenario.spec), &[&text]);
+        found = Tripwires::scan(
+            rules,
+            tripwires::packs(&scenario.caller, &scenario.spec),
+            &[&text],
+        );
         scenario.restricted |= found.restrict();
         let backends = &Fleet::embedded(&rules.book, &Models::new(Assets::locate()?))?;
-        let gate = Gate { rules, backends, time_left: TIME_FOR_THE_GATE };
+        let gate = Gate {
+            rules,
+            backends,
+            time_left: TIME_FOR_THE_GATE,
+        };
         let destinations: Vec<_> = rules.book.backends.values().collect();
-        scenario.findings = gate.read(scenario.situation(), &text, &destinations).await.findings;
+        scenario.findings = gate
+            .read(scenario.situation(), &text, &destinations)
+            .await
+            .findings;
     }
     Ok(WhatIfExplanation {
         tripwires: found.names(),

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use decigate_engine::bundle::{self, Rules, VerifiedBundle};
-use decigate_runtime::{Deployment, files};
 use decigate_runtime::deployment::SIGNED;
+use decigate_runtime::{Deployment, files};
 use decigate_signing::{Files, SignedBundle};
-
 
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FOLDER_DEPTH: usize = 8;
 
 /// The working bundle, which must have no problems.
 pub fn working_rules(deployment: &Deployment) -> Result<Rules> {
-    Ok(bundle::compile_valid(read_working(deployment)?, &deployment.trust()?)?)
+    Ok(bundle::compile_valid(
+        read_working(deployment)?,
+        &deployment.trust()?,
+    )?)
 }
 
 /// As much of the working bundle as can be read, for commands that help to repair it.

@@ -25,7 +25,10 @@ pub(super) struct Head {
 
 impl Head {
     pub fn centroid_rows(&self) -> Vec<Vec<f32>> {
-        self.centroids.outer_iter().map(|row| row.to_vec()).collect()
+        self.centroids
+            .outer_iter()
+            .map(|row| row.to_vec())
+            .collect()
     }
 
     /// Multinomial logistic regression with every class weighted alike. All evidence has the given width.

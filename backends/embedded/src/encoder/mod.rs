@@ -57,6 +57,7 @@ impl Encoder {
     }
 
     /// The most tokens in a row: the question and the state together.
+    #[cfg(test)]
     pub fn window(&self) -> usize {
         self.settings.max_len
     }

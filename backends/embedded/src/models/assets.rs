@@ -275,7 +275,11 @@ async fn download(
     let bar = ProgressBar::new(offset + response.content_length().unwrap_or(0))
         .with_style(style)
         .with_position(offset);
-    while let Some(chunk) = response.chunk().await.map_err(decigate_remote::Error::from)? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(decigate_remote::Error::from)?
+    {
         file.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);
     }

@@ -162,7 +162,8 @@ impl Listing {
     }
 
     pub fn names(own: &IndexMap<String, ModelEntry>) -> impl Iterator<Item = &str> {
-        Duty::DefaultPlan.models()
+        Duty::DefaultPlan
+            .models()
             .rev()
             .chain(own.keys().map(String::as_str))
     }

@@ -23,7 +23,11 @@ impl GuardedBody {
     /// The flag is set if the content was held back. HTTP/2 would not pass the error on.
     pub fn new(content: Bytes, still_holds: StillHolds) -> (Self, Arc<AtomicBool>) {
         let withdrawn = Arc::<AtomicBool>::default();
-        let body = Self { content: Some(content), still_holds, withdrawn: withdrawn.clone() };
+        let body = Self {
+            content: Some(content),
+            still_holds,
+            withdrawn: withdrawn.clone(),
+        };
         (body, withdrawn)
     }
 }
@@ -32,14 +36,17 @@ impl Body for GuardedBody {
     type Data = Bytes;
     type Error = Withdrawn;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Withdrawn>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Withdrawn>>> {
         Poll::Ready(match self.content.take() {
             None => None,
             Some(content) if (self.still_holds)() => Some(Ok(Frame::data(content))),
             Some(_) => {
-self.withdrawn.store(true, Ordering::Release);
-Some(Err(Withdrawn))
-}
+                self.withdrawn.store(true, Ordering::Release);
+                Some(Err(Withdrawn))
+            }
         })
     }
 
@@ -48,6 +55,10 @@ Some(Err(Withdrawn))
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.content.as_ref().map_or(0, |content| content.len() as u64))
+        SizeHint::with_exact(
+            self.content
+                .as_ref()
+                .map_or(0, |content| content.len() as u64),
+        )
     }
 }

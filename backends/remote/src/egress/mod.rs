@@ -18,8 +18,8 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RANGE
 use reqwest::{Client, Response, StatusCode, redirect};
 use url::Url;
 
-use self::resolver::{Lookup, Vetted};
 use self::guarded_body::GuardedBody;
+use self::resolver::{Lookup, Vetted};
 pub(crate) use self::tls::Credentials;
 pub use self::tls::Pin;
 use crate::error::Error;
@@ -30,7 +30,9 @@ const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// Why a call gave no reply. It holds nothing that the server said.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
-    Outage { retry_after: Duration },
+    Outage {
+        retry_after: Duration,
+    },
     Final(Reason),
     /// Leave was withdrawn before any content was written.
     Withdrawn,
@@ -96,11 +98,18 @@ impl BackendLine {
         self.post(body, leave.still_holds, timeout).await
     }
 
-    async fn post(&self, body: Bytes, still_holds: StillHolds, timeout: Duration) -> Result<Bytes, Fault> {
+    async fn post(
+        &self,
+        body: Bytes,
+        still_holds: StillHolds,
+        timeout: Duration,
+    ) -> Result<Bytes, Fault> {
         let outage = |error: reqwest::Error| {
             let cause = Error::from(error);
             tracing::warn!(backend = self.name, %cause, "the backend could not be reached");
-            Fault::Outage { retry_after: Duration::ZERO }
+            Fault::Outage {
+                retry_after: Duration::ZERO,
+            }
         };
         let (body, withdrawn) = GuardedBody::new(body, still_holds);
         let mut request = reqwest::Request::new(reqwest::Method::POST, self.url.clone());
@@ -143,10 +152,7 @@ impl Downloads {
         let builder =
             builder(tls::ordinary(source)?, proxy)?.redirect(redirect::Policy::limited(5));
         Ok(Self(
-            builder
-                .read_timeout(Duration::from_secs(300))
-                .build()
-                ?,
+            builder.read_timeout(Duration::from_secs(300)).build()?,
         ))
     }
 
@@ -157,8 +163,7 @@ impl Downloads {
             .get(url.clone())
             .header(RANGE, format!("bytes={from}-"))
             .send()
-            .await
-            ?;
+            .await?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
             response = self.0.get(url).send().await?;
         }
@@ -233,12 +238,7 @@ pub async fn pins(url: &Url, ca: Option<&[u8]>, proxy: Option<&Url>) -> Result<V
         },
         tls::Check::Report(Arc::clone(&seen)),
     )?;
-    let outcome = builder(tls, proxy)?
-        .build()
-        ?
-        .head(url.clone())
-        .send()
-        .await;
+    let outcome = builder(tls, proxy)?.build()?.head(url.clone()).send().await;
     match (std::mem::take(&mut *seen.lock()), outcome) {
         (pins, Err(error)) if Vec::is_empty(&pins) => Err(error.into()),
         (pins, _) => Ok(pins),

@@ -75,7 +75,8 @@ async fn the_line_dials_what_the_vetted_resolver_allows() {
             lookup,
         )
         .unwrap();
-        line.post(Bytes::new(), Arc::new(|| true), Duration::from_secs(30)).await
+        line.post(Bytes::new(), Arc::new(|| true), Duration::from_secs(30))
+            .await
     };
     // No address suits a hosted backend without TLS.
     assert!(matches!(post("hosted").await, Err(Fault::Outage { .. })));

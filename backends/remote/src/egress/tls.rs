@@ -104,7 +104,9 @@ pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, E
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
-    Error::UnusableTls { cause: why.to_string() }
+    Error::UnusableTls {
+        cause: why.to_string(),
+    }
 }
 
 #[derive(Debug)]

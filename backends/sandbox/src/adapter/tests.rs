@@ -196,11 +196,12 @@ fn only_a_component_with_the_interface_and_no_imports_loads() {
         (with_functions("(loop (br 0))"), "fails as it starts"),
     ] {
         let error = Adapter::load(&wat::parse_str(&text).unwrap()).unwrap_err();
-        assert!(error.contains(message), "{error}");
+        assert!(error.to_string().contains(message), "{error}");
     }
     assert!(
         Adapter::load(&vec![0; MAX_COMPONENT_BYTES + 1])
             .unwrap_err()
+            .to_string()
             .contains("over 8 MiB")
     );
 }
@@ -208,8 +209,16 @@ fn only_a_component_with_the_interface_and_no_imports_loads() {
 #[test]
 fn a_refused_config_names_the_officers_key_and_none_of_the_adapters_words() {
     let error = |config: &str| MISBEHAVE.check_config(config).unwrap_err();
-    assert!(error(r#"{"mode": "behave", "on_raed": true}"#).contains("`config.on_raed`"));
-    assert!(error(r#"{"mode": 3}"#).contains("`config.mode`"));
+    assert!(
+        error(r#"{"mode": "behave", "on_raed": true}"#)
+            .to_string()
+            .contains("`config.on_raed`")
+    );
+    assert!(
+        error(r#"{"mode": 3}"#)
+            .to_string()
+            .contains("`config.mode`")
+    );
     assert_eq!(error(&mode("complain")), error("{}"));
 }
 

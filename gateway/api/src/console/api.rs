@@ -31,7 +31,10 @@ pub(super) async fn session(client: Client) -> Response {
     let snapshot = &client.session.snapshot;
     let signed = &snapshot.signed;
     let now = gateway.now();
-    let reasons: Value = Reason::ALL.iter().map(|reason| (reason.as_str(), reason.help())).collect();
+    let reasons: Value = Reason::ALL
+        .iter()
+        .map(|reason| (reason.as_str(), reason.help()))
+        .collect();
     json(&json!({
         "tenant": client.tenant(),
         "actor": client.session.actor,
@@ -67,16 +70,29 @@ pub(super) struct Window {
     hours: Option<u16>,
 }
 
-pub(super) async fn overview(client: Client, window: Result<Query<Window>, QueryRejection>) -> Result<Response, Refused> {
+pub(super) async fn overview(
+    client: Client,
+    window: Result<Query<Window>, QueryRejection>,
+) -> Result<Response, Refused> {
     let mut store = client.open_records("report").await?;
     let Ok(hours @ 1..=MAX_HOURS) = window.map(|window| window.hours.unwrap_or(24)) else {
-        return Err(Refused::invalid(format!("`hours` must be from 1 to {MAX_HOURS}")));
+        return Err(Refused::invalid(format!(
+            "`hours` must be from 1 to {MAX_HOURS}"
+        )));
     };
-    let head = store.head(client.tenant(), &client.gateway.log.notary()).await?.seq;
+    let head = store
+        .head(client.tenant(), &client.gateway.log.notary())
+        .await?
+        .seq;
     let now = client.gateway.now();
     let from = now - SignedDuration::from_hours(hours.into());
     let after = head.saturating_sub(MAX_RECORDS);
-    let filter = Filter { from: Some(from), after: Some(after), before: Some(head + 1), ..Filter::default() };
+    let filter = Filter {
+        from: Some(from),
+        after: Some(after),
+        before: Some(head + 1),
+        ..Filter::default()
+    };
     let mut report = Report::default();
     let add = |record| {
         report.add(&record);
@@ -84,7 +100,9 @@ pub(super) async fn overview(client: Client, window: Result<Query<Window>, Query
     };
     store.visit(client.tenant(), &filter, add).await?;
     let truncated = after > 0 && report.records == MAX_RECORDS;
-    Ok(json(&json!({"from": from, "to": now, "truncated": truncated, "report": report})))
+    Ok(json(
+        &json!({"from": from, "to": now, "truncated": truncated, "report": report}),
+    ))
 }
 
 /// What `/v1/decide` would give, and how it came about.
@@ -100,19 +118,35 @@ struct Tried<'a> {
 pub(super) async fn try_it(State(shared): State<Arc<Shared>>, mut upload: Upload) -> Response {
     let read = |content: Content| {
         let is_advice = content.get("questions").is_some() && content.get("spec").is_none();
-        content.into_task(if is_advice { Dialect::Jev } else { Dialect::Decide })
+        content.into_task(if is_advice {
+            Dialect::Jev
+        } else {
+            Dialect::Decide
+        })
     };
     let task = upload.read(read).await;
-    upload.hold_for(Weight::of(&task, &shared.gateway.snapshot().rules)).await;
-    let submission = Submission { principal: upload.principal.clone(), surface: "console", task };
+    upload
+        .hold_for(Weight::of(&task, &shared.gateway.snapshot().rules))
+        .await;
+    let submission = Submission {
+        principal: upload.principal.clone(),
+        surface: "console",
+        task,
+    };
     let reply = &shared.gateway.decide(submission).await;
     let explained = match upload.client() {
         Ok(client) => explanations::own_reply(&client, reply).await,
         Err(_) => None,
     };
-    let stages = explained.map(|found| json!({"explanation": found.explanation, "record": found.record}));
+    let stages =
+        explained.map(|found| json!({"explanation": found.explanation, "record": found.record}));
     let audit_id = reply.receipt().map(|receipt| receipt.id());
-    respond_holding(upload.take_ticket(), reply.refusal.as_ref(), audit_id, &Tried { reply, stages })
+    respond_holding(
+        upload.take_ticket(),
+        reply.refusal.as_ref(),
+        audit_id,
+        &Tried { reply, stages },
+    )
 }
 
 pub(super) async fn matrix(client: Client) -> Result<Response, Refused> {
@@ -120,13 +154,20 @@ pub(super) async fn matrix(client: Client) -> Result<Response, Refused> {
 }
 
 /// A record, with its explanation, its labels, and its questions as they stood on its day.
-pub(super) async fn record(client: Client, id: Result<Path<String>, PathRejection>) -> Result<Response, Refused> {
+pub(super) async fn record(
+    client: Client,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<Response, Refused> {
     let id = id.map(|Path(id)| id).unwrap_or_default();
     let found = explanations::record(&client, &id, "explain").await?;
-    let (Some(rules), Some(context)) = (&found.rules_of_its_day, found.record.event.context()) else {
+    let (Some(rules), Some(context)) = (&found.rules_of_its_day, found.record.event.context())
+    else {
         return Ok(json(&json!({"record": found.record})));
     };
-    let spec = context.spec.as_ref().and_then(|id| rules.book.specs.get(id));
+    let spec = context
+        .spec
+        .as_ref()
+        .and_then(|id| rules.book.specs.get(id));
     let spec = spec.filter(|spec| spec.admits(client.tenant()));
     Ok(json(&json!({
         "explanation": found.explanation,
@@ -145,7 +186,10 @@ fn questions(spec: &Spec) -> Map<String, Value> {
     let mut questions = Map::new();
     for (name, question) in spec.asked() {
         let classes: Vec<_> = question.classes().collect();
-        questions.insert(name.into(), json!({"question": question, "classes": classes}));
+        questions.insert(
+            name.into(),
+            json!({"question": question, "classes": classes}),
+        );
     }
     questions
 }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
 use axum::extract::Query;
+use axum::extract::rejection::QueryRejection;
 use axum::http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -49,7 +49,7 @@ pub(super) async fn export(
     asked: Result<Query<Asked>, QueryRejection>,
 ) -> Result<Response, Refused> {
     const FIELDS: &str = "`format` is native or csv; `from` comes before `to`, and both look like 2030-01-31T00:00:00Z";
-    let mut store = client.open_records("export").await?;
+    let mut store = client.open_export().await?;
     let asked = asked
         .ok()
         .filter(|asked| asked.from.zip(asked.to).is_none_or(|(from, to)| from < to));
@@ -70,7 +70,9 @@ pub(super) async fn export(
         ))
     });
     let ending = stream::once(async {
-        let written = writing.await.unwrap_or_else(|error| Err(io::Error::from(error).into()));
+        let written = writing
+            .await
+            .unwrap_or_else(|error| Err(io::Error::from(error).into()));
         written
             .map(|()| Bytes::new())
             .inspect_err(|error| tracing::error!(%error, "an export was cut short"))

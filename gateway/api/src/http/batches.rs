@@ -56,7 +56,12 @@ pub(crate) async fn systemone(State(shared): State<Arc<Shared>>, upload: Upload)
 
 async fn handle(gateway: &Arc<Gateway>, mut upload: Upload, dialect: Dialect) -> Response {
     let lapse = upload.client().err();
-    let reading = upload.read(|content| (style::asks_for_events(&content), Items::read(content, dialect, lapse)));
+    let reading = upload.read(|content| {
+        (
+            style::asks_for_events(&content),
+            Items::read(content, dialect, lapse),
+        )
+    });
     let (asks_for_events, items) = reading.await;
     let streams = asks_for_events || style::accepts_events(&upload);
     let items = match items {
@@ -65,7 +70,12 @@ async fn handle(gateway: &Arc<Gateway>, mut upload: Upload, dialect: Dialect) ->
     };
     let principal = upload.principal.clone();
     let tenant = principal.tenant();
-    upload.hold_for(Weight { content: items.bytes, reply: 0 }).await;
+    upload
+        .hold_for(Weight {
+            content: items.bytes,
+            reply: 0,
+        })
+        .await;
     let size = items.bytes;
     let expanding = async { batch::Batch::new(gateway, items.into_tasks(dialect)) };
     let batch = gateway.lanes.run(tenant, size, expanding).await;
@@ -74,18 +84,38 @@ async fn handle(gateway: &Arc<Gateway>, mut upload: Upload, dialect: Dialect) ->
 
     let ticket = upload.take_ticket();
     let style = Style::of(&upload, dialect);
-    let replies = batch.decide(gateway, principal.clone(), style::surface(streams), style::listening(&upload));
+    let replies = batch.decide(
+        gateway,
+        principal.clone(),
+        style::surface(streams),
+        style::listening(&upload),
+    );
     if streams {
         return events::batch(gateway.clone(), tenant.into(), replies, style, ticket);
     }
     let replies = replies.collect().await;
-    gateway.lanes.run(tenant, weight.reply, async { respond(replies, style, ticket) }).await
+    gateway
+        .lanes
+        .run(tenant, weight.reply, async {
+            respond(replies, style, ticket)
+        })
+        .await
 }
 
 fn respond(mut replies: Vec<(usize, Reply)>, style: Style, ticket: Option<Ticket>) -> Response {
     replies.sort_by_key(|(index, _)| *index);
-    let results = replies.iter().map(|(_, reply)| Item { status: reply.status(), body: style.body(reply) });
-    respond_holding(ticket, None, None, &Batch { results: results.collect() })
+    let results = replies.iter().map(|(_, reply)| Item {
+        status: reply.status(),
+        body: style.body(reply),
+    });
+    respond_holding(
+        ticket,
+        None,
+        None,
+        &Batch {
+            results: results.collect(),
+        },
+    )
 }
 
 impl Items {
@@ -103,7 +133,10 @@ impl Items {
         let bytes = copied + footprint(shared.values());
         let own = match LISTS.map(|name| shared.shift_remove(name)) {
             [Some(Value::Array(items)), _] => items,
-            [_, Some(Value::Array(states))] => states.into_iter().map(|state| Value::from_iter([("state", state)])).collect(),
+            [_, Some(Value::Array(states))] => states
+                .into_iter()
+                .map(|state| Value::from_iter([("state", state)]))
+                .collect(),
             _ => Vec::new(),
         };
         Ok(Self { own, shared, bytes })
@@ -111,7 +144,10 @@ impl Items {
 
     fn into_tasks(self, dialect: Dialect) -> Vec<Task> {
         let task = |item| match item {
-            Value::Object(own) => Task::from_json(dialect, self.shared.clone().into_iter().chain(own).collect()),
+            Value::Object(own) => Task::from_json(
+                dialect,
+                self.shared.clone().into_iter().chain(own).collect(),
+            ),
             other => Task::from_json(dialect, other),
         };
         self.own.into_iter().map(task).collect()
@@ -129,10 +165,14 @@ fn copied_bytes(fields: &Map<String, Value>) -> Result<usize, Refusal> {
             "a batch needs either `items`, an array of requests, or `states`, an array of states",
         ));
     }
-    let shared = fields.iter().filter(|(name, _)| !LISTS.contains(&name.as_str()));
+    let shared = fields
+        .iter()
+        .filter(|(name, _)| !LISTS.contains(&name.as_str()));
     let copied = count.saturating_mul(footprint(shared.map(|(_, value)| value)));
     if count > MAX_BATCH || copied > MAX_COPIED_BYTES {
-        let message = format!("a batch holds at most {MAX_BATCH} items, and fewer with large shared fields; split it");
+        let message = format!(
+            "a batch holds at most {MAX_BATCH} items, and fewer with large shared fields; split it"
+        );
         return Err(Refusal::new(ErrorType::TooLarge, message));
     }
     Ok(copied)

@@ -39,21 +39,34 @@ pub(super) async fn single(
 ) -> Response {
     let tenant = submission.principal.tenant().to_owned();
     let (sender, mut early) = mpsc::unbounded_channel();
-    let listening = Listening { early: Some(sender), ..listening };
+    let listening = Listening {
+        early: Some(sender),
+        ..listening
+    };
     let shared = gateway.clone();
     let deciding = tokio::spawn(async move { shared.decide_while(submission, listening).await });
     let deciding = async { deciding.await.unwrap_or_else(|_| Reply::lost()) };
-    let closing = move |reply, after_early_events| Closing { reply, style, index: None, after_early_events };
+    let closing = move |reply, after_early_events| Closing {
+        reply,
+        style,
+        index: None,
+        after_early_events,
+    };
     let Some(first) = early.recv().await else {
         let reply = deciding.await;
         if reply.refusal.is_some() {
             return style.respond(&reply, ticket);
         }
-        return respond(written(gateway, tenant, stream::iter([closing(reply, false)])), ticket);
+        return respond(
+            written(gateway, tenant, stream::iter([closing(reply, false)])),
+            ticket,
+        );
     };
     let rest = stream::poll_fn(move |context| early.poll_recv(context));
     let opening = stream::iter([first]).chain(rest).map(|early| match early {
-        Early::Route { backend, locality } => event("route", json!({"backend": backend, "locality": locality})),
+        Early::Route { backend, locality } => {
+            event("route", json!({"backend": backend, "locality": locality}))
+        }
         Early::Escalate => event("escalate", escalation()),
     });
     let ending = stream::once(deciding).map(move |reply| closing(reply, true));
@@ -68,18 +81,32 @@ pub(super) fn batch(
     style: Style,
     ticket: Option<Ticket>,
 ) -> Response {
-    let closings = replies.map(move |(index, reply)| Closing { reply, style, index: Some(index), after_early_events: false });
+    let closings = replies.map(move |(index, reply)| Closing {
+        reply,
+        style,
+        index: Some(index),
+        after_early_events: false,
+    });
     respond(written(gateway, tenant, closings), ticket)
 }
 
 /// Turns each closing into its events, off the serving threads if it is large.
-fn written(gateway: Arc<Gateway>, tenant: String, closings: impl Stream<Item = Closing>) -> impl Stream<Item = Event> {
+fn written(
+    gateway: Arc<Gateway>,
+    tenant: String,
+    closings: impl Stream<Item = Closing>,
+) -> impl Stream<Item = Event> {
     let write = move |closing: Closing| {
         let gateway = gateway.clone();
         let tenant = tenant.clone();
         async move {
             let size = closing.bytes();
-            stream::iter(gateway.lanes.run(&tenant, size, async move { closing.events() }).await)
+            stream::iter(
+                gateway
+                    .lanes
+                    .run(&tenant, size, async move { closing.events() })
+                    .await,
+            )
         }
     };
     closings.then(write).flatten()
@@ -87,8 +114,14 @@ fn written(gateway: Arc<Gateway>, tenant: String, closings: impl Stream<Item = C
 
 impl Closing {
     fn bytes(&self) -> usize {
-        let answers = self.reply.results.values().filter_map(|result| result.answer.as_ref());
-        answers.map(|answer| answer.class_count() * BYTES_FOR_A_CLASS).sum()
+        let answers = self
+            .reply
+            .results
+            .values()
+            .filter_map(|result| result.answer.as_ref());
+        answers
+            .map(|answer| answer.class_count() * BYTES_FOR_A_CLASS)
+            .sum()
     }
 
     fn events(&self) -> Vec<Event> {

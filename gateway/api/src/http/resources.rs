@@ -52,7 +52,14 @@ pub(crate) struct Health {
 }
 
 pub(crate) async fn models(client: Client) -> Response {
-    let release_date = client.session.snapshot.signed.manifest.issued.strftime("%F").to_string();
+    let release_date = client
+        .session
+        .snapshot
+        .signed
+        .manifest
+        .issued
+        .strftime("%F")
+        .to_string();
     let mut models = Vec::new();
     for (name, members) in client.session.models() {
         models.push(Model {
@@ -65,21 +72,31 @@ pub(crate) async fn models(client: Client) -> Response {
 }
 
 pub(crate) async fn backends(client: Client) -> Response {
-    json(&Backends { backends: status::backends(&client).await })
+    json(&Backends {
+        backends: status::backends(&client).await,
+    })
 }
 
 pub(crate) async fn specs(client: Client) -> Result<Response, Refused> {
-    Ok(json(&Specs { specs: status::specs(&client).await? }))
+    Ok(json(&Specs {
+        specs: status::specs(&client).await?,
+    }))
 }
 
-pub(crate) async fn audit(client: Client, query: Result<Query<records::Query>, QueryRejection>) -> Result<Response, Refused> {
+pub(crate) async fn audit(
+    client: Client,
+    query: Result<Query<records::Query>, QueryRejection>,
+) -> Result<Response, Refused> {
     const FILTERS: &str = "the filters are kind, spec, caller, outcome, subject, ref, decision, \
         sampled, from, to, before and limit; times look like 2030-01-31T00:00:00Z";
     let Query(query) = query.map_err(|_| Refused::invalid(FILTERS))?;
     Ok(json(&records::search(&client, query).await?))
 }
 
-pub(crate) async fn record(client: Client, id: Result<Path<String>, PathRejection>) -> Result<Response, Refused> {
+pub(crate) async fn record(
+    client: Client,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<Response, Refused> {
     let id = id.map(|Path(id)| id).unwrap_or_default();
     Ok(json(&records::record(&client, &id).await?))
 }
@@ -129,16 +146,34 @@ impl Health {
         } else {
             ("ok", None)
         };
-        Self { status, bundle_version: snapshot.signed.manifest.version, detail }
+        Self {
+            status,
+            bundle_version: snapshot.signed.manifest.version,
+            detail,
+        }
     }
 }
 
 /// RFC 9728 metadata, by which an MCP client finds where to sign in.
-pub(crate) async fn sign_on_metadata(State(shared): State<Arc<Shared>>, headers: HeaderMap, uri: Uri) -> Result<Response, Refused> {
+pub(crate) async fn sign_on_metadata(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Result<Response, Refused> {
     let snapshot = shared.gateway.snapshot();
-    let issuers: Vec<_> = snapshot.rules.book.site.issuer.values().map(|issuer| &issuer.issuer).collect();
+    let issuers: Vec<_> = snapshot
+        .rules
+        .book
+        .site
+        .issuer
+        .values()
+        .map(|issuer| &issuer.issuer)
+        .collect();
     let (Some(base), false) = (own_url(&shared.gateway, &headers), issuers.is_empty()) else {
-        return Err(Refused::new(ErrorType::NotFound, "the signed bundle declares no issuer; use an API key"));
+        return Err(Refused::new(
+            ErrorType::NotFound,
+            "the signed bundle declares no issuer; use an API key",
+        ));
     };
     Ok(json(&json!({
         "resource": format!("{base}{}", uri.path().trim_start_matches(METADATA)),

@@ -61,7 +61,10 @@ struct Provenance<'a> {
 
 impl Style {
     pub fn of(upload: &Upload, dialect: Dialect) -> Self {
-        Self { dialect, extensions: upload.header("x-decigate-extensions") == Some("1") }
+        Self {
+            dialect,
+            extensions: upload.header("x-decigate-extensions") == Some("1"),
+        }
     }
 
     pub fn respond(self, reply: &Reply, ticket: Option<Ticket>) -> Response {
@@ -97,22 +100,34 @@ impl Style {
 }
 
 fn escalates_unseen(reply: &Reply) -> bool {
-    reply.outcome == Some(Outcome::Escalate) && reply.error_type() != Some(decigate_engine::ErrorType::Tripwire)
+    reply.outcome == Some(Outcome::Escalate)
+        && reply.error_type() != Some(decigate_engine::ErrorType::Tripwire)
 }
 
 impl<'a> Extensions<'a> {
     fn of(reply: &'a Reply) -> Self {
         let mut results = IndexMap::new();
         for (name, result) in &reply.results {
-            let provenance = Provenance { reasons: &result.reasons, backend: result.backend.as_deref(), locality: result.locality };
+            let provenance = Provenance {
+                reasons: &result.reasons,
+                backend: result.backend.as_deref(),
+                locality: result.locality,
+            };
             results.insert(name.as_str(), provenance);
         }
-        Self { outcome: reply.outcome, calibrated: false, results, audit: &reply.audit }
+        Self {
+            outcome: reply.outcome,
+            calibrated: false,
+            results,
+            audit: &reply.audit,
+        }
     }
 }
 
 pub(super) fn accepts_events(upload: &Upload) -> bool {
-    upload.header(ACCEPT).is_some_and(|kinds| kinds.contains("text/event-stream"))
+    upload
+        .header(ACCEPT)
+        .is_some_and(|kinds| kinds.contains("text/event-stream"))
 }
 
 pub(super) fn asks_for_events(content: &Content) -> bool {
@@ -125,5 +140,8 @@ pub(super) fn surface(streams: bool) -> &'static str {
 }
 
 pub(super) fn listening(upload: &Upload) -> Listening {
-    Listening { traceparent: upload.header("traceparent").map(Into::into), early: None }
+    Listening {
+        traceparent: upload.header("traceparent").map(Into::into),
+        early: None,
+    }
 }

@@ -51,7 +51,12 @@ struct Progress {
     message: String,
 }
 
-pub(super) async fn fit(client: &Client, tool: &Tool, arguments: JsonObject, context: &RequestContext<RoleServer>) -> Result<Unsigned, Refused> {
+pub(super) async fn fit(
+    client: &Client,
+    tool: &Tool,
+    arguments: JsonObject,
+    context: &RequestContext<RoleServer>,
+) -> Result<Unsigned, Refused> {
     let begun = fitting::begin(client, SURFACE, &tool.name).await?;
     let FitArguments { spec, rows, model } = read(tool, arguments)?;
     let (steps, latest) = watch::channel(Progress::default());
@@ -61,7 +66,13 @@ pub(super) async fn fit(client: &Client, tool: &Tool, arguments: JsonObject, con
             progress.message = format!("{stage}: {done} of {all}");
         });
     };
-    let fitting = fitting::fit(client, &begun, FitRequest { spec, rows, model }, progress, context.ct.clone());
+    let fitting = fitting::fit(
+        client,
+        &begun,
+        FitRequest { spec, rows, model },
+        progress,
+        context.ct.clone(),
+    );
     let (fitted, ()) = tokio::join!(fitting, report_progress(latest, context));
     let Candidate { artifact, notes } = fitted?;
     let file = format!("bundle/{}", artifact.path);
@@ -70,18 +81,24 @@ pub(super) async fn fit(client: &Client, tool: &Tool, arguments: JsonObject, con
         reports.insert(name.clone(), json!(calibrated.fitted.report));
     }
     Ok(Unsigned {
-        next_step: format!("Nothing has changed. An officer may save `content` as {file}, review it, and sign."),
+        next_step: format!(
+            "Nothing has changed. An officer may save `content` as {file}, review it, and sign."
+        ),
         signed: false,
         reports,
         notes,
         audit: begun.audit,
         file,
-        content: serde_json::to_string(&artifact).map_err(|_| decigate_engine::Refusal::internal())?,
+        content: serde_json::to_string(&artifact)
+            .map_err(|_| decigate_engine::Refusal::internal())?,
     })
 }
 
 /// Ends when the fit does.
-async fn report_progress(mut latest: watch::Receiver<Progress>, context: &RequestContext<RoleServer>) {
+async fn report_progress(
+    mut latest: watch::Receiver<Progress>,
+    context: &RequestContext<RoleServer>,
+) {
     while let Some(token) = context.meta.get_progress_token()
         && latest.changed().await.is_ok()
     {

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::calibrate::{FitArguments, Unsigned};
 use super::questions::Judge;
-use super::schema::{closed, input, output};
-use super::shown::Shown;
 use super::records::{ExplainArguments, Explained};
 use super::resources::CARD;
+use super::schema::{closed, input, output};
+use super::shown::Shown;
 use crate::service::records::{Page, Query};
 
 pub(super) enum Kind {
@@ -217,4 +217,3 @@ fn tool(
     }
     (kind, tool.with_annotations(annotations))
 }
-

@@ -16,7 +16,13 @@ use crate::service::Client;
 pub(super) const SURFACE: &str = "mcp";
 const MAX_MATCHES: usize = 200;
 
-pub(super) async fn call(client: &Client, judge: Judge, tool: &Tool, arguments: JsonObject, traceparent: Option<&str>) -> Shown {
+pub(super) async fn call(
+    client: &Client,
+    judge: Judge,
+    tool: &Tool,
+    arguments: JsonObject,
+    traceparent: Option<&str>,
+) -> Shown {
     let task = match read(client, judge, tool, arguments.clone()) {
         Ok(task) => task,
         // Invariant 1: arguments that make no request still go to the tripwires, whole.
@@ -26,8 +32,15 @@ pub(super) async fn call(client: &Client, judge: Judge, tool: &Tool, arguments: 
         Task::Scan(scan) => Some(scan.packs.clone()),
         _ => None,
     };
-    let submission = Submission { principal: client.principal.clone(), surface: SURFACE, task };
-    let listening = Listening { traceparent: traceparent.map(Into::into), early: None };
+    let submission = Submission {
+        principal: client.principal.clone(),
+        surface: SURFACE,
+        task,
+    };
+    let listening = Listening {
+        traceparent: traceparent.map(Into::into),
+        early: None,
+    };
     let reply = client.gateway.decide_while(submission, listening).await;
     if reply.refusal.is_some() || reply.receipt().is_none() {
         return reply.into();
@@ -37,25 +50,48 @@ pub(super) async fn call(client: &Client, judge: Judge, tool: &Tool, arguments: 
     shown.route = route;
     if let (Some(packs), Some(Value::String(text))) = (packs, arguments.get("text")) {
         let locating = async { matches(client, &packs, text) };
-        shown.matches = Some(client.gateway.lanes.run(client.tenant(), text.len(), locating).await);
+        shown.matches = Some(
+            client
+                .gateway
+                .lanes
+                .run(client.tenant(), text.len(), locating)
+                .await,
+        );
     }
     shown
 }
 
-fn read(client: &Client, judge: Judge, tool: &Tool, mut arguments: JsonObject) -> Result<Task, Refusal> {
+fn read(
+    client: &Client,
+    judge: Judge,
+    tool: &Tool,
+    mut arguments: JsonObject,
+) -> Result<Task, Refusal> {
     // Models often fill an argument that they do not need with null.
     arguments.retain(|_, value| !value.is_null());
-    if !arguments.keys().all(|name| argument_names(tool).any(|known| known == name)) {
+    if !arguments
+        .keys()
+        .all(|name| argument_names(tool).any(|known| known == name))
+    {
         return Err(misuse(tool));
     }
     if judge == Judge::Scan {
-        let state = arguments.shift_remove("text").filter(Value::is_string).ok_or_else(|| misuse(tool))?;
+        let state = arguments
+            .shift_remove("text")
+            .filter(Value::is_string)
+            .ok_or_else(|| misuse(tool))?;
         let packs = packs(client, arguments.get("pack"))?;
         return Ok(Task::Scan(ScanRequest { state, packs }));
     }
     if judge == Judge::Sufficiency {
-        let state = questions::take(&mut arguments, &["message", "draft", "references", "earlier_advice"]);
-        if !["message", "draft"].iter().all(|name| state.get(*name).is_some_and(Value::is_string)) {
+        let state = questions::take(
+            &mut arguments,
+            &["message", "draft", "references", "earlier_advice"],
+        );
+        if !["message", "draft"]
+            .iter()
+            .all(|name| state.get(*name).is_some_and(Value::is_string))
+        {
             return Err(misuse(tool));
         }
         arguments.insert("state".into(), state.into());
@@ -63,12 +99,16 @@ fn read(client: &Client, judge: Judge, tool: &Tool, mut arguments: JsonObject) -
     let own = questions::take(&mut arguments, questions::ARGUMENTS);
     if let Some(id) = arguments.get("spec") {
         if !own.is_empty() {
-            return Err(Refusal::invalid("a spec has its own questions; give either `spec` or your questions"));
+            return Err(Refusal::invalid(
+                "a spec has its own questions; give either `spec` or your questions",
+            ));
         }
         require_suited(client, judge, id)?;
     } else {
         if matches!(judge, Judge::Guard | Judge::Sufficiency) && !arguments.contains_key("model") {
-            return Err(Refusal::invalid("give `spec`, or name a backend in `model`; see decide://models"));
+            return Err(Refusal::invalid(
+                "give `spec`, or name a backend in `model`; see decide://models",
+            ));
         }
         arguments.insert("questions".into(), questions::inline(judge, &own)?);
     }
@@ -86,7 +126,9 @@ fn dialect(arguments: &JsonObject) -> Dialect {
 /// An `act` from a spec about something else must not pass for the answer to this tool's question.
 fn require_suited(client: &Client, judge: Judge, id: &Value) -> Result<(), Refusal> {
     // The engine refuses a spec that is not there.
-    let Ok(spec) = client.session.spec(id.as_str().unwrap_or_default()) else { return Ok(()) };
+    let Ok(spec) = client.session.spec(id.as_str().unwrap_or_default()) else {
+        return Ok(());
+    };
     let asks = |kind| spec.asked().any(|(_, question)| question.kind() == kind);
     let is_suited = match judge {
         Judge::Choice | Judge::Route => asks(QuestionType::Choice),
@@ -96,7 +138,9 @@ fn require_suited(client: &Client, judge: Judge, id: &Value) -> Result<(), Refus
         Judge::Batch | Judge::Scan => true,
     };
     if !is_suited {
-        return Err(Refusal::invalid("this spec has no question of this tool's type; use decide_batch"));
+        return Err(Refusal::invalid(
+            "this spec has no question of this tool's type; use decide_batch",
+        ));
     }
     Ok(())
 }
@@ -108,7 +152,10 @@ fn packs(client: &Client, named: Option<&Value>) -> Result<Vec<String>, Refusal>
     packs.extend(client.session.specs().flat_map(|spec| &spec.tripwires));
     if let Some(named) = named {
         if !packs.iter().any(|pack| named == *pack) {
-            let message = format!("your tenant and its specs use only these packs: {}", json!(packs));
+            let message = format!(
+                "your tenant and its specs use only these packs: {}",
+                json!(packs)
+            );
             return Err(Refusal::invalid(message));
         }
         packs.retain(|pack| named == *pack || always.contains(pack));
@@ -118,8 +165,15 @@ fn packs(client: &Client, named: Option<&Value>) -> Result<Vec<String>, Refusal>
 
 fn matches(client: &Client, packs: &[String], text: &str) -> Vec<Match> {
     let mut matches = Vec::new();
-    for (name, pack) in packs.iter().filter_map(|name| client.rules().packs.get_key_value(name)) {
-        for found in pack.locate(text).into_iter().take(MAX_MATCHES - matches.len()) {
+    for (name, pack) in packs
+        .iter()
+        .filter_map(|name| client.rules().packs.get_key_value(name))
+    {
+        for found in pack
+            .locate(text)
+            .into_iter()
+            .take(MAX_MATCHES - matches.len())
+        {
             matches.push(Match {
                 rule: format!("{name}/{}", found.rule.id),
                 effect: found.rule.effect.as_str(),
@@ -135,8 +189,14 @@ fn routed(client: &Client, reply: &Reply) -> Routed {
     let top = |name: &str| Some(reply.results.get(name)?.answer.as_ref()?.top().0.to_owned());
     let domain;
     let agent;
-    if let Some(spec) = reply.spec.as_ref().and_then(|id| client.session.spec(id).ok()) {
-        let is_choice = |(_, question): (&str, &decigate_specs::Question)| question.kind() == QuestionType::Choice;
+    if let Some(spec) = reply
+        .spec
+        .as_ref()
+        .and_then(|id| client.session.spec(id).ok())
+    {
+        let is_choice = |(_, question): (&str, &decigate_specs::Question)| {
+            question.kind() == QuestionType::Choice
+        };
         let first = spec.asked().position(is_choice);
         domain = first.and_then(|index| top(spec.questions.get_index(index)?.0));
         // Only the branch that was taken has a result, unless another escalates.
@@ -144,11 +204,20 @@ fn routed(client: &Client, reply: &Reply) -> Routed {
             let (_, parent) = spec.questions.get_index(index)?;
             Some((index, parent.question.class_index(domain)?))
         });
-        let branch = spec.questions.iter().find(|(_, entry)| taken.is_some() && entry.when == taken);
+        let branch = spec
+            .questions
+            .iter()
+            .find(|(_, entry)| taken.is_some() && entry.when == taken);
         agent = branch.and_then(|(name, _)| top(name));
     } else {
         domain = top(DOMAIN);
-        agent = domain.as_ref().and_then(|domain| top(&questions::agent(domain)));
+        agent = domain
+            .as_ref()
+            .and_then(|domain| top(&questions::agent(domain)));
     }
-    Routed { domain, agent, abstained: reply.outcome != Some(Outcome::Act) }
+    Routed {
+        domain,
+        agent,
+        abstained: reply.outcome != Some(Outcome::Act),
+    }
 }

@@ -29,20 +29,34 @@ pub(super) struct Explained {
     record: Record,
 }
 
-pub(super) async fn explain(client: &Client, tool: &Tool, arguments: JsonObject) -> Result<Explained, Refused> {
+pub(super) async fn explain(
+    client: &Client,
+    tool: &Tool,
+    arguments: JsonObject,
+) -> Result<Explained, Refused> {
     let ExplainArguments { id } = read(tool, arguments)?;
     let found = explanations::record(client, id.trim(), "read").await?;
     let (Some(explanation), Some(rules)) = (found.explanation, found.rules_of_its_day) else {
-        return Err(Refused::invalid("only a decision or a disclosure has an explanation; see decision_log_query"));
+        return Err(Refused::invalid(
+            "only a decision or a disclosure has an explanation; see decision_log_query",
+        ));
     };
     let calibrations = match &found.record.event {
         Event::Decision(decision) => calibrations(decision, &rules),
         _ => IndexMap::new(),
     };
-    Ok(Explained { explanation, calibrations, record: found.record })
+    Ok(Explained {
+        explanation,
+        calibrations,
+        record: found.record,
+    })
 }
 
-pub(super) async fn query(client: &Client, tool: &Tool, arguments: JsonObject) -> Result<Page, Refused> {
+pub(super) async fn query(
+    client: &Client,
+    tool: &Tool,
+    arguments: JsonObject,
+) -> Result<Page, Refused> {
     records::search(client, read(tool, arguments)?).await
 }
 

@@ -79,9 +79,15 @@ impl ServerHandler for Server {
         self.taken.store(true, Ordering::Release);
         let arguments = call.arguments.unwrap_or_default();
         let result = match kind {
-            Kind::Judge(kind) => judge::call(&self.client, *kind, tool, arguments, context.meta.get_traceparent())
-                .await
-                .result(),
+            Kind::Judge(kind) => judge::call(
+                &self.client,
+                *kind,
+                tool,
+                arguments,
+                context.meta.get_traceparent(),
+            )
+            .await
+            .result(),
             Kind::Explain => result(records::explain(&self.client, tool, arguments).await),
             Kind::Query => result(records::query(&self.client, tool, arguments).await),
             Kind::Fit => result(calibrate::fit(&self.client, tool, arguments, &context).await),
@@ -95,7 +101,9 @@ impl ServerHandler for Server {
         _: Context,
     ) -> Result<ListResourcesResult, ErrorData> {
         reject_cursor(page.as_ref())?;
-        Ok(ListResourcesResult::with_all_items(resources::resources(&self.client)))
+        Ok(ListResourcesResult::with_all_items(resources::resources(
+            &self.client,
+        )))
     }
 
     async fn list_resource_templates(
@@ -130,7 +138,10 @@ impl ServerHandler for Server {
         request: CompleteRequestParams,
         _: Context,
     ) -> Result<CompleteResult, ErrorData> {
-        Ok(CompleteResult::new(resources::completions(&self.client, &request)))
+        Ok(CompleteResult::new(resources::completions(
+            &self.client,
+            &request,
+        )))
     }
 }
 

@@ -4,21 +4,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::Router;
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use decigate_remote::egress::ServiceLine;
 use decigate_runtime::Gateway;
-use tower::ServiceExt;
 use futures::{StreamExt, stream};
 use rmcp::model::{ErrorCode, ProtocolVersion};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::sync::mpsc::{Sender, channel};
 use tokio::task::{AbortHandle, JoinSet};
+use tower::ServiceExt;
 
 use super::endpoint::handle;
 use super::message::{addressed, error, field};
@@ -37,7 +37,7 @@ pub enum Endpoint {
 pub enum BridgeError {
     #[error("DECIGATE_KEY has a character that no key has; copy it again")]
     UnusableKey,
-    #[error(transparent)]
+    #[error("cannot use standard input and output: {0}")]
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Unreachable(#[from] decigate_remote::Error),
@@ -83,7 +83,7 @@ impl Bridge {
         };
         tokio::select! {
             ended = async { tokio::try_join!(self.read(replies), writing) } => {
-                ended.map(drop).context("cannot use standard input and output")
+                ended.map(drop).map_err(BridgeError::Io)
             }
             () = stop => Ok(()),
         }
@@ -221,7 +221,7 @@ impl Bridge {
         match &self.endpoint {
             Endpoint::Local(router) => {
                 headers.insert(HOST, HeaderValue::from_static("localhost"));
-                let mut request = Request::new(line.into());
+                let mut request = Request::new(Body::from(line));
                 *request.method_mut() = Method::POST;
                 *request.headers_mut() = headers;
                 let Ok(response) = router.clone().oneshot(request).await;
@@ -233,7 +233,9 @@ impl Bridge {
                     .post(service.url().clone())
                     .headers(headers)
                     .body(line)
-                    .send().await.map_err(decigate_remote::Error::from)?;
+                    .send()
+                    .await
+                    .map_err(decigate_remote::Error::from)?;
                 let status = response.status();
                 let chunks = stream::try_unfold(response, async |mut response| {
                     response

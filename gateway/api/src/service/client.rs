@@ -23,7 +23,11 @@ impl Client {
     /// Make it after the request has been read, so that a slow upload carries no key past its bundle.
     pub fn new(gateway: &Arc<Gateway>, principal: Principal) -> Result<Self, Refusal> {
         let session = gateway.session(&principal)?;
-        Ok(Self { gateway: gateway.clone(), principal, session })
+        Ok(Self {
+            gateway: gateway.clone(),
+            principal,
+            session,
+        })
     }
 
     pub fn tenant(&self) -> &str {
@@ -35,13 +39,19 @@ impl Client {
     }
 
     pub fn may(&self, action: RecordAction) -> bool {
-        let verdict = self.rules().book.may_handle_records(&self.session.caller, action);
+        let verdict = self
+            .rules()
+            .book
+            .may_handle_records(&self.session.caller, action);
         verdict.denied.is_none()
     }
 
     /// Checks that the caller may read its tenant's records, and records the attempt.
     pub async fn begin_reading(&self, action: &str) -> Result<(), Refused> {
-        let verdict = self.rules().book.may_handle_records(&self.session.caller, RecordAction::Read);
+        let verdict = self
+            .rules()
+            .book
+            .may_handle_records(&self.session.caller, RecordAction::Read);
         self.record_access(action, verdict.denied.is_none()).await?;
         if verdict.denied.is_some() {
             let what = "reading records needs the auditor, reviewer or operator role";
@@ -56,27 +66,55 @@ impl Client {
         self.reader().await
     }
 
+    /// As [`Self::open_records`], for a download that may be slow.
+    pub async fn open_export(&self) -> Result<Reader, Refused> {
+        self.begin_reading("export").await?;
+        Ok(self.gateway.log.export_reader(self.tenant()).await?)
+    }
+
     /// Records the attempt, and refuses anyone but an operator with this message.
-    pub(super) async fn as_operator(&self, action: &str, otherwise: &'static str) -> Result<Receipt, Refused> {
+    pub(super) async fn as_operator(
+        &self,
+        action: &str,
+        otherwise: &'static str,
+    ) -> Result<Receipt, Refused> {
         let allowed = self.session.caller.has(Role::Operator);
         let receipt = self.record_access(action, allowed).await?;
-        if allowed { Ok(receipt) } else { Err(Refused::new(ErrorType::Policy, otherwise)) }
+        if allowed {
+            Ok(receipt)
+        } else {
+            Err(Refused::new(ErrorType::Policy, otherwise))
+        }
     }
 
     pub(super) async fn reader(&self) -> Result<Reader, Refused> {
         Ok(self.gateway.log.reader(self.tenant()).await?)
     }
 
-    pub(super) async fn record_access(&self, action: &str, allowed: bool) -> Result<Receipt, Refused> {
-        let event = Event::Access { actor: self.session.actor.clone(), action: action.into(), allowed };
+    pub(super) async fn record_access(
+        &self,
+        action: &str,
+        allowed: bool,
+    ) -> Result<Receipt, Refused> {
+        let event = Event::Access {
+            actor: self.session.actor.clone(),
+            action: action.into(),
+            allowed,
+        };
         Ok(self.gateway.log.commit(self.tenant(), &event).await?)
     }
 
     /// The rules that were in force for a bundle digest in a record.
     pub(super) async fn rules_of_the_day(&self, digest: &str) -> Result<Arc<Rules>, Refused> {
-        self.gateway.rules_of_the_day(digest).await.map_err(|error| {
-            tracing::error!(%error, "a past bundle could not be read");
-            Refused::new(ErrorType::Audit, "the bundle of that day cannot be read; run `decigate doctor`")
-        })
+        self.gateway
+            .rules_of_the_day(digest)
+            .await
+            .map_err(|error| {
+                tracing::error!(%error, "a past bundle could not be read");
+                Refused::new(
+                    ErrorType::Audit,
+                    "the bundle of that day cannot be read; run `decigate doctor`",
+                )
+            })
     }
 }

@@ -29,17 +29,28 @@ pub struct Explained {
 pub async fn record(client: &Client, id: &str, action: &str) -> Result<Explained, Refused> {
     let mut store = client.open_records(action).await?;
     let record = own_record(&mut store, client, id).await?;
-    let filter = Filter { decision: Some(record.id.clone()), after: Some(record.seq), ..Filter::of_kind("label") };
+    let filter = Filter {
+        decision: Some(record.id.clone()),
+        after: Some(record.seq),
+        ..Filter::of_kind("label")
+    };
     let labels = store.find(client.tenant(), &filter, MAX_LABELS).await?;
-    Ok(Explained { labels, ..explained(client, record).await? })
+    Ok(Explained {
+        labels,
+        ..explained(client, record).await?
+    })
 }
 
 /// How a reply that the caller has just had came about. The caller may be a mere host, so this
 /// holds verdicts and no answer: a spec at stage `shadow` withholds those.
 pub async fn own_reply(client: &Client, reply: &Reply) -> Option<Explained> {
     let id = reply.receipt()?.id();
-    let mut record = own_record(&mut *client.reader().await.ok()?, client, id).await.ok()?;
-    let Event::Decision(decision) = &mut record.event else { return None };
+    let mut record = own_record(&mut *client.reader().await.ok()?, client, id)
+        .await
+        .ok()?;
+    let Event::Decision(decision) = &mut record.event else {
+        return None;
+    };
     decision.results.clear();
     for guard in &mut decision.guards {
         guard.probability = None;
@@ -66,21 +77,38 @@ pub async fn matrix(client: &Client) -> Result<Value, Refused> {
 
 async fn explained(client: &Client, mut record: Record) -> Result<Explained, Refused> {
     let Some(context) = record.event.context() else {
-        return Ok(Explained { record, rules_of_its_day: None, explanation: None, labels: Vec::new() });
+        return Ok(Explained {
+            record,
+            rules_of_its_day: None,
+            explanation: None,
+            labels: Vec::new(),
+        });
     };
     let rules = client.rules_of_the_day(&context.bundle).await?;
     let mut explanation = explain(&record, &rules);
     let view = rules.book.view_of(client.tenant());
-    if let Some(eligibility) = explanation.as_mut().and_then(|found| found.eligibility.as_mut()) {
+    if let Some(eligibility) = explanation
+        .as_mut()
+        .and_then(|found| found.eligibility.as_mut())
+    {
         view.narrow(eligibility, &backends_named(&record.event));
     }
     hide_others_rules(&mut record.event, &view);
-    Ok(Explained { record, rules_of_its_day: Some(rules), explanation, labels: Vec::new() })
+    Ok(Explained {
+        record,
+        rules_of_its_day: Some(rules),
+        explanation,
+        labels: Vec::new(),
+    })
 }
 
 fn backends_named(event: &Event) -> Vec<&str> {
     match event {
-        Event::Decision(decision) => decision.verdicts.iter().map(|verdict| verdict.backend.as_str()).collect(),
+        Event::Decision(decision) => decision
+            .verdicts
+            .iter()
+            .map(|verdict| verdict.backend.as_str())
+            .collect(),
         _ => Vec::new(),
     }
 }

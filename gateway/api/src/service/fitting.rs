@@ -34,7 +34,9 @@ pub struct Begun {
 }
 
 pub async fn begin(client: &Client, surface: &'static str, action: &str) -> Result<Begun, Refused> {
-    let audit = client.as_operator(action, "fitting needs a key with the operator role").await?;
+    let audit = client
+        .as_operator(action, "fitting needs a key with the operator role")
+        .await?;
     Ok(Begun { audit, surface })
 }
 
@@ -50,26 +52,54 @@ pub async fn fit(
     let FitRequest { spec, rows, model } = request;
     let spec = Arc::clone(client.session.spec(&spec)?);
     if let Some(model) = &model
-        && !client.session.models().iter().any(|(name, _)| name == model)
+        && !client
+            .session
+            .models()
+            .iter()
+            .any(|(name, _)| name == model)
     {
-        return Err(Refused::invalid("`model` is not a backend or alias that can decide; see decide://models"));
+        return Err(Refused::invalid(
+            "`model` is not a backend or alias that can decide; see decide://models",
+        ));
     }
     let examples = examples(rows, &spec)?;
     let turn = stop.run_until_cancelled(TURN.acquire()).await;
-    let Client { gateway, principal, session } = client.clone();
+    let Client {
+        gateway,
+        principal,
+        session,
+    } = client.clone();
     let surface = begun.surface;
     let fitting = client.gateway.tasks.spawn_blocking(move || {
         let _turn = turn;
-        let trial = Trial { engine: &gateway.engine, principal: &principal, snapshot: session.snapshot.clone(), surface };
-        let job = Job { trial, spec, model: model.as_deref(), progress: &progress, stop };
+        let trial = Trial {
+            engine: &gateway.engine,
+            principal: &principal,
+            snapshot: session.snapshot.clone(),
+            surface,
+        };
+        let job = Job {
+            trial,
+            spec,
+            model: model.as_deref(),
+            progress: &progress,
+            stop,
+        };
         let unanswerable = |error| Refusal::new(ErrorType::Unanswerable, format!("{error:#}"));
         let plan = fit::plan(&job).map_err(unanswerable)?;
-        let verdict = session.snapshot.rules.book.may_fit(&session.caller, &job.spec, &plan);
+        let verdict = session
+            .snapshot
+            .rules
+            .book
+            .may_fit(&session.caller, &job.spec, &plan);
         if verdict.denied.is_some() {
-            let what = "this caller may not fit this spec on these backends, which takes the action `fit`";
+            let what =
+                "this caller may not fit this spec on these backends, which takes the action `fit`";
             return Err(Refusal::policy(what, &verdict));
         }
-        Handle::current().block_on(fit::fit(&job, &examples)).map_err(unanswerable)
+        Handle::current()
+            .block_on(fit::fit(&job, &examples))
+            .map_err(unanswerable)
     });
     let candidate = fitting.await.map_err(|_| Refusal::internal())??;
     // The key may have lapsed while the fit ran.
@@ -85,7 +115,9 @@ fn examples(rows: Vec<Value>, spec: &Spec) -> Result<Vec<Example>, Refused> {
     for Example { line, labels, .. } in &examples {
         if labels.iter().any(|label| matches!(label, Truth::Other(_))) {
             let id = &spec.id;
-            return Err(Refused::invalid(format!("row {line} has a label that is not an option; see decide://specs/{id}")));
+            return Err(Refused::invalid(format!(
+                "row {line} has a label that is not an option; see decide://specs/{id}"
+            )));
         }
     }
     Ok(examples)

@@ -46,15 +46,27 @@ pub struct Labelled {
 pub async fn label(client: &Client, request: LabelRequest) -> Result<Labelled, Refused> {
     let gateway = &client.gateway;
     let tenant = client.tenant();
-    let verdict = client.rules().book.may_handle_records(&client.session.caller, RecordAction::Label);
+    let verdict = client
+        .rules()
+        .book
+        .may_handle_records(&client.session.caller, RecordAction::Label);
     if verdict.denied.is_some() {
         client.record_access("label", false).await?;
         return Err(Refusal::policy("labelling needs the reviewer role", &verdict).into());
     }
-    let Some(key) = request.idempotency_key.as_ref().filter(|key| !key.is_empty()) else {
-        return Err(Refused::invalid("send `idempotency_key`, or an Idempotency-Key header, so that a retry is safe"));
+    let Some(key) = request
+        .idempotency_key
+        .as_ref()
+        .filter(|key| !key.is_empty())
+    else {
+        return Err(Refused::invalid(
+            "send `idempotency_key`, or an Idempotency-Key header, so that a retry is safe",
+        ));
     };
-    let key = gateway.engine.digests.of(tenant, "idempotency", &(&client.session.actor, key));
+    let key = gateway
+        .engine
+        .digests
+        .of(tenant, "idempotency", &(&client.session.actor, key));
     let key = format!("label:{key}");
 
     let mut store = client.reader().await?;
@@ -67,7 +79,15 @@ pub async fn label(client: &Client, request: LabelRequest) -> Result<Labelled, R
         Err(error) => return Err(error.into()),
     };
     if label.sampled {
-        gateway.monitors.update(&gateway.log, &mut store, tenant, &client.session.snapshot.signed).await?;
+        gateway
+            .monitors
+            .update(
+                &gateway.log,
+                &mut store,
+                tenant,
+                &client.session.snapshot.signed,
+            )
+            .await?;
     }
     Ok(Labelled {
         id,
@@ -80,24 +100,40 @@ pub async fn label(client: &Client, request: LabelRequest) -> Result<Labelled, R
     })
 }
 
-async fn read_label(client: &Client, record: Record, request: &LabelRequest) -> Result<Label, Refused> {
-    let unlabellable = || Refused::invalid("only a decision that a signed spec answered can be labelled");
-    let Event::Decision(decision) = record.event else { return Err(unlabellable()) };
+async fn read_label(
+    client: &Client,
+    record: Record,
+    request: &LabelRequest,
+) -> Result<Label, Refused> {
+    let unlabellable =
+        || Refused::invalid("only a decision that a signed spec answered can be labelled");
+    let Event::Decision(decision) = record.event else {
+        return Err(unlabellable());
+    };
     let (Some(spec), false) = (decision.context.spec, decision.results.is_empty()) else {
         return Err(unlabellable());
     };
     let mut results = decision.results;
     results.retain(|result| request.question.is_none() || result.question == request.question);
     let Ok([result]) = <[_; 1]>::try_from(results) else {
-        return Err(Refused::invalid("`question` must name one of the decision's results"));
+        return Err(Refused::invalid(
+            "`question` must name one of the decision's results",
+        ));
     };
     // The options that were on offer are those of the decision's own day.
     let rules = client.rules_of_the_day(&decision.context.bundle).await?;
-    let entry = rules.book.specs.get(&spec).and_then(|spec| spec.questions.get(result.question.as_ref()?));
+    let entry = rules
+        .book
+        .specs
+        .get(&spec)
+        .and_then(|spec| spec.questions.get(result.question.as_ref()?));
     let question = &entry.ok_or_else(unlabellable)?.question;
     let Some(class) = class_of(question, &request.label) else {
         let options: Vec<_> = question.classes().collect();
-        return Err(Refused::invalid(format!("`label` must be one of: {}", options.join(", "))));
+        return Err(Refused::invalid(format!(
+            "`label` must be one of: {}",
+            options.join(", ")
+        )));
     };
     Ok(Label {
         actor: client.session.actor.clone(),
@@ -112,13 +148,25 @@ async fn read_label(client: &Client, record: Record, request: &LabelRequest) -> 
 }
 
 /// The id of the record that used this key first, if it says what `label` says.
-async fn first_use(store: &mut Store, tenant: &str, key: &str, label: &Label) -> Result<String, Refused> {
-    if let Some(Record { id, event: Event::Label(first), .. }) = store.record_once(tenant, key).await?
+async fn first_use(
+    store: &mut Store,
+    tenant: &str,
+    key: &str,
+    label: &Label,
+) -> Result<String, Refused> {
+    if let Some(Record {
+        id,
+        event: Event::Label(first),
+        ..
+    }) = store.record_once(tenant, key).await?
         && first.decision == label.decision
         && first.result.question == label.result.question
         && first.class == label.class
     {
         return Ok(id);
     }
-    Err(Refused::new(ErrorType::Conflict, "this idempotency key was used for another label; use a new one"))
+    Err(Refused::new(
+        ErrorType::Conflict,
+        "this idempotency key was used for another label; use a new one",
+    ))
 }

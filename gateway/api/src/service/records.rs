@@ -55,12 +55,17 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
     let tenant = client.tenant();
     if query.tenant.is_some_and(|asked| asked != tenant) {
         client.record_access("search", false).await?;
-        return Err(Refused::new(ErrorType::Policy, "a caller may read only its own tenant's records"));
+        return Err(Refused::new(
+            ErrorType::Policy,
+            "a caller may read only its own tenant's records",
+        ));
     }
     let mut store = client.open_records("search").await?;
     let limit = query.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(Refused::invalid(format!("`limit` must be from 1 to {MAX_PAGE}")));
+        return Err(Refused::invalid(format!(
+            "`limit` must be from 1 to {MAX_PAGE}"
+        )));
     }
     let digests = &client.gateway.engine.digests;
     let filter = Filter {
@@ -68,8 +73,12 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
         spec: query.spec,
         caller: query.caller,
         outcome: query.outcome,
-        subject: query.subject.map(|subject| digests.of(tenant, "subject", &subject)),
-        reference: query.reference.map(|reference| digests.of(tenant, "ref", &reference)),
+        subject: query
+            .subject
+            .map(|subject| digests.of(tenant, "subject", &subject)),
+        reference: query
+            .reference
+            .map(|reference| digests.of(tenant, "ref", &reference)),
         decision: query.decision,
         sampled: query.sampled == Some(true),
         from: query.from,
@@ -91,9 +100,16 @@ pub async fn record(client: &Client, id: &str) -> Result<Record, Refused> {
 }
 
 /// Another tenant's record is refused exactly as one that does not exist.
-pub(super) async fn own_record(store: &mut Store, client: &Client, id: &str) -> Result<Record, Refused> {
+pub(super) async fn own_record(
+    store: &mut Store,
+    client: &Client,
+    id: &str,
+) -> Result<Record, Refused> {
     match store.record(id).await? {
         Some(record) if record.chain() == client.tenant() => Ok(record),
-        _ => Err(Refused::new(ErrorType::NotFound, "this tenant has no record with that id, or it has been archived")),
+        _ => Err(Refused::new(
+            ErrorType::NotFound,
+            "this tenant has no record with that id, or it has been archived",
+        )),
     }
 }

@@ -80,9 +80,16 @@ pub async fn specs(client: &Client) -> Result<Vec<SpecStatus>, Refused> {
     if client.may(RecordAction::Read) {
         let mut store = client.reader().await?;
         let bundle = &client.session.snapshot.signed;
-        sampled = gateway.monitors.update(&gateway.log, &mut store, client.tenant(), bundle).await?;
+        sampled = gateway
+            .monitors
+            .update(&gateway.log, &mut store, client.tenant(), bundle)
+            .await?;
     }
-    Ok(client.session.specs().map(|spec| spec_status(client, spec, &mut sampled)).collect())
+    Ok(client
+        .session
+        .specs()
+        .map(|spec| spec_status(client, spec, &mut sampled))
+        .collect())
 }
 
 fn spec_status(client: &Client, spec: &Spec, sampled: &mut Sampled) -> SpecStatus {
@@ -112,19 +119,39 @@ fn spec_status(client: &Client, spec: &Spec, sampled: &mut Sampled) -> SpecStatu
 }
 
 fn class_names(entry: &SpecQuestion, classes: &[usize]) -> Vec<String> {
-    classes.iter().map(|&class| entry.question.class(class).into()).collect()
+    classes
+        .iter()
+        .map(|&class| entry.question.class(class).into())
+        .collect()
 }
 
-fn calibration_status(client: &Client, spec: &Spec, question: &str, sampled: &mut Sampled) -> Option<CalibrationStatus> {
+fn calibration_status(
+    client: &Client,
+    spec: &Spec,
+    question: &str,
+    sampled: &mut Sampled,
+) -> Option<CalibrationStatus> {
     let found = readiness::calibration(&client.gateway.engine, &client.session, spec, question)?;
-    let readiness::Calibration { artifact, calibrated, state } = found;
-    let watched = Watched { spec: spec.id.clone(), calibration: artifact.id.clone(), question: question.into() };
+    let readiness::Calibration {
+        artifact,
+        calibrated,
+        state,
+    } = found;
+    let watched = Watched {
+        spec: spec.id.clone(),
+        calibration: artifact.id.clone(),
+        question: question.into(),
+    };
     Some(CalibrationStatus {
         id: artifact.id.clone(),
         state: state.into(),
         expires: artifact.expires(),
         synthetic: calibrated.fitted.synthetic(),
-        route: calibrated.route.iter().map(|stage| stage.backend.clone()).collect(),
+        route: calibrated
+            .route
+            .iter()
+            .map(|stage| stage.backend.clone())
+            .collect(),
         report: calibrated.fitted.report.clone(),
         sampled: sampled.remove(&watched),
     })
@@ -158,18 +185,33 @@ async fn health(client: &Client, backend: &Backend) -> (&'static str, Option<Str
     }
     let controls = client.gateway.log.controls();
     if controls.degraded.contains(name) {
-        ("degraded", Some(format!("repair it, then run `decigate backends test {name}`")))
+        (
+            "degraded",
+            Some(format!(
+                "repair it, then run `decigate backends test {name}`"
+            )),
+        )
     } else if controls.egress_stopped && !backend.in_process() {
         ("stopped", Some("run `decigate egress resume`".into()))
     } else if fleet.breaker_is_open(name) {
-        ("breaker_open", Some(format!("check the server with `decigate backends test {name}`")))
+        (
+            "breaker_open",
+            Some(format!(
+                "check the server with `decigate backends test {name}`"
+            )),
+        )
     } else {
         ("ready", None)
     }
 }
 
 fn limits(client: &Client, backend: &Backend) -> String {
-    let Limits { options, levels, state_chars, .. } = backend.limits;
+    let Limits {
+        options,
+        levels,
+        state_chars,
+        ..
+    } = backend.limits;
     let model = client.session.snapshot.backends.model(&backend.name);
     match model.map(|model| model.listing.profile) {
         Some(ModelProfile::Embedding) => "254 tokens; choice only, unless fitted".into(),

@@ -16,12 +16,18 @@ const MAX_WINDOW_LOG: u32 = 24;
 const MAX_CODINGS: usize = 2;
 
 /// Appends to `bytes` until the body ends, or they are over `limit`. On an error they hold what came.
-pub(super) async fn read(body: &mut Body, bytes: &mut Vec<u8>, limit: usize) -> Result<(), Refusal> {
+pub(super) async fn read(
+    body: &mut Body,
+    bytes: &mut Vec<u8>,
+    limit: usize,
+) -> Result<(), Refusal> {
     let reading = async {
         while bytes.len() <= limit
             && let Some(frame) = body.frame().await
         {
-            let frame = frame.map_err(|_| Refusal::new(ErrorType::Usage, "the body was cut short; send it again"))?;
+            let frame = frame.map_err(|_| {
+                Refusal::new(ErrorType::Usage, "the body was cut short; send it again")
+            })?;
             if let Some(data) = frame.data_ref() {
                 bytes.extend_from_slice(data);
             }
@@ -41,7 +47,12 @@ pub(super) fn discard(mut body: Body) {
 /// Undoes a `Content-Encoding`, stopping once the result is over `limit`. On an error, `bytes` are
 /// left as the text that there is to scan: what could be decompressed, or else what was sent.
 pub(super) fn decompress(bytes: &mut Vec<u8>, codings: &str, limit: usize) -> Result<(), Refusal> {
-    let unsupported = || Refusal::new(ErrorType::MediaType, "send the body uncompressed, or with gzip, deflate, br or zstd");
+    let unsupported = || {
+        Refusal::new(
+            ErrorType::MediaType,
+            "send the body uncompressed, or with gzip, deflate, br or zstd",
+        )
+    };
     for (done, coding) in codings.rsplit(',').enumerate() {
         if done == MAX_CODINGS {
             return Err(unsupported());
@@ -49,7 +60,9 @@ pub(super) fn decompress(bytes: &mut Vec<u8>, codings: &str, limit: usize) -> Re
         let mut plain = Vec::new();
         let coding = coding.trim().to_ascii_lowercase();
         let decoded = match decoder(&coding, bytes) {
-            Some(decoder) => decoder.and_then(|decoder| decoder.take(limit as u64 + 1).read_to_end(&mut plain)),
+            Some(decoder) => {
+                decoder.and_then(|decoder| decoder.take(limit as u64 + 1).read_to_end(&mut plain))
+            }
             None => return Err(unsupported()),
         };
         if decoded.is_ok() || !plain.is_empty() {
@@ -59,7 +72,8 @@ pub(super) fn decompress(bytes: &mut Vec<u8>, codings: &str, limit: usize) -> Re
             return Err(too_large());
         }
         if decoded.is_err() {
-            let message = "the body is not whole in its Content-Encoding, or needs a window over 16 MiB";
+            let message =
+                "the body is not whole in its Content-Encoding, or needs a window over 16 MiB";
             return Err(Refusal::new(ErrorType::Usage, message));
         }
     }
@@ -71,7 +85,9 @@ fn decoder<'a>(coding: &str, bytes: &'a [u8]) -> Option<io::Result<Box<dyn Read 
         "identity" | "" => Ok(Box::new(bytes)),
         "gzip" | "x-gzip" => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(bytes))),
         "deflate" => Ok(Box::new(flate2::bufread::ZlibDecoder::new(bytes))),
-        "br" => Ok(Box::new(brotli_decompressor::Decompressor::new(bytes, 4096))),
+        "br" => Ok(Box::new(brotli_decompressor::Decompressor::new(
+            bytes, 4096,
+        ))),
         "zstd" => zstd::Decoder::with_buffer(bytes).and_then(|mut decoder| {
             decoder.window_log_max(MAX_WINDOW_LOG)?;
             Ok(Box::new(decoder) as Box<dyn Read>)
@@ -81,6 +97,9 @@ fn decoder<'a>(coding: &str, bytes: &'a [u8]) -> Option<io::Result<Box<dyn Read 
 }
 
 pub(super) fn too_large() -> Refusal {
-    let message = format!("the body is over {} MiB, after any decompression; send less", MAX_BODY >> 20);
+    let message = format!(
+        "the body is over {} MiB, after any decompression; send less",
+        MAX_BODY >> 20
+    );
     Refusal::new(ErrorType::TooLarge, message)
 }

@@ -33,14 +33,23 @@ pub(crate) struct Ticket {
 
 impl Budget {
     pub fn new() -> Self {
-        Self { small: Lane::new(64 * MIB, 192 * MIB), large: Lane::new(96 * MIB, 256 * MIB) }
+        Self {
+            small: Lane::new(64 * MIB, 192 * MIB),
+            large: Lane::new(96 * MIB, 256 * MIB),
+        }
     }
 
     /// `None` only if the server is ending.
     pub async fn reserve(&self, tenant: &str, bytes: usize) -> Option<Ticket> {
-        let lane = if bytes <= SMALL { &self.small } else { &self.large };
+        let lane = if bytes <= SMALL {
+            &self.small
+        } else {
+            &self.large
+        };
         let bytes = u32::try_from(bytes.min(LARGEST)).ok()?;
-        let own = lane.by_tenant.of(tenant, || Semaphore::new(lane.for_each_tenant));
+        let own = lane
+            .by_tenant
+            .of(tenant, || Semaphore::new(lane.for_each_tenant));
         // In this order, so that no tenant queues for more of the whole than its share.
         let own = own.acquire_many_owned(bytes).await.ok()?;
         let in_all = lane.in_all.clone().acquire_many_owned(bytes).await.ok()?;
@@ -64,7 +73,11 @@ impl Budget {
 
 impl Lane {
     fn new(for_each_tenant: usize, in_all: usize) -> Self {
-        Self { for_each_tenant, by_tenant: PerTenant::default(), in_all: Arc::new(Semaphore::new(in_all)) }
+        Self {
+            for_each_tenant,
+            by_tenant: PerTenant::default(),
+            in_all: Arc::new(Semaphore::new(in_all)),
+        }
     }
 }
 
@@ -84,7 +97,10 @@ mod tests {
         assert!(at_once("flood", SMALL).is_some());
         assert!(at_once("other", LARGEST).is_some());
 
-        budget.resize(&mut first, "flood", MIB).now_or_never().unwrap();
+        budget
+            .resize(&mut first, "flood", MIB)
+            .now_or_never()
+            .unwrap();
         assert!(at_once("flood", LARGEST).is_some());
     }
 }

@@ -69,7 +69,10 @@ impl Connections {
             closing: self.stopping.child_token(),
         });
         self.open.lock().insert(connection.id, connection.clone());
-        Place { connection, all: self.clone() }
+        Place {
+            connection,
+            all: self.clone(),
+        }
     }
 
     /// Asks each connection to close once its request is answered.
@@ -80,8 +83,12 @@ impl Connections {
     /// Those that never showed a key go first, oldest first; then those that have been idle longest.
     fn evict_one(&self) {
         let open = self.open.lock();
-        let staying = open.values().filter(|connection| !connection.closing.is_cancelled());
-        let Some(first) = staying.min_by_key(|connection| (*connection.last_sign_in.lock(), connection.opened)) else {
+        let staying = open
+            .values()
+            .filter(|connection| !connection.closing.is_cancelled());
+        let Some(first) =
+            staying.min_by_key(|connection| (*connection.last_sign_in.lock(), connection.opened))
+        else {
             return;
         };
         let has_had_its_time = match *first.last_sign_in.lock() {

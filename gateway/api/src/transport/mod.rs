@@ -12,7 +12,7 @@ mod upload;
 pub use self::body::MAX_BODY;
 pub(crate) use self::budget::Ticket;
 pub(crate) use self::connection::{Connection, Connections};
-pub(crate) use self::respond::{ErrorBody, REQUEST_ID, header, json, respond, respond_holding};
+pub(crate) use self::respond::{ErrorBody, REQUEST_ID, json, respond_holding};
 pub(crate) use self::shared::Shared;
 pub(crate) use self::sign_in::{METADATA, own_url, with_challenge};
 pub(crate) use self::upload::{Content, Upload};

@@ -37,7 +37,7 @@ pub(crate) fn json(body: &impl Serialize) -> Response {
     respond(None, None, body)
 }
 
-pub(crate) fn respond(refusal: Option<&Refusal>, audit_id: Option<&str>, body: &impl Serialize) -> Response {
+fn respond(refusal: Option<&Refusal>, audit_id: Option<&str>, body: &impl Serialize) -> Response {
     respond_holding(None, refusal, audit_id, body)
 }
 
@@ -50,7 +50,13 @@ pub(crate) fn respond_holding(
     let mut bytes = Vec::with_capacity(1024);
     // Writing JSON to memory cannot fail.
     let _ = serde_json::to_writer(&mut bytes, body);
-    let mut response = Response::new(Bytes::from_owner(Held { bytes, _ticket: ticket }).into());
+    let mut response = Response::new(
+        Bytes::from_owner(Held {
+            bytes,
+            _ticket: ticket,
+        })
+        .into(),
+    );
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -13,6 +13,9 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(gateway: Arc<Gateway>) -> Arc<Self> {
-        Arc::new(Self { gateway, budget: Budget::new() })
+        Arc::new(Self {
+            gateway,
+            budget: Budget::new(),
+        })
     }
 }

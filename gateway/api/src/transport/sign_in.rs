@@ -29,11 +29,14 @@ impl FromRequestParts<Arc<Shared>> for Client {
 }
 
 pub(super) fn identify(gateway: &Gateway, head: &Parts) -> Result<Principal, Box<Response>> {
-    let credential = match header(&head.headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-        Some((scheme, credential)) if scheme.eq_ignore_ascii_case("bearer") => Some(credential),
-        _ => None,
-    };
-    let principal = gateway.identify(credential).map_err(|refusal| unauthorised(gateway, head, refusal))?;
+    let credential =
+        match header(&head.headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
+            Some((scheme, credential)) if scheme.eq_ignore_ascii_case("bearer") => Some(credential),
+            _ => None,
+        };
+    let principal = gateway
+        .identify(credential)
+        .map_err(|refusal| unauthorised(gateway, head, refusal))?;
     if let Some(connection) = head.extensions.get::<Arc<Connection>>() {
         connection.signed_in();
     }
@@ -41,7 +44,11 @@ pub(super) fn identify(gateway: &Gateway, head: &Parts) -> Result<Principal, Box
 }
 
 /// Makes a 401 say how to sign in.
-pub(crate) fn with_challenge(gateway: &Gateway, headers: &HeaderMap, mut response: Response) -> Response {
+pub(crate) fn with_challenge(
+    gateway: &Gateway,
+    headers: &HeaderMap,
+    mut response: Response,
+) -> Response {
     if response.status() != StatusCode::UNAUTHORIZED {
         return response;
     }
@@ -62,7 +69,11 @@ pub(crate) fn own_url(gateway: &Gateway, headers: &HeaderMap) -> Option<String> 
     if let Some(url) = &settings.public_url {
         return Some(url.as_str().trim_end_matches('/').to_owned());
     }
-    let scheme = if settings.tls.is_some() || settings.proxy_terminates_tls { "https" } else { "http" };
+    let scheme = if settings.tls.is_some() || settings.proxy_terminates_tls {
+        "https"
+    } else {
+        "http"
+    };
     let host: Authority = header(headers, HOST)?.parse().ok()?;
     Some(format!("{scheme}://{host}"))
 }

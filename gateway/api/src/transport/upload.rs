@@ -49,9 +49,20 @@ impl FromRequest<Arc<Shared>> for Upload {
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, Response> {
         let (head, body) = request.into_parts();
         let principal = identify(&shared.gateway, &head).map_err(|response| *response)?;
-        let mut upload = Self { head, principal, shared: shared.clone(), ticket: None, bytes: Vec::new(), fault: None };
+        let mut upload = Self {
+            head,
+            principal,
+            shared: shared.clone(),
+            ticket: None,
+            bytes: Vec::new(),
+            fault: None,
+        };
         upload.fault = upload.receive(body).await.err();
-        if upload.fault.as_ref().is_some_and(|fault| fault.error_type == ErrorType::TooLarge) {
+        if upload
+            .fault
+            .as_ref()
+            .is_some_and(|fault| fault.error_type == ErrorType::TooLarge)
+        {
             upload.bytes = Vec::new();
         }
         Ok(upload)
@@ -74,12 +85,17 @@ impl Upload {
         let fault = self.fault.take();
         let size = bytes.len();
         let work = async { read(Content::parse(bytes, fault, &self.head.headers)) };
-        self.shared.gateway.lanes.run(self.principal.tenant(), size, work).await
+        self.shared
+            .gateway
+            .lanes
+            .run(self.principal.tenant(), size, work)
+            .await
     }
 
     /// Holds as much of the budget as deciding takes, in place of the worst case for the body.
     pub async fn hold_for(&mut self, weight: Weight) {
-        self.hold(weight.total().saturating_mul(WORKING_COPIES)).await;
+        self.hold(weight.total().saturating_mul(WORKING_COPIES))
+            .await;
     }
 
     /// For the response to keep until it has been written.
@@ -88,11 +104,16 @@ impl Upload {
     }
 
     async fn hold(&mut self, bytes: usize) {
-        self.shared.budget.resize(&mut self.ticket, self.principal.tenant(), bytes).await;
+        self.shared
+            .budget
+            .resize(&mut self.ticket, self.principal.tenant(), bytes)
+            .await;
     }
 
     async fn receive(&mut self, mut body: Body) -> Result<(), Refusal> {
-        let declared = self.header(CONTENT_LENGTH).and_then(|length| length.parse::<usize>().ok());
+        let declared = self
+            .header(CONTENT_LENGTH)
+            .and_then(|length| length.parse::<usize>().ok());
         if declared.is_none_or(|length| length <= MAX_BODY) {
             let expected = declared.unwrap_or(SMALL_BODY);
             self.hold(expected * WORST_EXPANSION).await;
@@ -127,7 +148,11 @@ impl Upload {
         }
         self.hold(MAX_BODY * WORST_EXPANSION).await;
         let work = async { body::decompress(&mut self.bytes, codings, MAX_BODY) };
-        self.shared.gateway.lanes.run(self.principal.tenant(), MAX_BODY, work).await
+        self.shared
+            .gateway
+            .lanes
+            .run(self.principal.tenant(), MAX_BODY, work)
+            .await
     }
 }
 
@@ -138,10 +163,19 @@ impl Content {
         }
         let refusal = match json::parse(&bytes) {
             Ok(value) => return Self::Json(value),
-            Err(_) if header(headers, CONTENT_TYPE).is_some_and(|kind| kind.starts_with("multipart/")) => {
-                Refusal::new(ErrorType::MediaType, "images cannot be scanned, so they are not accepted; send JSON")
+            Err(_)
+                if header(headers, CONTENT_TYPE)
+                    .is_some_and(|kind| kind.starts_with("multipart/")) =>
+            {
+                Refusal::new(
+                    ErrorType::MediaType,
+                    "images cannot be scanned, so they are not accepted; send JSON",
+                )
             }
-            Err(error) => Refusal::new(ErrorType::Usage, format!("the body is not acceptable JSON: {error}")),
+            Err(error) => Refusal::new(
+                ErrorType::Usage,
+                format!("the body is not acceptable JSON: {error}"),
+            ),
         };
         Self::Unparsed { bytes, refusal }
     }

@@ -20,15 +20,23 @@ pub fn path(spec: &Spec) -> String {
 pub fn of(spec: &Spec, rules: &Rules, trust: &Trust) -> Approval {
     let spec_text = without_sample_rate(rules.spec_text(spec));
     let classifier = classifier(spec, rules);
-    let own = [(SPEC.into(), spec_text.as_str()), (CLASSIFIER.into(), &classifier)];
+    let own = [
+        (SPEC.into(), spec_text.as_str()),
+        (CLASSIFIER.into(), &classifier),
+    ];
     let mut approval = Approval::new(trust, packs(spec, rules).chain(own));
-    approval.covers.insert(SAMPLE_RATE.into(), spec.sample_rate.to_string());
+    approval
+        .covers
+        .insert(SAMPLE_RATE.into(), spec.sample_rate.to_string());
     approval
 }
 
 /// Stands for every calibration that could answer the spec.
 pub fn classifier(spec: &Spec, rules: &Rules) -> String {
-    let current = rules.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale());
+    let current = rules
+        .artifacts(&spec.id)
+        .iter()
+        .filter(|artifact| !artifact.is_stale());
     let mut digests: Vec<_> = current.map(|artifact| artifact.classifier()).collect();
     digests.sort();
     digests.join("\n")
@@ -37,7 +45,8 @@ pub fn classifier(spec: &Spec, rules: &Rules) -> String {
 /// Whether the spec rests on a stored approval of its text and packs alone. Such an approval holds
 /// for the classifier that was signed with it, and `bundle check` lets no other be signed.
 pub fn names_no_classifier(spec: &Spec, rules: &Rules, trust: &Trust) -> bool {
-    is_needed(spec) && read(spec, rules, trust).is_ok_and(|approved| !approved.covers.contains_key(CLASSIFIER))
+    is_needed(spec)
+        && read(spec, rules, trust).is_ok_and(|approved| !approved.covers.contains_key(CLASSIFIER))
 }
 
 pub(super) fn problem(spec: &Spec, rules: &Rules, trust: &Trust) -> Option<Problem> {
@@ -61,7 +70,10 @@ pub fn unapproved(spec: &Spec, rules: &Rules, cause: &str) -> Problem {
     Problem::new(
         json::line_of(rules.spec_text(spec), &["stage".into()]),
         format!("this clinical spec is at stage {}, but {cause}", spec.stage),
-        format!("have a clinical key run `decigate spec approve {}`, or set the stage to shadow", spec.id),
+        format!(
+            "have a clinical key run `decigate spec approve {}`, or set the stage to shadow",
+            spec.id
+        ),
     )
 }
 
@@ -93,7 +105,10 @@ fn changes(approved: &Approval, spec: &Spec, rules: &Rules, trust: &Trust) -> Ve
         let own = [(SPEC.into(), rules.spec_text(spec))];
         Approval::new(trust, packs(spec, rules).chain(own)).covers
     };
-    let approved_rate = approved.covers.get(SAMPLE_RATE).and_then(|rate| rate.parse::<f64>().ok());
+    let approved_rate = approved
+        .covers
+        .get(SAMPLE_RATE)
+        .and_then(|rate| rate.parse::<f64>().ok());
     if approved_rate.is_some_and(|rate| spec.sample_rate >= rate) {
         now.remove(SAMPLE_RATE);
     }
@@ -102,7 +117,9 @@ fn changes(approved: &Approval, spec: &Spec, rules: &Rules, trust: &Trust) -> Ve
 }
 
 fn packs<'a>(spec: &'a Spec, rules: &'a Rules) -> impl Iterator<Item = (String, &'a str)> {
-    spec.tripwires.iter().map(|name| (format!("rule pack {name}"), rules.pack_text(name)))
+    spec.tripwires
+        .iter()
+        .map(|name| (format!("rule pack {name}"), rules.pack_text(name)))
 }
 
 fn without_sample_rate(spec_text: &str) -> String {

@@ -87,7 +87,12 @@ pub(super) enum ArtifactError {
 }
 
 impl Artifact {
-    pub fn new(spec: &Spec, path: String, questions: IndexMap<String, Calibrated>, created: Timestamp) -> Self {
+    pub fn new(
+        spec: &Spec,
+        path: String,
+        questions: IndexMap<String, Calibrated>,
+        created: Timestamp,
+    ) -> Self {
         Self {
             format: FORMAT,
             spec: spec.id.clone(),
@@ -130,11 +135,19 @@ impl Artifact {
         now: Timestamp,
     ) -> Result<(), Invalid<'a>> {
         self.matches(stages, pipelines)?;
-        if self.has_expired(now) { Err(Invalid::Expired) } else { Ok(()) }
+        if self.has_expired(now) {
+            Err(Invalid::Expired)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether the spec, and each of these stages, is as it was when this was fitted.
-    pub fn matches<'a>(&self, stages: impl IntoIterator<Item = &'a RouteStage>, pipelines: &Pipelines) -> Result<(), Invalid<'a>> {
+    pub fn matches<'a>(
+        &self,
+        stages: impl IntoIterator<Item = &'a RouteStage>,
+        pipelines: &Pipelines,
+    ) -> Result<(), Invalid<'a>> {
         if self.stale {
             return Err(Invalid::SpecChanged);
         }
@@ -148,7 +161,9 @@ impl Artifact {
 
     /// The stages of every question's route.
     pub fn stages(&self) -> impl Iterator<Item = &RouteStage> {
-        self.questions.values().flat_map(|calibrated| &calibrated.route)
+        self.questions
+            .values()
+            .flat_map(|calibrated| &calibrated.route)
     }
 
     /// The spec's questions have changed since, or it is gone.
@@ -158,7 +173,10 @@ impl Artifact {
 
     /// Editing the date cannot make it last longer.
     pub fn expires(&self) -> Timestamp {
-        let latest = self.created.saturating_add(LIFETIME).unwrap_or(self.created);
+        let latest = self
+            .created
+            .saturating_add(LIFETIME)
+            .unwrap_or(self.created);
         self.expires.min(latest)
     }
 
@@ -167,7 +185,9 @@ impl Artifact {
     }
 
     pub fn is_synthetic(&self) -> bool {
-        self.questions.values().any(|calibrated| calibrated.fitted.synthetic())
+        self.questions
+            .values()
+            .any(|calibrated| calibrated.fitted.synthetic())
     }
 
     /// Stands for what gives the answers: the models and their heads, but not the thresholds.
@@ -181,8 +201,15 @@ impl Artifact {
 
     fn check_against(&self, spec: &Spec) -> Result<(), ArtifactError> {
         for (name, Calibrated { route, fitted }) in &self.questions {
-            let question = spec.questions.get(name).ok_or(ArtifactError::UnknownQuestion)?;
-            fitted.check(question).map_err(|fault| ArtifactError::Unsound { fault: fault.to_string() })?;
+            let question = spec
+                .questions
+                .get(name)
+                .ok_or(ArtifactError::UnknownQuestion)?;
+            fitted
+                .check(question)
+                .map_err(|fault| ArtifactError::Unsound {
+                    fault: fault.to_string(),
+                })?;
             if route.len() != fitted.stages.len() {
                 return Err(ArtifactError::RouteMismatch);
             }
@@ -196,15 +223,27 @@ impl Calibrated {
     pub(super) fn route_to(&self, trail: &[&str], backend: &str) -> Option<&[RouteStage]> {
         let route = self.route.get(..=trail.len())?;
         let taken = trail.iter().copied().chain([backend]);
-        taken.eq(route.iter().map(|stage| stage.backend.as_str())).then_some(route)
+        taken
+            .eq(route.iter().map(|stage| stage.backend.as_str()))
+            .then_some(route)
     }
 }
 
 impl RouteStage {
     /// Invariant 9: `model` is the server's own text, so it is kept only if the bundle declares it.
     pub fn new(backend: &Backend, pipeline: &str, model: Option<&str>) -> Self {
-        let model = model.map(|model| if model == backend.model { model.into() } else { model_digest(model) });
-        Self { backend: backend.name.clone(), pipeline: pipeline.into(), model }
+        let model = model.map(|model| {
+            if model == backend.model {
+                model.into()
+            } else {
+                model_digest(model)
+            }
+        });
+        Self {
+            backend: backend.name.clone(),
+            pipeline: pipeline.into(),
+            model,
+        }
     }
 
     pub(crate) fn was_fitted_on(&self, model: Option<&str>) -> bool {

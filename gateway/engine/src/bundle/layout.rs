@@ -19,13 +19,21 @@ const FOLDERS: [(&str, &[&str]); 6] = [
 /// UTF-8, without a byte order mark.
 pub fn text(bytes: &[u8]) -> Option<&str> {
     // UTF-16 without a mark passes as UTF-8, with a NUL in every other byte.
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?;
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))?;
     Some(text.trim_start_matches('\u{feff}'))
 }
 
 /// The path and text of each file in a folder with this ending.
-pub(super) fn texts<'a>(files: &'a Files, folder: &'a str, ending: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let wanted = files.iter().filter(move |(path, _)| path.starts_with(folder) && path.to_lowercase().ends_with(ending));
+pub(super) fn texts<'a>(
+    files: &'a Files,
+    folder: &'a str,
+    ending: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let wanted = files
+        .iter()
+        .filter(move |(path, _)| path.starts_with(folder) && path.to_lowercase().ends_with(ending));
     wanted.filter_map(|(path, bytes)| Some((path.as_str(), text(bytes)?)))
 }
 
@@ -40,7 +48,8 @@ pub(super) fn misfiled(path: &str, bytes: &[u8]) -> Option<Problem> {
     let lower = path.to_lowercase();
     let folder = FOLDERS.iter().find(|(folder, _)| path.starts_with(folder));
     let has_ending = |endings: &[&str]| endings.iter().any(|ending| lower.ends_with(ending));
-    let governs = TOP_LEVEL.contains(&path) || folder.is_some_and(|(_, endings)| has_ending(endings));
+    let governs =
+        TOP_LEVEL.contains(&path) || folder.is_some_and(|(_, endings)| has_ending(endings));
     match text(bytes) {
         Some(text) if text.contains("PRIVATE KEY-----") => {
             return problem("a private key must not be in a bundle", "move it to keys/");

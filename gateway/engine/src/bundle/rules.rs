@@ -41,9 +41,16 @@ pub struct UnknownSpec {
 impl Rules {
     pub(super) fn read(files: Files, trust: &Trust, problems: &mut Vec<FileProblem>) -> Self {
         for (path, bytes) in &files {
-            problems.extend(layout::misfiled(path, bytes).map(|problem| FileProblem::new(path, problem)));
+            problems.extend(
+                layout::misfiled(path, bytes).map(|problem| FileProblem::new(path, problem)),
+            );
         }
-        let text = |path| files.get(path).and_then(|bytes| layout::text(bytes)).unwrap_or_default();
+        let text = |path| {
+            files
+                .get(path)
+                .and_then(|bytes| layout::text(bytes))
+                .unwrap_or_default()
+        };
         let [tenants, backends, site] = TOP_LEVEL.map(text);
         let (book, found) = Rulebook::load(&Sources {
             tenants,
@@ -51,7 +58,9 @@ impl Rules {
             site,
             policies: texts(&files, "policies/", ".cedar").collect(),
             specs: texts(&files, "specs/", ".json").collect(),
-            packs: texts(&files, "rulepacks/", ".toml").map(|(path, _)| pack_name(path)).collect(),
+            packs: texts(&files, "rulepacks/", ".toml")
+                .map(|(path, _)| pack_name(path))
+                .collect(),
             paths: files.keys().map(String::as_str).collect(),
         });
         problems.extend(found);
@@ -59,12 +68,20 @@ impl Rules {
             packs: used_packs(&files, &book, problems),
             artifacts: artifacts(&files, &book, trust, problems),
             gate: OnceLock::new(),
-            spec_findings: book.specs.keys().map(|id| (id.clone(), SpecFindings::default())).collect(),
+            spec_findings: book
+                .specs
+                .keys()
+                .map(|id| (id.clone(), SpecFindings::default()))
+                .collect(),
             book,
             files,
         };
         if rules.files.contains_key(GATE_MODEL) && rules.gate_model().is_none() {
-            let problem = Problem::new(None, "this is not a gate model", "run `decigate gate fit` again");
+            let problem = Problem::new(
+                None,
+                "this is not a gate model",
+                "run `decigate gate fit` again",
+            );
             problems.push(FileProblem::new(GATE_MODEL, problem));
         }
         rules
@@ -88,8 +105,13 @@ impl Rules {
 
     /// Whether some calibration of this question, for the spec as it stands, uses this backend.
     pub(crate) fn is_calibrated(&self, spec: &Spec, question: &str, backend: &str) -> bool {
-        let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale());
-        let mut stages = current.filter_map(|artifact| artifact.questions.get(question)).flat_map(|found| &found.route);
+        let current = self
+            .artifacts(&spec.id)
+            .iter()
+            .filter(|artifact| !artifact.is_stale());
+        let mut stages = current
+            .filter_map(|artifact| artifact.questions.get(question))
+            .flat_map(|found| &found.route);
         stages.any(|stage| stage.backend == backend)
     }
 
@@ -103,15 +125,27 @@ impl Rules {
         backend: &str,
         pipelines: &Pipelines,
     ) -> Result<FittedStage<'_>, Reason> {
-        let mut why = if spec.is_inline() { Reason::UnsignedQuestion } else { Reason::NoCalibration };
+        let mut why = if spec.is_inline() {
+            Reason::UnsignedQuestion
+        } else {
+            Reason::NoCalibration
+        };
         for artifact in self.artifacts(&spec.id) {
-            let Some(calibrated) = artifact.questions.get(question) else { continue };
+            let Some(calibrated) = artifact.questions.get(question) else {
+                continue;
+            };
             // Earlier stages decide who reaches this one, so they must be unchanged too.
-            let Some(route) = calibrated.route_to(trail, backend) else { continue };
+            let Some(route) = calibrated.route_to(trail, backend) else {
+                continue;
+            };
             let fitted = route.last().zip(calibrated.fitted.stages.get(trail.len()));
             match fitted {
                 Some((stage, calibrator)) if artifact.matches(route, pipelines).is_ok() => {
-                    return Ok(FittedStage { artifact, stage, calibrator });
+                    return Ok(FittedStage {
+                        artifact,
+                        stage,
+                        calibrator,
+                    });
                 }
                 _ => why = Reason::CalibrationMismatch,
             }
@@ -134,7 +168,9 @@ impl Rules {
 
     /// Whether these rules give a backend of the `older` ones the same address and the same trust.
     pub(crate) fn has_same_destination(&self, older: &Self, backend: &Backend) -> bool {
-        let mut files = [&backend.ca, &backend.client_cert, &backend.adapter].into_iter().flatten();
+        let mut files = [&backend.ca, &backend.client_cert, &backend.adapter]
+            .into_iter()
+            .flatten();
         let own = self.book.backends.get(&backend.name);
         own.is_some_and(|own| own.is_same_destination(backend))
             && self.book.site.proxy == older.book.site.proxy
@@ -143,7 +179,9 @@ impl Rules {
 
     /// All but the calibrations, which cannot widen where data goes.
     pub(crate) fn governing_files(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
-        self.files.iter().filter(|(path, _)| !path.starts_with("calibration/"))
+        self.files
+            .iter()
+            .filter(|(path, _)| !path.starts_with("calibration/"))
     }
 
     pub fn text(&self, path: &str) -> Option<&str> {
@@ -151,7 +189,11 @@ impl Rules {
     }
 
     /// The path and text of each file in a folder with this ending.
-    pub fn texts<'a>(&'a self, folder: &'a str, ending: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn texts<'a>(
+        &'a self,
+        folder: &'a str,
+        ending: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
         texts(&self.files, folder, ending)
     }
 
@@ -162,11 +204,14 @@ impl Rules {
 
     /// The name, path and text of every rule pack, used or not.
     pub fn pack_files(&self) -> impl Iterator<Item = (&str, &str, &str)> {
-        self.texts("rulepacks/", ".toml").map(|(path, text)| (pack_name(path), path, text))
+        self.texts("rulepacks/", ".toml")
+            .map(|(path, text)| (pack_name(path), path, text))
     }
 
     pub fn pack_text(&self, name: &str) -> &str {
-        self.pack_files().find(|(own, ..)| *own == name).map_or("", |(.., text)| text)
+        self.pack_files()
+            .find(|(own, ..)| *own == name)
+            .map_or("", |(.., text)| text)
     }
 
     pub fn parse_pack(path: &str, text: &str) -> Result<Pack, Vec<FileProblem>> {
@@ -177,9 +222,17 @@ impl Rules {
     }
 }
 
-fn used_packs(files: &Files, book: &Rulebook, problems: &mut Vec<FileProblem>) -> HashMap<String, Pack> {
+fn used_packs(
+    files: &Files,
+    book: &Rulebook,
+    problems: &mut Vec<FileProblem>,
+) -> HashMap<String, Pack> {
     let local = book.local_caller(None);
-    let of_tenants = book.tenants.values().chain([&local.tenant]).flat_map(|tenant| &tenant.tripwires);
+    let of_tenants = book
+        .tenants
+        .values()
+        .chain([&local.tenant])
+        .flat_map(|tenant| &tenant.tripwires);
     let of_specs = book.specs.values().flat_map(|spec| &spec.tripwires);
     let used: HashSet<_> = of_tenants.chain(of_specs).map(String::as_str).collect();
     let mut packs = HashMap::new();
@@ -196,17 +249,31 @@ fn used_packs(files: &Files, book: &Rulebook, problems: &mut Vec<FileProblem>) -
     packs
 }
 
-fn artifacts(files: &Files, book: &Rulebook, trust: &Trust, problems: &mut Vec<FileProblem>) -> HashMap<String, Vec<Artifact>> {
+fn artifacts(
+    files: &Files,
+    book: &Rulebook,
+    trust: &Trust,
+    problems: &mut Vec<FileProblem>,
+) -> HashMap<String, Vec<Artifact>> {
     let mut by_spec: HashMap<String, Vec<Artifact>> = HashMap::new();
     for (path, text) in texts(files, "calibration/", ".json") {
         let artifact = match Artifact::parse(path, text, book) {
-            Ok(artifact) if artifact.is_synthetic() && !trust.root().demo => Err(ArtifactError::Synthetic),
+            Ok(artifact) if artifact.is_synthetic() && !trust.root().demo => {
+                Err(ArtifactError::Synthetic)
+            }
             parsed => parsed,
         };
         match artifact {
-            Ok(artifact) => by_spec.entry(artifact.spec.clone()).or_default().push(artifact),
+            Ok(artifact) => by_spec
+                .entry(artifact.spec.clone())
+                .or_default()
+                .push(artifact),
             Err(error) => {
-                let problem = Problem::new(None, error.to_string(), "delete it, and run `decigate calibrate fit`");
+                let problem = Problem::new(
+                    None,
+                    error.to_string(),
+                    "delete it, and run `decigate calibrate fit`",
+                );
                 problems.push(FileProblem::new(path, problem));
             }
         }

@@ -30,7 +30,9 @@ pub enum BundleError {
     Signature(#[from] decigate_signing::Error),
     #[error("the bundle has problems:\n{}", lines(.0))]
     Problems(Vec<FileProblem>),
-    #[error("the bundle is version {version}, older than version {highest}, which has been in force; {PUT_BACK}")]
+    #[error(
+        "the bundle is version {version}, older than version {highest}, which has been in force; {PUT_BACK}"
+    )]
     Older { version: u64, highest: u64 },
     #[error("another bundle of version {version} has been in force; {PUT_BACK}")]
     Rival { version: u64 },
@@ -72,8 +74,14 @@ impl VerifiedBundle {
         if expires.duration_since(now) >= EXPIRY_WARNING {
             return None;
         }
-        let state = if now >= expires { "expired, so it only delivers escalations, since" } else { "expires on" };
-        Some(format!("the bundle {state} {expires:.0}; run `decigate bundle sign`"))
+        let state = if now >= expires {
+            "expired, so it only delivers escalations, since"
+        } else {
+            "expires on"
+        };
+        Some(format!(
+            "the bundle {state} {expires:.0}; run `decigate bundle sign`"
+        ))
     }
 
     fn verify(signed: SignedBundle, trust: Trust) -> Result<Self, BundleError> {
@@ -92,8 +100,14 @@ impl VerifiedBundle {
 pub fn compile(files: Files, trust: &Trust) -> (Rules, Vec<FileProblem>) {
     let mut problems = Vec::new();
     let rules = Rules::read(files, trust, &mut problems);
-    for (spec, path) in rules.book.specs.values().zip(rules.book.spec_files.values()) {
-        let problem = too_real_for_a_demo(spec, &rules, trust).or_else(|| approval::problem(spec, &rules, trust));
+    for (spec, path) in rules
+        .book
+        .specs
+        .values()
+        .zip(rules.book.spec_files.values())
+    {
+        let problem = too_real_for_a_demo(spec, &rules, trust)
+            .or_else(|| approval::problem(spec, &rules, trust));
         problems.extend(problem.map(|problem| FileProblem::new(path, problem)));
     }
     (rules, problems)
@@ -101,7 +115,11 @@ pub fn compile(files: Files, trust: &Trust) -> (Rules, Vec<FileProblem>) {
 
 pub fn compile_valid(files: Files, trust: &Trust) -> Result<Rules, BundleError> {
     let (rules, problems) = compile(files, trust);
-    if problems.is_empty() { Ok(rules) } else { Err(BundleError::Problems(problems)) }
+    if problems.is_empty() {
+        Ok(rules)
+    } else {
+        Err(BundleError::Problems(problems))
+    }
 }
 
 fn too_real_for_a_demo(spec: &Spec, rules: &Rules, trust: &Trust) -> Option<Problem> {

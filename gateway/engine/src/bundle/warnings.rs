@@ -12,13 +12,22 @@ use super::rules::Rules;
 pub const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// Calibrations that are void, expired or close to it, and specs at stage `act` that have none.
-pub fn calibration_warnings(rules: &Rules, pipelines: &Pipelines, now: Timestamp) -> Vec<FileProblem> {
+pub fn calibration_warnings(
+    rules: &Rules,
+    pipelines: &Pipelines,
+    now: Timestamp,
+) -> Vec<FileProblem> {
     let mut warnings = Vec::new();
     for artifact in rules.all_artifacts() {
         let problem = problem(artifact, pipelines, now);
         warnings.extend(problem.map(|problem| FileProblem::new(&artifact.path, problem)));
     }
-    for (spec, path) in rules.book.specs.values().zip(rules.book.spec_files.values()) {
+    for (spec, path) in rules
+        .book
+        .specs
+        .values()
+        .zip(rules.book.spec_files.values())
+    {
         if spec.stage == Stage::Act && rules.artifacts(&spec.id).is_empty() {
             let problem = Problem::new(
                 None,

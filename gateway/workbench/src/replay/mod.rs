@@ -72,7 +72,10 @@ impl Replay {
         filter: &Filter,
         mut each: impl FnMut(u64, Option<Replayed>) -> Result<()>,
     ) -> Result<()> {
-        let mut filter = Filter { kind: Some("decision".into()), ..filter.clone() };
+        let mut filter = Filter {
+            kind: Some("decision".into()),
+            ..filter.clone()
+        };
         while let page = store.find(tenant, &filter, PAGE).await?
             && let Some(last) = page.last()
         {
@@ -84,16 +87,28 @@ impl Replay {
         Ok(())
     }
 
-    async fn record(&mut self, store: &mut Store, tenant: &str, record: Record) -> Option<Replayed> {
-        let Event::Decision(decision) = record.event else { return None };
+    async fn record(
+        &mut self,
+        store: &mut Store,
+        tenant: &str,
+        record: Record,
+    ) -> Option<Replayed> {
+        let Event::Decision(decision) = record.event else {
+            return None;
+        };
         let digest = &decision.context.bundle;
         if !self.past.contains_key(digest) {
             let then = bundle_of_the_day(store, digest, &self.trust).await.ok();
-            self.past.insert(digest.clone(), then.and_then(|then| Bundle::new(then.rules).ok()));
+            self.past.insert(
+                digest.clone(),
+                then.and_then(|then| Bundle::new(then.rules).ok()),
+            );
         }
         let mut changes = Vec::new();
         let unjudged = match self.past.get(digest) {
-            Some(Some(then)) => retrial::compare(tenant, &decision, then, &self.now, &mut changes).err(),
+            Some(Some(then)) => {
+                retrial::compare(tenant, &decision, then, &self.now, &mut changes).err()
+            }
             _ => Some("its bundle cannot be read from the store"),
         };
         self.totals.decisions += 1;
@@ -105,7 +120,13 @@ impl Replay {
             self.totals.same += 1;
             return None;
         }
-        Some(Replayed { id: record.id, at: record.at, spec: decision.context.spec, changes, unjudged })
+        Some(Replayed {
+            id: record.id,
+            at: record.at,
+            spec: decision.context.spec,
+            changes,
+            unjudged,
+        })
     }
 }
 

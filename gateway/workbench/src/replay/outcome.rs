@@ -32,17 +32,37 @@ pub(super) fn compare(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<()
         changes.extend(lost_act(sides));
         return Err(why);
     }
-    let result_for = |name| results.iter().find(|result| result.question.as_ref() == Some(name));
+    let result_for = |name| {
+        results
+            .iter()
+            .find(|result| result.question.as_ref() == Some(name))
+    };
     let recorded: Vec<_> = spec.questions.keys().map(result_for).collect();
-    let assessments: Vec<_> = recorded.iter().map(|result| result.and_then(assessment)).collect();
+    let assessments: Vec<_> = recorded
+        .iter()
+        .map(|result| result.and_then(assessment))
+        .collect();
     let clinical = spec.is_clinical(sides.now.scenario.caller.tenant.clinical);
-    let standing = Standing { stage: spec.stage, clinical, holds: &[] };
+    let standing = Standing {
+        stage: spec.stage,
+        clinical,
+        holds: &[],
+    };
     let conclusions = conclude(spec, &standing, assessments.iter().map(Option::as_ref));
     for ((name, result), now) in spec.questions.keys().zip(recorded).zip(conclusions) {
-        let Some(was) = result.filter(|result| !result.probabilities.is_empty()) else { continue };
+        let Some(was) = result.filter(|result| !result.probabilities.is_empty()) else {
+            continue;
+        };
         if now.outcome != was.outcome {
-            let why = now.reasons.first().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            changes.push(format!("{name} was {}, and would be {}{why}", was.outcome, now.outcome));
+            let why = now
+                .reasons
+                .first()
+                .map(|reason| format!(" ({reason})"))
+                .unwrap_or_default();
+            changes.push(format!(
+                "{name} was {}, and would be {}{why}",
+                was.outcome, now.outcome
+            ));
         }
     }
     let is_withheld = spec.stage == Stage::Shadow;
@@ -51,7 +71,9 @@ pub(super) fn compare(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<()
         changes.push(format!("its answer would be {fate}"));
     }
     let mut questions = spec.questions.values().zip(old_spec.questions.values());
-    if results.len() < spec.questions.len() && questions.any(|(new, old)| new.escalate != old.escalate) {
+    if results.len() < spec.questions.len()
+        && questions.any(|(new, old)| new.escalate != old.escalate)
+    {
         return Err("a branch that it did not take has no recorded answer, and may now escalate");
     }
     Ok(())
@@ -63,16 +85,27 @@ fn assessment(result: &QuestionResult) -> Option<Assessment> {
     }
     let mut holds = result.reasons.clone();
     holds.retain(|reason| !DERIVED.contains(reason));
-    Some(Assessment { probabilities: result.probabilities.clone(), set: result.set.clone(), holds })
+    Some(Assessment {
+        probabilities: result.probabilities.clone(),
+        set: result.set.clone(),
+        holds,
+    })
 }
 
 /// What is known of an Act even when its scores say nothing.
 fn lost_act(sides: &Sides<'_>) -> Option<String> {
-    if !sides.decision.results.iter().any(|result| result.outcome == Outcome::Act) {
+    if !sides
+        .decision
+        .results
+        .iter()
+        .any(|result| result.outcome == Outcome::Act)
+    {
         return None;
     }
     let bar = match sides.now.scenario.spec.stage {
-        Stage::Act if sides.now.calibrations().is_empty() => "the spec has no valid calibration".into(),
+        Stage::Act if sides.now.calibrations().is_empty() => {
+            "the spec has no valid calibration".into()
+        }
         Stage::Act => return None,
         stage => format!("the spec is at stage {stage}"),
     };
@@ -97,7 +130,8 @@ fn require_same_scoring(sides: &Sides<'_>) -> Result<(), Unknowable> {
 }
 
 fn asks_the_same(then: &Spec, now: &Spec) -> bool {
-    let branches = |spec: &Spec| -> Vec<_> { spec.questions.values().map(|entry| entry.when).collect() };
+    let branches =
+        |spec: &Spec| -> Vec<_> { spec.questions.values().map(|entry| entry.when).collect() };
     then.asked().eq(now.asked())
         && branches(then) == branches(now)
         && then.cascade == now.cascade

@@ -22,10 +22,17 @@ pub(super) fn compare(
     if decision.context.route == SCAN_ROUTE {
         return Err("it was only scanned, and its text is not kept");
     }
-    let access = decision.access.as_ref().ok_or("it was refused before policy was asked")?;
+    let access = decision
+        .access
+        .as_ref()
+        .ok_or("it was refused before policy was asked")?;
     let was_allowed = verdict(access).denied.is_none();
-    let before = scenario(tenant, decision, &then.rules.book).map_err(|_| "its own bundle lacks its caller or spec")?;
-    match (was_allowed, taken_now(tenant, decision, &before, &now.rules.book)) {
+    let before = scenario(tenant, decision, &then.rules.book)
+        .map_err(|_| "its own bundle lacks its caller or spec")?;
+    match (
+        was_allowed,
+        taken_now(tenant, decision, &before, &now.rules.book),
+    ) {
         (false, Err(_)) => Ok(()),
         (true, Err(why)) => {
             changes.push(format!("it would be refused: {why}"));
@@ -36,22 +43,44 @@ pub(super) fn compare(
             Err("no backend has answered it")
         }
         (true, Ok(after)) => {
-            let then = Side { bundle: then, scenario: before };
-            let now = Side { bundle: now, scenario: after };
-            compare_taken(&Sides { decision, then, now }, changes)
+            let then = Side {
+                bundle: then,
+                scenario: before,
+            };
+            let now = Side {
+                bundle: now,
+                scenario: after,
+            };
+            compare_taken(
+                &Sides {
+                    decision,
+                    then,
+                    now,
+                },
+                changes,
+            )
         }
     }
 }
 
 /// The request under the working rules, or why they would refuse it.
-fn taken_now(tenant: &str, decision: &Decision, before: &Scenario, book: &Rulebook) -> Result<Scenario, String> {
+fn taken_now(
+    tenant: &str,
+    decision: &Decision,
+    before: &Scenario,
+    book: &Rulebook,
+) -> Result<Scenario, String> {
     // A claim of the caller's own class leaves no trace, and is taken as no claim.
     let Classes { trusted, claimed } = before.classes;
     let asserted = (trusted != before.caller.data_class).then_some(trusted);
     let mut after = scenario(tenant, decision, book).map_err(|gone| gone.to_string())?;
     after.classes = Classes::of(&after.caller, claimed.or(asserted));
     let access = book.may_use(&after.caller, &after.spec, after.classes);
-    if access.denied.is_none() { Ok(after) } else { Err(access.to_string()) }
+    if access.denied.is_none() {
+        Ok(after)
+    } else {
+        Err(access.to_string())
+    }
 }
 
 fn compare_taken(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<(), Unknowable> {
@@ -59,8 +88,15 @@ fn compare_taken(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<(), Unk
     let old_packs = sides.then.packs();
     let new_packs = sides.now.packs();
     // Each pack that matched must be as it was, for the match to stand.
-    let matched = |name: &str| decision.tripwires.iter().any(|rule| rule.split('/').next() == Some(name));
-    let matches_stand = old_packs.iter().all(|pack| !matched(pack.0) || new_packs.contains(pack));
+    let matched = |name: &str| {
+        decision
+            .tripwires
+            .iter()
+            .any(|rule| rule.split('/').next() == Some(name))
+    };
+    let matches_stand = old_packs
+        .iter()
+        .all(|pack| !matched(pack.0) || new_packs.contains(pack));
     if decision.verdicts.is_empty() {
         return match decision.outcome {
             Some(Outcome::Escalate) if matches_stand => Ok(()),
@@ -73,7 +109,8 @@ fn compare_taken(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<(), Unk
         outcome::compare(sides, changes)?;
     }
     let has_new_pack = !new_packs.iter().all(|pack| old_packs.contains(pack));
-    let [old_gate, new_gate] = [&sides.then, &sides.now].map(|side| side.bundle.rules.files.get(GATE_MODEL));
+    let [old_gate, new_gate] =
+        [&sides.then, &sides.now].map(|side| side.bundle.rules.files.get(GATE_MODEL));
     if has_new_pack || (decision.restricted && !matches_stand) {
         Err("its rule packs have changed, and its text is not kept")
     } else if decision.model_scanned && old_gate != new_gate {

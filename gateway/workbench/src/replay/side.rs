@@ -38,10 +38,16 @@ impl Bundle {
         let mut calibrations: HashMap<_, Vec<_>> = HashMap::new();
         for artifact in rules.all_artifacts() {
             if artifact.matches(artifact.stages(), &pipelines).is_ok() {
-                calibrations.entry(artifact.spec.clone()).or_default().push(artifact.id.clone());
+                calibrations
+                    .entry(artifact.spec.clone())
+                    .or_default()
+                    .push(artifact.id.clone());
             }
         }
-        Ok(Self { rules, calibrations })
+        Ok(Self {
+            rules,
+            calibrations,
+        })
     }
 }
 
@@ -53,10 +59,16 @@ impl<'a> Side<'a> {
     /// The name and text of each pack that reads the request.
     pub fn packs(&self) -> Vec<(&str, &str)> {
         let names = tripwires::packs(&self.scenario.caller, &self.scenario.spec);
-        names.iter().map(|name| (name.as_str(), self.bundle.rules.pack_text(name))).collect()
+        names
+            .iter()
+            .map(|name| (name.as_str(), self.bundle.rules.pack_text(name)))
+            .collect()
     }
 
     pub fn calibrations(&self) -> &[String] {
-        self.bundle.calibrations.get(&self.scenario.spec.id).map_or(&[], Vec::as_slice)
+        self.bundle
+            .calibrations
+            .get(&self.scenario.spec.id)
+            .map_or(&[], Vec::as_slice)
     }
 }
