@@ -1,5 +1,6 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
+mod decode;
 mod fold;
 pub mod gate;
 mod hits;
@@ -19,6 +20,7 @@ mod spelling;
 mod tests;
 mod text;
 
+pub use decode::decoded;
 pub use pack::{Failure, Located, Pack};
 pub use rule::{Effect, Rule, Severity};
 pub use shipped::SHIPPED;

@@ -1,23 +1,40 @@
-//! Everything a caller sent, and its normalised copy.
+//! Everything a caller sent, and its decoded and normalised copies.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
+use crate::decode::{self, Reading};
 use crate::fold::fold;
 use crate::letters::Letters;
 
-/// Each string, key and number of a request, in document order. The copies that scanners read are made once, on
-/// first use. It has no `Debug`, so that a caller's text cannot slip into a log.
+/// How many pieces on each side of a decoded piece are read again with it. A value then still
+/// follows its key, and an answer its question.
+const NEIGHBOURS: usize = 4;
+
+/// Each string, key and number of a request, in document order. The copies that scanners read are
+/// made once, on first use. It has no `Debug`, so that a caller's text cannot slip into a log.
 pub struct Text<'a> {
     pieces: Vec<Cow<'a, str>>,
+    decoded: OnceLock<Decoded>,
     normalised: OnceLock<String>,
     letters: OnceLock<Letters>,
+}
+
+/// It is empty for a text that has no encoding.
+#[derive(Default)]
+struct Decoded {
+    /// What the scanners read after the pieces that were sent.
+    readings: Vec<String>,
+    /// The index and the passage of each piece that had an encoding, in order.
+    passages: Vec<(usize, String)>,
+    unreadable: bool,
 }
 
 impl<'a> Text<'a> {
     pub fn new(pieces: Vec<Cow<'a, str>>) -> Self {
         Self {
             pieces,
+            decoded: OnceLock::new(),
             normalised: OnceLock::new(),
             letters: OnceLock::new(),
         }
@@ -28,18 +45,50 @@ impl<'a> Text<'a> {
         Self::new(vec![Cow::Borrowed(text)])
     }
 
+    /// A text that is read only as it was sent, as a control for tests.
+    #[cfg(test)]
+    pub(crate) fn undecoded(text: &'a str) -> Self {
+        Self {
+            decoded: Decoded::default().into(),
+            ..Self::of(text)
+        }
+    }
+
     /// The pieces as they were sent.
     pub fn pieces(&self) -> &[Cow<'a, str>] {
         &self.pieces
     }
 
-    /// The pieces joined by `\n`. Each is in lower case and compatibility form, without accents or invisible
-    /// characters, with look-alikes folded to ASCII and each run of white space as one space.
+    /// All that a scanner must read: the pieces as sent, then as decoded, then as partly decoded.
+    pub fn readings(&self) -> impl Iterator<Item = &str> + Clone {
+        let sent = self.pieces.iter().map(|piece| &**piece);
+        sent.chain(self.decoded().readings.iter().map(String::as_str))
+    }
+
+    /// For each piece, all of its text that was written for people, fully decoded. That includes
+    /// comments, `alt` texts and alternative MIME parts, but not markup or transport headers.
+    pub fn passages(&self) -> impl Iterator<Item = &str> {
+        let mut decoded = self.decoded().passages.iter().peekable();
+        self.pieces.iter().enumerate().map(move |(index, piece)| {
+            match decoded.next_if(|(decoded_index, _)| *decoded_index == index) {
+                Some((_, passage)) => passage.as_str(),
+                None => piece,
+            }
+        })
+    }
+
+    /// False if some of the text is nested too deeply, binary, or in an unknown character set.
+    pub fn is_readable(&self) -> bool {
+        !self.decoded().unreadable
+    }
+
+    /// The readings joined by `\n`. Each is in lower case and compatibility form, without accents
+    /// or invisible characters, with look-alikes folded to ASCII and each run of white space as
+    /// one space.
     pub fn normalised(&self) -> &str {
         self.normalised.get_or_init(|| {
-            let mut out =
-                String::with_capacity(self.pieces.iter().map(|piece| piece.len() + 1).sum());
-            for piece in &self.pieces {
+            let mut out = String::with_capacity(self.readings().map(|piece| piece.len() + 1).sum());
+            for piece in self.readings() {
                 if is_plain(piece) {
                     out.push_str(piece);
                 } else {
@@ -54,7 +103,52 @@ impl<'a> Text<'a> {
     }
 
     pub(crate) fn letters(&self) -> &Letters {
-        self.letters.get_or_init(|| Letters::read(&self.pieces))
+        self.letters.get_or_init(|| {
+            if self.decoded().readings.is_empty() {
+                return Letters::read(&self.pieces);
+            }
+            Letters::read(&self.readings().collect::<Vec<_>>())
+        })
+    }
+
+    fn decoded(&self) -> &Decoded {
+        self.decoded.get_or_init(|| Decoded::of(&self.pieces))
+    }
+}
+
+impl Decoded {
+    fn of(pieces: &[Cow<str>]) -> Self {
+        let mut decoded = Self::default();
+        let mut stages = Vec::new();
+        // The pieces before this index have been read again, or are too far away to be.
+        let mut repeated = 0;
+        for (index, piece) in pieces.iter().enumerate() {
+            let reading = decode::read(piece);
+            decoded.unreadable |= matches!(reading, Reading::Binary);
+            if let Reading::Decoded(decoding) = reading {
+                let first = repeated.max(index.saturating_sub(NEIGHBOURS));
+                let before = pieces.get(first..index).unwrap_or_default();
+                decoded
+                    .readings
+                    .extend(before.iter().map(|piece| piece.to_string()));
+                decoded.passages.push((index, decoding.passage()));
+                decoded.unreadable |= decoding.unreadable;
+                decoded
+                    .readings
+                    .extend(decoding.parts.into_iter().map(|part| part.text));
+                stages.extend(decoding.stages);
+                repeated = index + 1;
+            } else if decoded
+                .passages
+                .last()
+                .is_some_and(|(last, _)| index - last <= NEIGHBOURS)
+            {
+                decoded.readings.push(piece.to_string());
+                repeated = index + 1;
+            }
+        }
+        decoded.readings.extend(stages);
+        decoded
     }
 }
 
@@ -139,7 +233,7 @@ mod tests {
                 .collect();
             let mut slow = String::new();
             normalise(&sent, |c, _| slow.push(c));
-            assert_eq!(Text::of(&sent).normalised(), slow, "{sent:?}");
+            assert_eq!(Text::undecoded(&sent).normalised(), slow, "{sent:?}");
         }
     }
 }
