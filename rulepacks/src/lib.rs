@@ -1,6 +1,7 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
 mod decode;
+pub mod email;
 mod fold;
 pub mod gate;
 mod hits;

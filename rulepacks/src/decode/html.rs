@@ -7,7 +7,7 @@ use html5gum::{Error, Span, Tokenizer};
 
 use super::rewrite::{after, leading};
 use super::tags::{self, Flow};
-use super::{Layer, Part, Role};
+use super::{Layer, Part, Role, quoted};
 
 /// Attributes that are written for people.
 const LABELS: [&str; 5] = ["alt", "title", "aria-label", "placeholder", "summary"];
@@ -68,6 +68,13 @@ pub(super) fn decode_entities(text: &str) -> Option<Layer> {
 
 /// The text on view in an HTML e-mail, with `>` before each quoted line. `None` if it is not HTML.
 pub(crate) fn with_quotes_marked(text: &str) -> Option<String> {
+    // A body that was pasted without its headers may still be quoted-printable.
+    let unquoted = if text.contains("=3D\"") {
+        quoted::decode_text(text)
+    } else {
+        None
+    };
+    let text = unquoted.as_deref().unwrap_or(text);
     // Gmail puts inline replies inside its wrapper, between the block quotes.
     let quotes = if text.contains("<blockquote") {
         Quotes::Blocks

@@ -13,33 +13,12 @@ use super::{Layer, Role, base64, bytes, quoted};
 /// How deep multiparts and attached messages may nest.
 const MAX_NESTING: usize = 8;
 
-/// How the names of the headers that route and describe a message start.
-const TRANSPORT: [&str; 24] = [
-    "accept-",
-    "arc-",
-    "authentication-",
-    "auto",
-    "bcc",
-    "cc",
-    "content-",
-    "date",
-    "delivered-to",
-    "dkim-",
-    "from",
-    "in-reply-to",
-    "list-",
-    "message-id",
-    "mime-",
-    "received",
-    "references",
-    "reply-to",
-    "return-path",
-    "sender",
-    "thread-",
-    "to",
-    "user-agent",
-    "x-",
-];
+/// The headers that route and describe a message. One that ends in `-` stands for a family.
+const TRANSPORT: &str = "accept-language arc- authentication-results auto-submitted autocrypt bcc \
+    cc content- date delivered-to disposition- dkim- errors-to feedback-id from importance \
+    in-reply-to list- message-id mime-version msip_labels organization precedence priority \
+    received received-spf references reply-to resent- return- sender sensitivity thread- to \
+    user-agent x-";
 
 static PARSER: LazyLock<MessageParser> = LazyLock::new(|| MessageParser::new().with_mime_headers());
 
@@ -84,6 +63,12 @@ impl<'a> Entity<'a> {
         headers
     }
 
+    pub fn is_transport_header(name: &str) -> bool {
+        TRANSPORT.split(' ').any(|known| {
+            starts_with_any_case(name, known) && (known.ends_with('-') || known.len() == name.len())
+        })
+    }
+
     /// The parts of the body. Those on view are the message itself, without its subject.
     pub fn contents(&self) -> Layer {
         let mut layer = Layer::default();
@@ -95,10 +80,7 @@ impl<'a> Entity<'a> {
         for (name, value) in self.headers() {
             let own_role = if name.eq_ignore_ascii_case("subject") {
                 Role::Shown
-            } else if TRANSPORT
-                .iter()
-                .any(|start| starts_with_any_case(name, start))
-            {
+            } else if Self::is_transport_header(name) {
                 Role::Markup
             } else {
                 Role::Field

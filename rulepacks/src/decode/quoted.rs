@@ -15,14 +15,17 @@ const UNITS: [&str; 16] = [
 /// What follows the apostrophe in a contraction.
 const CONTRACTIONS: [&str; 7] = ["t", "s", "m", "d", "ll", "ve", "re"];
 
-/// Decodes all of a text if any of it can only be quoted-printable: `x=20` alone is not.
 pub(super) fn decode(text: &str) -> Option<Layer> {
-    let decoded = match join_lines(text) {
-        Some(joined) => unescape(&joined).unwrap_or(joined),
-        None if escapes(text, b'=').any(|run| is_evidence(&run)) => unescape(text)?,
-        None => return None,
-    };
-    Some(Layer::shown(decoded))
+    decode_text(text).map(Layer::shown)
+}
+
+/// Decodes all of a text if any of it can only be quoted-printable: `x=20` alone is not.
+pub(super) fn decode_text(text: &str) -> Option<String> {
+    match join_lines(text) {
+        Some(joined) => Some(unescape(&joined).unwrap_or(joined)),
+        None if escapes(text, b'=').any(|run| is_evidence(&run)) => unescape(text),
+        None => None,
+    }
 }
 
 /// The bytes of a text that is known to be quoted-printable.
