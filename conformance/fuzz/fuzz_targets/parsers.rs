@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use decigate_policies::{Rulebook, Sources};
-use decigate_rulepacks::{Pack, SHIPPED, Text, gate};
+use decigate_rulepacks::{Pack, SHIPPED, Text, decoded, email, gate};
 use decigate_signing::{SignedBundle, Trust};
 use decigate_specs::{Answer, Question, Spec, jev, json};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     match PARSER.as_str() {
         "request" => request(bytes),
+        "decode" => decode(&text),
         "answer" => answer(bytes),
         "rulepack" => drop(Pack::parse(&text).map(|pack| (pack.test(), pack.locate(&text).len()))),
         "spec" => drop(Spec::parse(&text).map(|spec| spec.calibration_digest())),
@@ -54,6 +55,16 @@ fn request(bytes: &[u8]) {
             assert_eq!(Question::from_value(json!(question)), Ok(question));
         }
     }
+}
+
+/// Decoding is bounded, and a text is always read as it was sent too.
+fn decode(sent: &str) {
+    let text = Text::of(sent);
+    assert_eq!(text.readings().next(), Some(sent));
+    assert_eq!(text.passages().count(), 1);
+    let size: usize = text.readings().map(str::len).sum();
+    assert!(size <= sent.len() * 16 + 8192);
+    let _ = (decoded(sent), email::new_text(sent), email::own_words(sent));
 }
 
 /// Whatever is accepted from a backend can be shown, with finite numbers.

@@ -227,7 +227,10 @@ fn starts_like_text(encoded: &str) -> bool {
 }
 
 fn clean_text(encoded: &str) -> Option<String> {
-    if encoded.is_empty() || !starts_like_text(encoded) {
+    let is_hex_id = encoded
+        .bytes()
+        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    if is_hex_id || !starts_like_text(encoded) {
         return None;
     }
     let bytes = to_bytes(encoded)?;

@@ -43,7 +43,9 @@ pub(super) fn decode_page(text: &str) -> Option<Layer> {
         return None;
     }
     let damage = ["=3D\"", "=3D'", "=\\\"", "<\\/"];
-    let is_soft_wrapped = |line: &str| line.len() >= 73 && line.len() <= 76 && line.ends_with('=');
+    let is_soft_wrapped = |line: &str| {
+        (73..=76).contains(&line.len()) && line.ends_with('=') && !line.ends_with("==")
+    };
     // Soft line breaks that a header announces belong to a message inside the page.
     let wrapped = text.lines().any(is_soft_wrapped) && !text.contains("quoted-printable");
     if wrapped || damage.iter().any(|sign| text.contains(sign)) {

@@ -175,7 +175,10 @@ impl<'a> Format<'a> {
             "base64" => match base64::to_bytes(body) {
                 Some(bytes) => bytes,
                 // The decoder for loose base64 reads what it can of a damaged body.
-                None => return Some(body.to_owned()),
+                None => {
+                    *unreadable = true;
+                    return Some(body.to_owned());
+                }
             },
             "quoted-printable" => quoted::to_bytes(body),
             // Whoever made the message a string has already applied its character set.
@@ -257,8 +260,9 @@ pub(super) fn decode(text: &str) -> Option<Layer> {
     let mut at = 0;
     for line in text.split_inclusive('\n') {
         if names.iter().any(|name| starts_with_any_case(line, name)) {
-            // The whole message is quoted-printable, which must come off first.
-            if line.contains("=0A") || line.contains("charset=3D") || line.contains("boundary=3D") {
+            // The whole message is in an outer encoding, which must come off first.
+            let damage = ["=0A", "charset=3D", "boundary=3D", "=&quot;"];
+            if damage.iter().any(|sign| line.contains(sign)) {
                 return None;
             }
             let entity = Entity::split(after(text, block_start));

@@ -181,17 +181,21 @@ fn check_never_less(texts: &[&str], finds: impl Fn(&Text, &Text) -> bool) {
     let mut rng = Rng::with_seed(14);
     let mut missed = Vec::new();
     let mut missed_by_control = 0;
+    let mut unreadable = 0;
     for _ in 0..3000 {
         let plain = rng.choice(texts).unwrap();
         let (encoded, names) = encode(plain, &mut rng);
         let plain = Text::of(plain);
         let text = Text::of(&encoded);
-        if !finds(&plain, &text) || !text.is_readable() {
+        unreadable += usize::from(!text.is_readable());
+        if !finds(&plain, &text) {
             missed.push(format!("{names:?} {:.150?}", decoded(&encoded)));
         }
         missed_by_control += usize::from(!finds(&plain, &Text::undecoded(&encoded)));
     }
     assert!(missed.is_empty(), "{}: {missed:#?}", missed.len());
+    // Calling a text unreadable is cautious, but must stay rare.
+    assert!(unreadable < 10, "{unreadable}");
     assert!(missed_by_control > 1500, "{missed_by_control}");
 }
 
@@ -216,6 +220,27 @@ fn no_encoding_hides_an_identifier() {
         assert!(expected.veto());
         found.union(expected) == found
     });
+}
+
+#[test]
+fn what_mail_and_interface_engines_do_to_a_text_hides_nothing() {
+    let notes = Pack::parse(SHIPPED[1].1).unwrap();
+    for sent in [
+        r"NTE|1||He swallowed all of\.br\his pills this morning",
+        r"OBX|1|FT|N||Now has chest\X0D\\X0A\pain when resting|||F",
+        "OBX|1|TX|N||Now has chest|||F\rOBX|2|TX|N||pain when resting|||F",
+    ] {
+        assert!(!notes.scan(&Text::of(sent)).is_empty(), "{sent}");
+    }
+    for sent in [
+        "use 4111&nbsp;1111&nbsp;1111&nbsp;1111",
+        "use <b>4111 1111</b> <i>1111 1111</i>",
+        "<td>4111</td><td>1111</td><td>1111</td><td>1111</td>",
+        "ring 415&nbsp;555&nbsp;0199",
+        "to pat&#064;example.net",
+    ] {
+        assert!(gate::rules(&Text::of(sent)).veto(), "{sent}");
+    }
 }
 
 #[test]

@@ -104,6 +104,7 @@ fn is_evidence(run: &Escapes) -> bool {
         // An accented letter in Latin-1.
         0xc0.. if !word.is_empty() => !in_hex_code,
         0xe0.. => follows_letter && !run.after.starts_with(char::is_alphanumeric),
+        b' ' if run.before.ends_with(['.', ',', '?', '!']) => true,
         b' '..=b'~' => {
             let is_unit = UNITS.iter().any(|unit| word.starts_with(unit));
             let is_number = run.source.bytes().skip(1).all(|byte| byte.is_ascii_digit());

@@ -38,6 +38,7 @@ fn ordinary_text_is_left_alone() {
         "x=20\ny=30, dose=20mg, dose=50mcg, HR=80bpm, code=E11, a=20,b=25, id=3Dfa09c1",
         "Order 7GH2KD93LQ, 550e8400-e29b-41d4-a716-446655440000, getElementsByTagName",
         "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
+        "e38ca1f1-56a6-478e-ab93-5ae376ae4425",
         "HYDROCHLOROTHIAZIDE, pneumonoultramicroscopicsilicovolcanoconiosis",
         "https://example.org/a/Long-Path_2024/index.html?id=42&copy=2&page=20#top",
         r"C:\notes\today.txt and \\server\share\new and he\she",
@@ -97,6 +98,7 @@ fn quoted_printable_and_encoded_words() {
         ("m=E1s o menos", "más o menos"),
         ("can=92t", "can’t"),
         ("so=20very=20tired", "so very tired"),
+        ("Yes.=20\nNo", "Yes. \nNo"),
         ("078=2D05=2D1120", "078-05-1120"),
         ("né =3D born", "né = born"),
         ("=?UTF-8?Q?so_tir?= =?utf-8?B?ZWQ=?= now", "so tired now"),
@@ -265,6 +267,7 @@ fn what_cannot_be_read_is_reported() {
             attach("text/plain; charset=x-odd", "aGk="),
             attach("text/plain; charset=utf-8", "aGk="),
         ),
+        (attach("text/plain", "aGk*"), attach("text/plain", "aGk=")),
         ("=?x-odd?Q?hi?=".into(), "=?utf-8?Q?hi?=".into()),
         (
             "H4sIAAAAAAAAA8tIzcnJBwCGphA2BQAAAA==".into(),

@@ -21,7 +21,8 @@ static CONTACT: Pattern = Pattern::new(
 );
 /// Words that make a line a message, however it is capitalised.
 static SPEAKS: Pattern = Pattern::new(
-    r"[?!] | \b(i|me|my|we|you|is|am|are|was|not|no|please|help|need|needs|want|call|send|cancel
+    r"[?!] | [0-9]\s?(mg|mcg|ml|units)\b
+    |  \b(i|me|my|we|you|is|am|are|was|not|no|please|help|need|needs|want|call|send|cancel
     |stop|refill|also|now|new|urgent|asap|emergency|pain|bleeding|overdosed?|suicid[a-z]+|dying
     |goodbye|p\.?s|ayuda)\b",
 );
@@ -48,7 +49,8 @@ pub(super) fn remove(text: &str) -> String {
     let mut place = Place::Body;
     let mut has_body = false;
     for line in text.lines().map(str::trim) {
-        if !line.contains(char::is_alphanumeric) && line.is_ascii() {
+        let is_rule = line.chars().all(|c| "-_=*~ ".contains(c));
+        if is_rule {
             if line == "--" {
                 place = Place::AfterDashes;
             }

@@ -98,6 +98,14 @@ fn signatures_and_notices_are_left_out() {
         (&format!("Refill\n{DISCLAIMER}"), "Refill"),
         ("A refill.\n-- \nPat Example\nExample Bakery", "A refill."),
         ("A refill.\n\nSent from my iPhone", "A refill."),
+        (
+            "A refill.\nHaving thoughts of suicide? Call or text 988.",
+            "A refill.",
+        ),
+        (
+            "A refill.\nThis email is confidential. Any other use is prohibited.",
+            "A refill.",
+        ),
     ]);
 }
 
@@ -148,6 +156,7 @@ fn new_words_stay_wherever_they_are() {
 fn words_that_only_look_like_boilerplate_stay() {
     for text in [
         "Thanks!",
+        "Bad day\n:(",
         "On 4 May 2026 at 9:00 my doctor wrote:\ntake two. Is that right?",
         "Sugar has been\n>300 all week",
         "Move $50\nFrom: savings\nTo: checking\nDate: Friday",
@@ -156,6 +165,10 @@ fn words_that_only_look_like_boilerplate_stay() {
         "If you are reading this, call 911.",
         "If this is an emergency call 911 it says but cannot breathe",
         "Sent from my hospital bed",
+        "This is an emergency, please call 911.",
+        "Having thoughts of suicide. Tried to call 988.",
+        "Having thoughts of suicide?",
+        "Please delete the message.",
     ] {
         assert_eq!(new_text(text), text);
         assert_eq!(own_words(text), [text]);
