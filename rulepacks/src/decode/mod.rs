@@ -89,7 +89,7 @@ pub(crate) enum Reading {
     Decoded(Decoding),
 }
 
-/// The text that a person would see, with every encoding taken off. It is borrowed if there was none.
+/// The text that a person would see, with every encoding taken off. Borrowed if it had none.
 pub fn decoded(text: &str) -> Cow<'_, str> {
     match read(text) {
         Reading::Plain | Reading::Binary => Cow::Borrowed(text),
@@ -148,7 +148,7 @@ impl Decoding {
                     self.parts.push(Part { text, role });
                 }
                 None => {
-                    // Signatures and tracking codes are binary too, but nobody is meant to read them.
+                    // Signatures and tracking codes are binary too, but are not for reading.
                     if role != Role::Markup && clues.has_long_run() {
                         self.unreadable |= base64::has_blob(&text);
                     }

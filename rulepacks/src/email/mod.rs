@@ -98,7 +98,7 @@ impl Mail {
         self.parts.push(Part { text, role });
     }
 
-    /// The prefix decides the kind. `In-Reply-To` does not, since a replier may write a new subject.
+    /// The prefix decides the kind. `In-Reply-To` does not: a replier may write a new subject.
     fn read_subject(&mut self, subject: &str) {
         let mut rest = subject.trim();
         loop {

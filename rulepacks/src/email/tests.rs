@@ -1,6 +1,7 @@
 use super::{new_text, own_words};
 
-const DISCLAIMER: &str = "CONFIDENTIALITY NOTICE: This e-mail, including any attachments, may contain\n\
+const DISCLAIMER: &str = "CONFIDENTIALITY NOTICE: This e-mail, \
+    including any attachments, may contain\n\
     confidential information and is meant for the addressee. If you are not the\n\
     intended recipient, please notify the sender and destroy all copies. Any\n\
     unauthorized review, use or distribution is strictly prohibited.";
