@@ -5,6 +5,7 @@ mod backends;
 mod bundle;
 mod calibrate;
 mod callers;
+mod columns;
 mod context;
 mod decide;
 mod demo;

@@ -21,7 +21,7 @@ use super::decide::Input;
 use super::output::{Meter, list, note, table};
 use decigate_engine::bundle::{GATE_MODEL, Rules};
 use decigate_runtime::files::{self, Access};
-use decigate_workbench::labels::{read_states, yes_or_no};
+use decigate_workbench::labels::{Columns, read_states, yes_or_no};
 use decigate_workbench::working::working_draft;
 
 #[derive(Subcommand)]
@@ -172,8 +172,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
         Gate::Fit { labels } => {
             let example = |(row, state): (decigate_workbench::labels::TableRow, Value)| {
                 let sensitive = row
-                    .cells
-                    .get("label")
+                    .get("label")?
                     .and_then(yes_or_no)
                     .with_context(|| format!("line {}: `label` must be true or false", row.line))?;
                 Ok(Example {
@@ -183,7 +182,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
             };
             let rows = labels
                 .as_deref()
-                .map(read_states)
+                .map(|file| read_states(file, &Columns::default()))
                 .transpose()?
                 .unwrap_or_default();
             let examples = rows.into_iter().map(example).collect::<Result<Vec<_>>>()?;
@@ -219,7 +218,7 @@ async fn scan(
             .map(|(number, line)| (number, line.into()))
             .collect()
     } else {
-        read_states(file)?
+        read_states(file, &Columns::default())?
             .into_iter()
             .map(|(row, state)| (row.line, state))
             .collect()

@@ -26,7 +26,22 @@ pub enum ProgressError {
 /// A digest of a row's text. It outlasts sorting the file and adding rows, and since digests are
 /// as good as random, their order is a shuffle on which every process agrees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key(#[serde(with = "hex")] pub(crate) [u8; 12]);
+#[serde(into = "String", try_from = "String")]
+pub struct Key(pub(crate) [u8; 12]);
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        hex::encode(key.0)
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = hex::FromHexError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
 
 impl Key {
     pub(crate) fn of(state: &Value) -> Self {
