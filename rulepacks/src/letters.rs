@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crate::fold::{fold, is_invisible};
+use crate::positions::Positions;
 
 /// A match may start or end before this letter.
 pub(crate) const EDGE: u8 = 1;
@@ -25,15 +26,23 @@ pub(crate) struct Letter {
     pub marks: u8,
 }
 
-/// Every position is an index into `letters`, and every list of positions ascends.
-#[derive(Default)]
+/// Every position is an index into `letters`.
 pub(crate) struct Letters {
     /// Ends with a zero byte that is an edge.
     pub letters: Vec<Letter>,
-    pub edges: Vec<usize>,
-    pub pauses: Vec<usize>,
-    words: Vec<usize>,
-    stops: Vec<usize>,
+    pub edges: Positions,
+    pub words: Positions,
+    pub pauses: Positions,
+    pub stops: Positions,
+}
+
+/// [`Letters`] while they are being read.
+struct Draft {
+    letters: Vec<Letter>,
+    edges: Vec<u32>,
+    words: Vec<u32>,
+    pauses: Vec<u32>,
+    stops: Vec<u32>,
 }
 
 impl Letters {
@@ -58,24 +67,17 @@ impl Letters {
 
     /// The first edge at or after `at`.
     pub fn edge_from(&self, at: usize) -> usize {
-        nth_from(&self.edges, at, 0)
+        self.edges.next(at, 0)
     }
 
     /// Where the next word starts, once `count` words from `at` have been passed.
     pub fn past_words(&self, at: usize, count: usize) -> usize {
-        nth_from(&self.words, at, count)
+        self.words.next(at, count)
     }
 
     pub fn is_one_sentence(&self, span: Range<usize>) -> bool {
-        nth_from(&self.stops, span.start + 1, 0) >= span.end
+        self.stops.next(span.start + 1, 0) >= span.end
     }
-}
-
-fn nth_from(positions: &[usize], at: usize, n: usize) -> usize {
-    positions
-        .get(positions.partition_point(|&position| position < at) + n)
-        .copied()
-        .unwrap_or(usize::MAX)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,7 +88,7 @@ enum Kind {
 }
 
 struct Reader<F> {
-    out: Letters,
+    out: Draft,
     note_origin: F,
     /// The marks that the next letter gets.
     marks: u8,
@@ -106,7 +108,7 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             + 1;
         let room = |share: usize| Vec::with_capacity(size / share + 4);
         let letters = Vec::with_capacity(size);
-        let out = Letters {
+        let out = Draft {
             letters,
             edges: room(4),
             words: room(4),
@@ -132,7 +134,14 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             reader.part(ALL_BREAKS);
         }
         reader.push(0, 0..0);
-        reader.out
+        let draft = reader.out;
+        Letters {
+            letters: draft.letters,
+            edges: Positions::new(draft.edges),
+            words: Positions::new(draft.words),
+            pauses: Positions::new(draft.pauses),
+            stops: Positions::new(draft.stops),
+        }
     }
 
     fn other(&mut self, c: char, origin: Range<usize>) {
@@ -210,10 +219,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
 
     /// Finds the edges in `wantsToDie`, `PHQSuicide` and `want2die`.
     fn change_kind(&mut self, kind: Kind) {
-        let since_edge = self.out.letters.len() - self.out.edges.last().copied().unwrap_or(0);
+        let last_edge = self.out.edges.last().copied().unwrap_or(0);
+        let since_edge = self.out.letters.len() - last_edge as usize;
         match (std::mem::replace(&mut self.kind, kind), kind) {
             (Kind::Upper, Kind::Lower) if self.marks == 0 && since_edge > 1 => {
-                self.out.edges.push(self.out.letters.len() - 1);
+                self.out.edges.push((self.out.letters.len() - 1) as u32);
                 self.out
                     .letters
                     .last_mut()
@@ -247,7 +257,7 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
 
     #[inline(always)]
     fn note_edge(&mut self, marks: u8) {
-        let at = self.out.letters.len();
+        let at = self.out.letters.len() as u32;
         self.out.edges.push(at);
         if marks & WORD != 0 {
             // Single letters in a row are one word, spaced out.

@@ -137,7 +137,7 @@ pub(crate) struct Lexicon {
 impl Lexicon {
     /// Tries the automaton at each edge. No try goes further than the longest term, so the time is linear.
     pub fn find(&self, text: &Letters) -> Hits<'_> {
-        let found = Hits::new(&self.sets, text.edges.len() * 2);
+        let found = Hits::new(&self.sets, text.letters.len() / 2);
         let mut walk = Walk {
             lexicon: self,
             text,
@@ -147,7 +147,7 @@ impl Lexicon {
             word: 0..0,
             inner_starts: 0,
         };
-        for (&start, &end) in text.edges.iter().zip(text.edges.iter().skip(1)) {
+        for (start, end) in text.edges.starting_at(0).zip(text.edges.starting_at(1)) {
             walk.word = if end - start >= RUN_TOGETHER {
                 start..end.min(start + 64)
             } else {

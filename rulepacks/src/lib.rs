@@ -1,5 +1,6 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
+mod anchor;
 mod decode;
 pub mod email;
 mod fold;
@@ -12,6 +13,7 @@ mod pack;
 mod parse;
 mod pattern;
 mod phrase;
+mod positions;
 mod regexes;
 mod rule;
 mod shipped;

@@ -27,10 +27,19 @@ impl Lists {
     }
 
     pub fn get(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.list(index).iter().map(|&id| id as usize)
+    }
+
+    /// Whether a sorted list holds an id.
+    pub fn holds(&self, index: usize, id: u32) -> bool {
+        self.list(index).binary_search(&id).is_ok()
+    }
+
+    fn list(&self, index: usize) -> &[u32] {
         let ids = match self.bounds.get(index..) {
             Some(&[start, end, ..]) => self.ids.get(start as usize..end as usize),
             _ => None,
         };
-        ids.unwrap_or_default().iter().map(|&id| id as usize)
+        ids.unwrap_or_default()
     }
 }

@@ -11,6 +11,18 @@ use crate::regexes::{Regexes, trace_back};
 use crate::rule::Rule;
 use crate::text::Text;
 
+/// From this many letters on, indexing a text's hits costs less than it saves.
+const LONG_TEXT: usize = 3000;
+/// Positions and hits are numbered in 32 bits. A longer text cannot be read, so it trips every rule.
+const MAX_LETTERS: usize = 1 << 28;
+
+/// How much a search has to find.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    AnyMatch,
+    EveryMatch,
+}
+
 /// Made by [`Pack::parse`].
 pub struct Pack {
     pub(crate) rules: Vec<Rule>,
@@ -52,11 +64,8 @@ impl Pack {
     /// The rules that match, each once, in the pack's order.
     pub fn scan(&self, text: &Text) -> Vec<&Rule> {
         let mut matched = self.regexes.scan(text);
-        matched.extend(
-            self.search(text.letters())
-                .into_iter()
-                .map(|(rule, _)| rule),
-        );
+        let found = self.search(text.letters(), Wanted::AnyMatch);
+        matched.extend(found.into_iter().map(|(rule, _)| rule));
         matched.sort_unstable();
         matched.dedup();
         matched
@@ -69,7 +78,8 @@ impl Pack {
     pub fn locate(&self, text: &str) -> Vec<Located<'_>> {
         let (letters, origins) = Letters::trace(text);
         let mut spans = vec![Vec::new(); self.rules.len()];
-        let in_letters = self.search(&letters).into_iter().flat_map(|(rule, spans)| {
+        let found = self.search(&letters, Wanted::EveryMatch);
+        let in_letters = found.into_iter().flat_map(|(rule, spans)| {
             let origins = &origins;
             spans
                 .into_iter()
@@ -127,7 +137,21 @@ impl Pack {
     }
 
     /// Each rule whose patterns match, and where.
-    fn search(&self, text: &Letters) -> Vec<(usize, Vec<Range<usize>>)> {
+    fn search(&self, text: &Letters, wanted: Wanted) -> Vec<(usize, Vec<Range<usize>>)> {
+        let length = text.letters.len();
+        if length > MAX_LETTERS {
+            let whole = |rule| (rule, Vec::from([0..length - 1]));
+            return (0..self.rules.len()).map(whole).collect();
+        }
+        self.search_with(text, wanted, length >= LONG_TEXT)
+    }
+
+    pub(crate) fn search_with(
+        &self,
+        text: &Letters,
+        wanted: Wanted,
+        anchored: bool,
+    ) -> Vec<(usize, Vec<Range<usize>>)> {
         let hits = self.lexicon.find(text);
         // One branch for each pattern, and not one for each set: nearly all are ruled out here.
         let met = |needs: &Needs| needs.iter().fold(true, |met, &set| met & hits.has(set));
@@ -143,6 +167,7 @@ impl Pack {
             hits: &hits,
             hidden: &[],
             one_sentence: false,
+            anchored,
         };
         let excused = |patterns: &[Pattern]| -> Vec<_> {
             let search = Search {
@@ -158,11 +183,11 @@ impl Pack {
         let mut found = Vec::new();
         for candidates in candidates.chunk_by(|(a, _), (b, _)| a == b) {
             // Exceptions can only take matches away, so most texts and most patterns never need them.
-            let matching = candidates
+            let mut matching = candidates
                 .iter()
-                .filter(|(_, pattern)| search.spans(pattern).next().is_some());
-            let matching: Vec<_> = matching.collect();
-            let Some(&&&(rule, _)) = matching.first() else {
+                .filter(|(_, pattern)| search.spans(pattern).next().is_some())
+                .peekable();
+            let Some(&&&(rule, _)) = matching.peek() else {
                 continue;
             };
             let mut hidden = excused(self.exceptions.get(rule).map_or(&[], Vec::as_slice));
@@ -173,14 +198,15 @@ impl Pack {
                 hidden: &merge(hidden),
                 ..search
             };
-            let matches = merge(
-                matching
-                    .iter()
-                    .flat_map(|(_, pattern)| search.spans(pattern))
-                    .collect(),
-            );
+            let mut matches = Vec::new();
+            for (_, pattern) in matching {
+                matches.extend(search.spans(pattern));
+                if wanted == Wanted::AnyMatch && !matches.is_empty() {
+                    break;
+                }
+            }
             if !matches.is_empty() {
-                found.push((rule, matches));
+                found.push((rule, merge(matches)));
             }
         }
         found

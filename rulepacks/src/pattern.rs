@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::anchor::Anchors;
 use crate::hits::Hits;
 use crate::letters::Letters;
 use crate::lexicon::{LexiconBuilder, RUN_TOGETHER, SetId};
@@ -93,6 +94,8 @@ pub(crate) struct Search<'a> {
     pub hidden: &'a [Range<usize>],
     /// Set for exceptions: a "no" must not excuse the next sentence, line or field.
     pub one_sentence: bool,
+    /// Set for a long text: each step looks only where a match can be, and not at every hit.
+    pub anchored: bool,
 }
 
 /// A partial match, whose next term may start anywhere in `end..=reach`.
@@ -104,17 +107,31 @@ struct Partial {
     reach: usize,
 }
 
+impl Partial {
+    /// One that has no term yet.
+    fn starting_in(place: Range<usize>) -> Self {
+        Self {
+            end: place.start,
+            start: usize::MAX,
+            reach: place.end - 1,
+        }
+    }
+}
+
 impl Search<'_> {
     pub fn spans(&self, pattern: &Pattern) -> impl Iterator<Item = Range<usize>> {
-        let anywhere = Partial {
-            end: 0,
-            start: usize::MAX,
-            reach: usize::MAX,
-        };
-        let done = if pattern.is_possible(self.hits) {
-            self.advance(pattern, &[anywhere])
-        } else {
+        let done = if !pattern.is_possible(self.hits) {
             Vec::new()
+        } else if self.anchored {
+            let anchors = Anchors {
+                text: self.text,
+                hits: self.hits,
+            };
+            let places = anchors.starts(pattern).into_iter();
+            let starts: Vec<_> = places.map(Partial::starting_in).collect();
+            self.advance(pattern, &starts)
+        } else {
+            self.advance(pattern, &[Partial::starting_in(0..usize::MAX)])
         };
         let spans = done.into_iter().map(|partial| partial.start..partial.end);
         spans.filter(|span| !span.is_empty() && self.text.is_edge(span.end))
@@ -124,28 +141,36 @@ impl Search<'_> {
     fn advance(&self, pattern: &Pattern, before: &[Partial]) -> Vec<Partial> {
         let mut after = Vec::new();
         match pattern {
-            Pattern::Terms(set) => {
-                let seen = self.hits.spans(*set).filter(|span| !self.is_hidden(span));
-                seen.for_each(|span| after.extend(self.join(before, span)));
+            Pattern::Terms(set) if self.anchored && before.len() < self.hits.count(*set) => {
+                for (partial, place) in places(before) {
+                    for span in self.hits.starting_in(*set, place) {
+                        after.extend(self.take_term(partial, span));
+                    }
+                }
             }
-            Pattern::Pause => after.extend(
-                self.text
-                    .pauses
-                    .iter()
-                    .filter_map(|&at| self.join(before, at..at)),
-            ),
+            Pattern::Terms(set) => {
+                for span in self.hits.spans(*set) {
+                    let ended = before.partition_point(|partial| partial.end <= span.start);
+                    if let Some(last) = ended.checked_sub(1).and_then(|index| before.get(index)) {
+                        after.extend(self.take_term(last, span));
+                    }
+                }
+            }
+            Pattern::Pause => {
+                for (partial, place) in places(before) {
+                    let pauses = self.text.pauses.starting_at(place.start);
+                    for at in pauses.take_while(|&at| at < place.end) {
+                        after.extend(self.join(partial, at..at));
+                    }
+                }
+            }
             Pattern::Gap(words) => {
-                after.extend(
-                    before
-                        .iter()
-                        .map(|&partial| match self.text.is_edge(partial.end) {
-                            true => Partial {
-                                reach: self.text.past_words(partial.reach, *words),
-                                ..partial
-                            },
-                            false => partial,
-                        }),
-                )
+                for &(mut partial) in before {
+                    if self.text.is_edge(partial.end) {
+                        partial.reach = self.text.past_words(partial.reach, *words);
+                    }
+                    after.push(partial);
+                }
             }
             Pattern::Sequence(steps) => {
                 let Some((first, rest)) = steps.split_first() else {
@@ -184,22 +209,25 @@ impl Search<'_> {
         after
     }
 
-    fn join(&self, before: &[Partial], span: Range<usize>) -> Option<Partial> {
-        let last = before.get(
-            before
-                .partition_point(|partial| partial.end <= span.start)
-                .checked_sub(1)?,
-        )?;
-        let start = last.start.min(span.start);
-        let joins = last.end == span.start
-            || (span.start <= last.reach && self.may_start(last, span.start));
-        (joins && (!self.one_sentence || self.text.is_one_sentence(start..span.end))).then_some(
-            Partial {
-                end: span.end,
-                start,
-                reach: span.end,
-            },
-        )
+    fn take_term(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
+        let joined = self.join(partial, span.clone())?;
+        (!self.is_hidden(&span)).then_some(joined)
+    }
+
+    fn join(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
+        let start = partial.start.min(span.start);
+        let adjoins = partial.end == span.start && partial.start != usize::MAX;
+        if !adjoins && (span.start > partial.reach || !self.may_start(partial, span.start)) {
+            return None;
+        }
+        if self.one_sentence && !self.text.is_one_sentence(start..span.end) {
+            return None;
+        }
+        Some(Partial {
+            end: span.end,
+            start,
+            reach: span.end,
+        })
     }
 
     /// A match may also start inside a word, after other terms, if much of the word remains: `iwannadie`.
@@ -216,10 +244,19 @@ impl Search<'_> {
     }
 }
 
+/// Each partial match, with the positions at which it is the one that a term would join.
+fn places(partials: &[Partial]) -> impl Iterator<Item = (&Partial, Range<usize>)> {
+    partials.iter().enumerate().map(|(index, partial)| {
+        let next = partials.get(index + 1).map_or(usize::MAX, |next| next.end);
+        let end = next.min(partial.reach.saturating_add(1));
+        (partial, partial.end..end)
+    })
+}
+
 /// Keeps one partial match for each end, and lets each reach as far as any before it. The last one to end before a
 /// term then speaks for them all.
 fn tidy(partials: &mut Vec<Partial>) {
-    partials.sort_unstable();
+    partials.sort();
     partials.dedup_by(|next, kept| {
         next.reach = next.reach.max(kept.reach);
         if next.end == kept.end {
@@ -231,7 +268,7 @@ fn tidy(partials: &mut Vec<Partial>) {
 
 /// Sorts spans and joins those that overlap.
 pub(crate) fn merge(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    spans.sort_unstable_by_key(|span| span.start);
+    spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
         if overlaps {

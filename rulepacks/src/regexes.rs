@@ -76,7 +76,11 @@ impl Regexes {
             return Vec::new();
         }
         // `^` and `$` need the pieces apart, and a match that is split over two needs them joined.
-        let joined = (text.pieces().len() > 1).then(|| text.normalised().replace('\n', " "));
+        let joined = text
+            .readings()
+            .nth(1)
+            .is_some()
+            .then(|| text.normalised().replace('\n', " "));
         let copies = [text.normalised()].into_iter().chain(joined.as_deref());
         copies
             .flat_map(|copy| self.set.matches(copy))

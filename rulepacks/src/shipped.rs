@@ -19,6 +19,7 @@ mod tests {
     use std::sync::LazyLock;
 
     use super::SHIPPED;
+    use crate::pack::Wanted;
     use crate::{Pack, Text};
 
     static PACKS: LazyLock<[Pack; 2]> =
@@ -46,6 +47,23 @@ mod tests {
     fn known_phrasings_stay_fixed() {
         for line in include_str!("../packs/phrasings.txt").lines().skip(1) {
             assert_eq!(trips(&[line]), [!line.starts_with("- "); 2], "{line}");
+        }
+    }
+
+    #[test]
+    fn the_search_for_long_texts_agrees_with_the_one_for_short_texts() {
+        let lines: Vec<_> = include_str!("../packs/phrasings.txt").lines().collect();
+        let mut rng = fastrand::Rng::with_seed(5);
+        for line in &lines {
+            let joined = format!("{line}. {}", rng.choice(&lines).unwrap());
+            let text = Text::of(&joined);
+            for pack in PACKS.iter() {
+                let [short, long] = [false, true].map(|anchored| {
+                    let found = pack.search_with(text.letters(), Wanted::AnyMatch, anchored);
+                    found.into_iter().map(|(rule, _)| rule).collect::<Vec<_>>()
+                });
+                assert_eq!(short, long, "{joined}");
+            }
         }
     }
 
