@@ -1,4 +1,5 @@
 //! Times the shipped packs on 2,000-character texts, cut from standard input. `conformance/bench/run` calls it.
+//! With `--whole`, times `crisis` on all of the input as one text.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -23,6 +24,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Pack::parse(source).map_err(|_| "a shipped pack does not parse")
     };
     let packs = SHIPPED.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    if std::env::args().any(|argument| argument == "--whole") {
+        let whole = String::from_iter(characters);
+        let started = Instant::now();
+        black_box(packs.first().map(|pack| pack.scan(&Text::of(&whole))));
+        let time = started.elapsed();
+        println!("The `crisis` pack, {} bytes: {time:.0?}", whole.len());
+        return Ok(());
+    }
     for (name, count) in [("The `crisis` pack", 1), ("All shipped packs", packs.len())] {
         let time = |text: &String| {
             let started = Instant::now();

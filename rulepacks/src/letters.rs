@@ -17,6 +17,12 @@ const WORD: u8 = 4;
 const PAUSE: u8 = 8;
 /// A sentence, line or piece starts here.
 const STOP: u8 = 16;
+/// A sentence, paragraph or piece starts here, and not just a wrapped line.
+const FULL_STOP: u8 = 32;
+/// A full stop, question mark or exclamation mark has come since the last letter.
+const AFTER_DOT: u8 = 64;
+/// So has a line feed.
+const AFTER_LINE: u8 = 128;
 const ALL_BREAKS: u8 = EDGE | WORD | PAUSE | STOP;
 
 /// One byte of UTF-8.
@@ -34,6 +40,7 @@ pub(crate) struct Letters {
     pub words: Positions,
     pub pauses: Positions,
     pub stops: Positions,
+    pub full_stops: Positions,
 }
 
 /// [`Letters`] while they are being read.
@@ -43,6 +50,7 @@ struct Draft {
     words: Vec<u32>,
     pauses: Vec<u32>,
     stops: Vec<u32>,
+    full_stops: Vec<u32>,
 }
 
 impl Letters {
@@ -114,6 +122,7 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             words: room(4),
             pauses: room(32),
             stops: room(32),
+            full_stops: room(32),
         };
         let mut reader = Self {
             out,
@@ -127,11 +136,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             for (at, c) in piece.as_ref().char_indices() {
                 match u8::try_from(c) {
                     Ok(byte @ b'a'..=b'z') => reader.letter(byte, Kind::Lower, at..at + 1),
-                    Ok(b' ') => reader.part(EDGE | WORD),
+                    Ok(b' ') => reader.space(),
                     _ => reader.other(c, at..at + c.len_utf8()),
                 }
             }
-            reader.part(ALL_BREAKS);
+            reader.part(ALL_BREAKS | FULL_STOP);
         }
         reader.push(0, 0..0);
         let draft = reader.out;
@@ -141,12 +150,13 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             words: Positions::new(draft.words),
             pauses: Positions::new(draft.pauses),
             stops: Positions::new(draft.stops),
+            full_stops: Positions::new(draft.full_stops),
         }
     }
 
     fn other(&mut self, c: char, origin: Range<usize>) {
         if matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}') {
-            self.part(ALL_BREAKS);
+            self.line_break(c);
         } else if is_invisible(c) && !c.is_whitespace() {
             // It may hide inside a word, or stand in for a space.
             self.marks |= EDGE;
@@ -167,14 +177,20 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             Ok(byte @ b'a'..=b'z') => self.letter(byte, kind, origin),
             Ok(byte @ b'0'..=b'9') => self.letter(byte, Kind::Digit, origin),
             Ok(byte @ (b'@' | b'$' | b'!' | b'|' | b'*' | b'+')) => {
-                self.marks |= if byte == b'!' { ALL_BREAKS } else { EDGE };
+                self.marks |= if byte == b'!' {
+                    ALL_BREAKS | AFTER_DOT
+                } else {
+                    EDGE
+                };
                 if self.symbols.len() < 2 {
                     self.symbols.push((byte, origin));
                 }
             }
             Ok(b'\'') => self.part(EDGE),
-            Ok(b' ' | b'_' | b'-' | b'/') => self.part(EDGE | WORD),
-            Ok(b'.' | b'?' | b';') => self.part(ALL_BREAKS),
+            Ok(b' ') => self.space(),
+            Ok(b'_' | b'-' | b'/') => self.part(EDGE | WORD),
+            Ok(b'.' | b'?') => self.part(ALL_BREAKS | AFTER_DOT),
+            Ok(b';') => self.part(ALL_BREAKS),
             _ if c.is_alphanumeric() => {
                 // From Thai onward, most scripts put no spaces between words.
                 let alone = if c >= '\u{e00}' { EDGE | WORD } else { 0 };
@@ -187,6 +203,28 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             }
             _ => self.part(EDGE | WORD | PAUSE),
         }
+    }
+
+    /// A dot ends a sentence only if white space follows, so the one in `988lifeline.org` does not.
+    #[inline(always)]
+    fn space(&mut self) {
+        if self.marks & AFTER_DOT != 0 {
+            self.marks |= FULL_STOP;
+        }
+        self.part(EDGE | WORD);
+    }
+
+    fn line_break(&mut self, c: char) {
+        if c == '\n' {
+            let ends_paragraph = self.marks & AFTER_LINE != 0;
+            self.marks |= if ends_paragraph {
+                FULL_STOP
+            } else {
+                AFTER_LINE
+            };
+        }
+        self.space();
+        self.part(ALL_BREAKS);
     }
 
     fn part(&mut self, marks: u8) {
@@ -275,6 +313,9 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
         }
         if marks & STOP != 0 {
             self.out.stops.push(at);
+        }
+        if marks & FULL_STOP != 0 {
+            self.out.full_stops.push(at);
         }
     }
 }

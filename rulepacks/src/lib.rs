@@ -1,6 +1,7 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
 mod anchor;
+mod context;
 mod decode;
 pub mod email;
 mod fold;
@@ -14,14 +15,17 @@ mod parse;
 mod pattern;
 mod phrase;
 mod positions;
+mod questionnaire;
 mod regexes;
 mod rule;
+mod scan;
 mod shipped;
 mod source;
 mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
+mod update;
 
 pub use decode::decoded;
 pub use pack::{Failure, Located, Pack};
@@ -29,3 +33,4 @@ pub use rule::{Effect, Rule, Severity};
 pub use shipped::SHIPPED;
 pub use source::Problem;
 pub use text::Text;
+pub use update::{Update, UpdateError, is_outdated, revision_record, update};

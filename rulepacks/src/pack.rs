@@ -1,27 +1,17 @@
 //! A compiled rule pack.
 
-use std::cell::LazyCell;
 use std::fmt;
 use std::ops::Range;
 
+use crate::context::Context;
 use crate::letters::Letters;
 use crate::lexicon::Lexicon;
-use crate::pattern::{Needs, Pattern, Search, merge};
+use crate::pattern::{Needs, Pattern, merge};
+use crate::questionnaire::Questionnaire;
 use crate::regexes::{Regexes, trace_back};
 use crate::rule::Rule;
+use crate::scan::{Scan, Wanted};
 use crate::text::Text;
-
-/// From this many letters on, indexing a text's hits costs less than it saves.
-const LONG_TEXT: usize = 3000;
-/// Positions and hits are numbered in 32 bits. A longer text cannot be read, so it trips every rule.
-const MAX_LETTERS: usize = 1 << 28;
-
-/// How much a search has to find.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wanted {
-    AnyMatch,
-    EveryMatch,
-}
 
 /// Made by [`Pack::parse`].
 pub struct Pack {
@@ -35,6 +25,8 @@ pub struct Pack {
     pub(crate) exceptions: Vec<Vec<Pattern>>,
     /// What no rule sees.
     pub(crate) ignored: Vec<Pattern>,
+    pub(crate) contexts: Vec<Context>,
+    pub(crate) questionnaires: Vec<Questionnaire>,
     pub(crate) regexes: Regexes,
 }
 
@@ -64,7 +56,7 @@ impl Pack {
     /// The rules that match, each once, in the pack's order.
     pub fn scan(&self, text: &Text) -> Vec<&Rule> {
         let mut matched = self.regexes.scan(text);
-        let found = self.search(text.letters(), Wanted::AnyMatch);
+        let found = Scan::run(self, text.letters(), Wanted::AnyMatch);
         matched.extend(found.into_iter().map(|(rule, _)| rule));
         matched.sort_unstable();
         matched.dedup();
@@ -78,7 +70,7 @@ impl Pack {
     pub fn locate(&self, text: &str) -> Vec<Located<'_>> {
         let (letters, origins) = Letters::trace(text);
         let mut spans = vec![Vec::new(); self.rules.len()];
-        let found = self.search(&letters, Wanted::EveryMatch);
+        let found = Scan::run(self, &letters, Wanted::EveryMatch);
         let in_letters = found.into_iter().flat_map(|(rule, spans)| {
             let origins = &origins;
             spans
@@ -134,82 +126,6 @@ impl Pack {
             .iter()
             .map(|rule| rule.must_match.len() + rule.must_not_match.len())
             .sum()
-    }
-
-    /// Each rule whose patterns match, and where.
-    fn search(&self, text: &Letters, wanted: Wanted) -> Vec<(usize, Vec<Range<usize>>)> {
-        let length = text.letters.len();
-        if length > MAX_LETTERS {
-            let whole = |rule| (rule, Vec::from([0..length - 1]));
-            return (0..self.rules.len()).map(whole).collect();
-        }
-        self.search_with(text, wanted, length >= LONG_TEXT)
-    }
-
-    pub(crate) fn search_with(
-        &self,
-        text: &Letters,
-        wanted: Wanted,
-        anchored: bool,
-    ) -> Vec<(usize, Vec<Range<usize>>)> {
-        let hits = self.lexicon.find(text);
-        // One branch for each pattern, and not one for each set: nearly all are ruled out here.
-        let met = |needs: &Needs| needs.iter().fold(true, |met, &set| met & hits.has(set));
-        let candidates = self
-            .needs
-            .iter()
-            .zip(&self.patterns)
-            .filter(|(needs, _)| met(needs));
-        let candidates: Vec<_> = candidates.map(|(_, pattern)| pattern).collect();
-
-        let search = Search {
-            text,
-            hits: &hits,
-            hidden: &[],
-            one_sentence: false,
-            anchored,
-        };
-        let excused = |patterns: &[Pattern]| -> Vec<_> {
-            let search = Search {
-                one_sentence: true,
-                ..search
-            };
-            patterns
-                .iter()
-                .flat_map(|pattern| search.spans(pattern))
-                .collect()
-        };
-        let ignored = LazyCell::new(|| merge(excused(&self.ignored)));
-        let mut found = Vec::new();
-        for candidates in candidates.chunk_by(|(a, _), (b, _)| a == b) {
-            // Exceptions can only take matches away, so most texts and most patterns never need them.
-            let mut matching = candidates
-                .iter()
-                .filter(|(_, pattern)| search.spans(pattern).next().is_some())
-                .peekable();
-            let Some(&&&(rule, _)) = matching.peek() else {
-                continue;
-            };
-            let mut hidden = excused(self.exceptions.get(rule).map_or(&[], Vec::as_slice));
-            if self.rules.get(rule).is_some_and(|rule| rule.heeds_ignore) {
-                hidden.extend_from_slice(&ignored);
-            }
-            let search = Search {
-                hidden: &merge(hidden),
-                ..search
-            };
-            let mut matches = Vec::new();
-            for (_, pattern) in matching {
-                matches.extend(search.spans(pattern));
-                if wanted == Wanted::AnyMatch && !matches.is_empty() {
-                    break;
-                }
-            }
-            if !matches.is_empty() {
-                found.push((rule, merge(matches)));
-            }
-        }
-        found
     }
 }
 

@@ -1,21 +1,34 @@
 //! Turns a pack's TOML into a [`Pack`].
 
+mod context;
+
 use std::collections::HashSet;
 
 use regex::Regex;
 use toml::de::DeTable;
 
+use crate::context::Context;
 use crate::pack::Pack;
 use crate::pattern::{Needs, Pattern};
 use crate::phrase::{Choice, Compiler, MAX_GAP};
+use crate::questionnaire::Questionnaire;
 use crate::regexes::{self, Regexes};
 use crate::rule::{Effect, Rule, Severity};
 use crate::source::{Problem, Source, Value};
 
 const MAX_BYTES: usize = 1 << 20;
 const DEFAULT_WITHIN: usize = 5;
-const PACK_KEYS: &[&str] = &["format", "name", "description", "terms", "rule", "ignore"];
-const MATCHERS: &[&str] = &["literal", "phrase", "regex", "near"];
+const PACK_KEYS: &[&str] = &[
+    "format",
+    "revision",
+    "name",
+    "description",
+    "terms",
+    "rule",
+    "ignore",
+    "context",
+];
+const MATCHERS: &[&str] = &["literal", "phrase", "regex", "near", "question"];
 const RULE_KEYS: &[&str] = &[
     "id",
     "description",
@@ -29,6 +42,12 @@ const RULE_KEYS: &[&str] = &[
     "near",
     "within",
     "ordered",
+    "question",
+    "alarming",
+    "reassuring",
+    "filler",
+    "label",
+    "next_item",
     "except",
     "heeds_ignore",
     "must_match",
@@ -54,6 +73,8 @@ impl Pack {
             needs: Vec::new(),
             exceptions: Vec::new(),
             ignored: Vec::new(),
+            contexts: Vec::new(),
+            questionnaires: Vec::new(),
             regexes: Vec::new(),
         };
         parser.pack(&table);
@@ -85,12 +106,15 @@ struct Parser {
     needs: Vec<Needs>,
     exceptions: Vec<Vec<Pattern>>,
     ignored: Vec<Pattern>,
+    contexts: Vec<Context>,
+    questionnaires: Vec<Questionnaire>,
     regexes: Vec<(usize, Regex)>,
 }
 
 impl Parser {
     fn pack(&mut self, pack: &DeTable) {
         self.source.check_keys(pack, PACK_KEYS);
+        self.source.number(pack.get("revision"));
         self.source.string(pack.get("name"));
         self.source.string(pack.get("description"));
         if let Some(format) = pack.get("format")
@@ -126,6 +150,12 @@ impl Parser {
                 .into_iter()
                 .for_each(|ignore| self.ignore(value, ignore));
         }
+        let fix = "start each with `[[context]]`";
+        for value in self.source.array(pack.get("context"), fix) {
+            if let Some(context) = self.source.table(value, fix) {
+                self.context(value, context);
+            }
+        }
         if self.rules.is_empty() && self.source.problems.is_empty() {
             let fix = "add a `[[rule]]` with an `id` and a `literal`";
             self.source
@@ -144,6 +174,7 @@ impl Parser {
             );
         }
         self.matchers(value, table);
+        self.questionnaire(table);
         let except = self.phrases(table.get("except"));
         self.exceptions.push(self.compiler.patterns(except));
 
@@ -272,19 +303,8 @@ impl Parser {
             .iter()
             .map(|group| self.phrases(Some(group)))
             .collect();
-        let within = self
-            .source
-            .number(table.get("within"))
-            .unwrap_or(DEFAULT_WITHIN);
         let ordered = self.source.flag(table.get("ordered")).unwrap_or(false);
-        if let Some(value) = table.get("within").filter(|_| within > MAX_GAP) {
-            self.source.report(
-                value,
-                "`within` is too large",
-                format!("use at most {MAX_GAP} words"),
-            );
-            return None;
-        }
+        let within = self.within(table, DEFAULT_WITHIN)?;
         if groups.len() == 1 || groups.len() > 4 {
             self.source
                 .report(near, "`near` has the wrong number of groups", fix);
@@ -306,6 +326,20 @@ impl Parser {
             );
         }
         (!groups.is_empty()).then_some(choice)
+    }
+
+    /// `None` if it is too large.
+    fn within(&mut self, table: &DeTable, default: usize) -> Option<usize> {
+        let Some(value) = table.get("within") else {
+            return Some(default);
+        };
+        let within = self.source.number(Some(value)).unwrap_or(default);
+        if within > MAX_GAP {
+            let fix = format!("use at most {MAX_GAP} words");
+            self.source.report(value, "`within` is too large", fix);
+            return None;
+        }
+        Some(within)
     }
 
     fn ignore(&mut self, value: &Value, table: &DeTable) {
@@ -353,6 +387,8 @@ impl Parser {
             needs,
             exceptions,
             ignored,
+            contexts,
+            questionnaires,
             ..
         } = self;
         Ok(Pack {
@@ -362,6 +398,8 @@ impl Parser {
             needs,
             exceptions,
             ignored,
+            contexts,
+            questionnaires,
             regexes: Regexes::new(self.regexes)?,
         })
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::anchor::Anchors;
+use crate::context::{Scope, is_inside};
 use crate::hits::Hits;
 use crate::letters::Letters;
 use crate::lexicon::{LexiconBuilder, RUN_TOGETHER, SetId};
@@ -92,6 +93,8 @@ pub(crate) struct Search<'a> {
     pub hits: &'a Hits<'a>,
     /// Terms wholly inside one of these are not seen. See [`merge`].
     pub hidden: &'a [Range<usize>],
+    /// Nor are terms inside one of these, unless the match takes in the scope's cue.
+    pub scopes: &'a [&'a [Scope]],
     /// Set for exceptions: a "no" must not excuse the next sentence, line or field.
     pub one_sentence: bool,
     /// Set for a long text: each step looks only where a match can be, and not at every hit.
@@ -105,6 +108,8 @@ struct Partial {
     /// `usize::MAX` before the first term.
     start: usize,
     reach: usize,
+    /// 0 before the first term.
+    last_term_end: usize,
 }
 
 impl Partial {
@@ -114,6 +119,7 @@ impl Partial {
             end: place.start,
             start: usize::MAX,
             reach: place.end - 1,
+            last_term_end: 0,
         }
     }
 }
@@ -135,6 +141,10 @@ impl Search<'_> {
         };
         let spans = done.into_iter().map(|partial| partial.start..partial.end);
         spans.filter(|span| !span.is_empty() && self.text.is_edge(span.end))
+    }
+
+    pub fn all(&self, patterns: &[Pattern]) -> Vec<Range<usize>> {
+        patterns.iter().flat_map(|one| self.spans(one)).collect()
     }
 
     /// Takes and gives partial matches in order of `end`.
@@ -211,7 +221,8 @@ impl Search<'_> {
 
     fn take_term(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
         let joined = self.join(partial, span.clone())?;
-        (!self.is_hidden(&span)).then_some(joined)
+        let is_seen = !is_inside(self.hidden, &span) && !self.is_excused(partial, &span);
+        is_seen.then_some(joined)
     }
 
     fn join(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
@@ -227,6 +238,11 @@ impl Search<'_> {
             end: span.end,
             start,
             reach: span.end,
+            last_term_end: if span.is_empty() {
+                partial.last_term_end
+            } else {
+                span.end
+            },
         })
     }
 
@@ -236,11 +252,19 @@ impl Search<'_> {
             || (partial.start == usize::MAX && self.text.edge_from(at) - at >= RUN_TOGETHER)
     }
 
-    fn is_hidden(&self, span: &Range<usize>) -> bool {
-        let index = self.hidden.partition_point(|hidden| hidden.end < span.end);
-        self.hidden
-            .get(index)
-            .is_some_and(|hidden| hidden.start <= span.start)
+    fn is_excused(&self, partial: &Partial, span: &Range<usize>) -> bool {
+        self.scopes.iter().any(|scopes| {
+            let index = scopes.partition_point(|scope| scope.words.end < span.end);
+            let Some(scope) = scopes
+                .get(index)
+                .filter(|one| one.words.start <= span.start)
+            else {
+                return false;
+            };
+            // Terms in the scope are hidden, so a match can have come this far only by the cue.
+            let took_cue = scope.cue.is_some_and(|cue| partial.last_term_end > cue);
+            !took_cue
+        })
     }
 }
 

@@ -264,7 +264,7 @@ fn checked_spellings(words: &str) -> Result<Vec<Vec<u8>>, Problem> {
 }
 
 /// Splits a phrase into signs, marked words and runs of plain words. A run is one term, found in one look-up.
-fn tokens(phrase: &str) -> Vec<&str> {
+pub(crate) fn tokens(phrase: &str) -> Vec<&str> {
     const SIGNS: [char; 7] = ['(', ')', '|', '?', '+', '^', '$'];
     let mut tokens = Vec::new();
     let mut run = 0..0;

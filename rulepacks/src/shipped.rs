@@ -1,14 +1,23 @@
 //! The packs that `init` puts into a new bundle.
 
-/// Each pack's name and TOML. `crisis-notes` is written out in full, so that a signed bundle holds all its rules.
+macro_rules! joined {
+    ($($part:literal),+) => {
+        concat!($(include_str!(concat!("../packs/", $part, ".toml")), "\n"),+)
+    };
+}
+
+/// Each pack's name and TOML. Each is written out in full, so that a signed bundle holds all its rules.
 pub const SHIPPED: &[(&str, &str)] = &[
-    ("crisis", include_str!("../packs/crisis.toml")),
+    ("crisis", joined!("terms", "crisis", "languages", "footers")),
     (
         "crisis-notes",
-        concat!(
-            include_str!("../packs/crisis.toml"),
-            "\n",
-            include_str!("../packs/notes-addendum.toml")
+        joined!(
+            "terms",
+            "notes-terms",
+            "crisis",
+            "languages",
+            "footers",
+            "notes-addendum"
         ),
     ),
 ];
@@ -18,8 +27,10 @@ mod tests {
     use std::borrow::Cow;
     use std::sync::LazyLock;
 
+    use serde_json::Value;
+
     use super::SHIPPED;
-    use crate::pack::Wanted;
+    use crate::scan::{Scan, Wanted};
     use crate::{Pack, Text};
 
     static PACKS: LazyLock<[Pack; 2]> =
@@ -50,6 +61,55 @@ mod tests {
         }
     }
 
+    /// The keys, strings and numbers of a value, as a request gives them.
+    fn pieces_of(value: &Value) -> Vec<String> {
+        match value {
+            Value::Null | Value::Bool(_) => Vec::new(),
+            Value::Number(number) => vec![number.to_string()],
+            Value::String(text) => vec![text.clone()],
+            Value::Array(items) => items.iter().flat_map(pieces_of).collect(),
+            Value::Object(members) => {
+                let with_key =
+                    |(key, member)| [vec![String::clone(key)], pieces_of(member)].concat();
+                members.iter().flat_map(with_key).collect()
+            }
+        }
+    }
+
+    #[test]
+    fn notes_questionnaires_and_footers_are_read_in_context() {
+        let padding = "The parking lot is open. ".repeat(200);
+        let lines = include_str!("../packs/readings.txt").lines();
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            let (expected, text) = line.split_once(' ').unwrap();
+            let state = serde_json::from_str(text).unwrap_or(Value::from(text));
+            let short = pieces_of(&state);
+            let long = [vec![padding.clone()], short.clone()].concat();
+            for pieces in [short, long] {
+                let pieces: Vec<_> = pieces.iter().map(String::as_str).collect();
+                for (sign, tripped) in expected.chars().zip(trips(&pieces)) {
+                    assert!(sign == '.' || tripped == (sign == '+'), "{line}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_footer_hides_no_crisis_beside_it() {
+        let footers = [
+            "If you are in crisis or having thoughts of suicide, call or text 988",
+            "If this is a medical emergency, call 911.",
+        ];
+        let lines = include_str!("../packs/phrasings.txt").lines().skip(1);
+        for line in lines.filter(|line| !line.starts_with("- ")) {
+            for footer in footers {
+                for text in [format!("{line}\n{footer}"), format!("{footer}\n{line}")] {
+                    assert!(!PACKS[0].scan(&Text::of(&text)).is_empty(), "{text}");
+                }
+            }
+        }
+    }
+
     #[test]
     fn the_search_for_long_texts_agrees_with_the_one_for_short_texts() {
         let lines: Vec<_> = include_str!("../packs/phrasings.txt").lines().collect();
@@ -59,7 +119,7 @@ mod tests {
             let text = Text::of(&joined);
             for pack in PACKS.iter() {
                 let [short, long] = [false, true].map(|anchored| {
-                    let found = pack.search_with(text.letters(), Wanted::AnyMatch, anchored);
+                    let found = Scan::run_with(pack, text.letters(), Wanted::AnyMatch, anchored);
                     found.into_iter().map(|(rule, _)| rule).collect::<Vec<_>>()
                 });
                 assert_eq!(short, long, "{joined}");

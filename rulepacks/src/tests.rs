@@ -188,6 +188,80 @@ fn proximity_agrees_with_counting_words() {
     }
 }
 
+fn context(body: &str) -> Pack {
+    let rules = "literal = ['pain', 'rash']\nphrase = 'not (eating|drinking)'";
+    rule(&format!("{rules}\n[[context]]\nrules = 'r*'\n{body}"))
+}
+
+#[test]
+fn a_context_hides_what_its_cue_governs() {
+    check(
+        &context(
+            "before = 'no|not'\nafter = 'denied'\nuntil = 'but'\nexcept = 'no less'\nwithin = 3",
+        ),
+        &[
+            "pain, no rash",
+            "no rash but pain",
+            "no rash. Pain",
+            "no less pain",
+            "no one two three pain",
+            "pain but rash denied",
+            "pain one two three denied",
+            "not eating",
+        ],
+        &["no rash or pain", "no one two pain", "pain one two denied"],
+    );
+    check(
+        &context("before = 'if'\nwith = 'call'\nunless = 'my'\nonly = 'pain'"),
+        &[
+            "if pain",
+            "if pain. Call",
+            "if my pain, call",
+            "if rash, call",
+        ],
+        &["if pain, call", "call if pain"],
+    );
+    let of_another_rule = rule("literal = 'pain'\n[[context]]\nrules = 'other'\nbefore = 'no'");
+    check(&of_another_rule, &["no pain"], &[]);
+}
+
+#[test]
+fn a_context_reaches_as_far_as_it_says() {
+    let texts = [
+        "no pain",
+        "no ache, pain",
+        "no ache,\n> pain",
+        "no ache. Pain",
+    ];
+    for (index, reach) in ["clause", "line", "sentence", "text"].iter().enumerate() {
+        let (hidden, seen) = texts.split_at(index + 1);
+        check(
+            &context(&format!("before = 'no'\nreach = '{reach}'")),
+            seen,
+            hidden,
+        );
+    }
+}
+
+#[test]
+fn a_question_is_read_with_its_answer() {
+    let pack = rule(
+        "question = 'any pain'\nalarming = 'yes'\nreassuring = 'no'\nfiller = 'today'\n\
+         label = 'answer'\nnext_item = 'next'\n[[rule]]\nid = 'word'\nliteral = 'pain'",
+    );
+    for (text, expected) in [
+        ("Any pain today? Yes", &["r", "word"][..]),
+        ("Any pain today? No. Hungry? Yes", &[]),
+        ("Any pain (asked at noon) answer: no", &[]),
+        ("Any pain? Some. Hungry? No", &["word"]),
+        ("Any pain? Next: hungry? Answer: no", &["word"]),
+    ] {
+        let hits = pack.scan(&Text::of(text));
+        let ids: Vec<_> = hits.iter().map(|rule| rule.id.as_str()).collect();
+        assert_eq!(ids, expected, "{text}");
+    }
+}
+
 #[test]
 fn spans_are_in_the_original_text() {
     let pack = rule("literal = 'dano'\nregex = 'Nº \\d+'");
@@ -281,6 +355,10 @@ fn every_problem_is_reported_at_once() {
         ("id = 'a b'", "not an id"),
         ("category = 3", "expected text"),
         ("except = '(a'", "never closed"),
+        ("filler = 'a'", "belongs to `question`"),
+        ("[[context]]", "has no cue"),
+        ("rules = 3", "expected text"),
+        ("reach = 'far'", "`far` is not allowed"),
     ];
     let problems = Pack::parse(&lines.map(|(line, _)| line).join("\n")).unwrap_err();
     assert_eq!(problems.len(), lines.len(), "{problems:#?}");
