@@ -6,7 +6,7 @@ macro_rules! joined {
     };
 }
 
-/// Each pack's name and TOML. Each is written out in full, so that a signed bundle holds all its rules.
+/// Each pack's name and TOML, in full, so that a signed bundle holds all its rules.
 pub const SHIPPED: &[(&str, &str)] = &[
     ("crisis", joined!("terms", "crisis", "languages", "footers")),
     (
