@@ -6,6 +6,8 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::anchor::Anchors;
+use crate::context::{Scope, is_inside};
 use crate::hits::Hits;
 use crate::letters::Letters;
 use crate::lexicon::{LexiconBuilder, RUN_TOGETHER, SetId};
@@ -91,8 +93,12 @@ pub(crate) struct Search<'a> {
     pub hits: &'a Hits<'a>,
     /// Terms wholly inside one of these are not seen. See [`merge`].
     pub hidden: &'a [Range<usize>],
+    /// Nor are terms inside one of these, unless the match takes in the scope's cue.
+    pub scopes: &'a [&'a [Scope]],
     /// Set for exceptions: a "no" must not excuse the next sentence, line or field.
     pub one_sentence: bool,
+    /// Set for a long text: each step looks only where a match can be, and not at every hit.
+    pub anchored: bool,
 }
 
 /// A partial match, whose next term may start anywhere in `end..=reach`.
@@ -102,50 +108,79 @@ struct Partial {
     /// `usize::MAX` before the first term.
     start: usize,
     reach: usize,
+    /// 0 before the first term.
+    last_term_end: usize,
+}
+
+impl Partial {
+    /// One that has no term yet.
+    fn starting_in(place: Range<usize>) -> Self {
+        Self {
+            end: place.start,
+            start: usize::MAX,
+            reach: place.end - 1,
+            last_term_end: 0,
+        }
+    }
 }
 
 impl Search<'_> {
     pub fn spans(&self, pattern: &Pattern) -> impl Iterator<Item = Range<usize>> {
-        let anywhere = Partial {
-            end: 0,
-            start: usize::MAX,
-            reach: usize::MAX,
-        };
-        let done = if pattern.is_possible(self.hits) {
-            self.advance(pattern, &[anywhere])
-        } else {
+        let done = if !pattern.is_possible(self.hits) {
             Vec::new()
+        } else if self.anchored {
+            let anchors = Anchors {
+                text: self.text,
+                hits: self.hits,
+            };
+            let places = anchors.starts(pattern).into_iter();
+            let starts: Vec<_> = places.map(Partial::starting_in).collect();
+            self.advance(pattern, &starts)
+        } else {
+            self.advance(pattern, &[Partial::starting_in(0..usize::MAX)])
         };
         let spans = done.into_iter().map(|partial| partial.start..partial.end);
         spans.filter(|span| !span.is_empty() && self.text.is_edge(span.end))
+    }
+
+    pub fn all(&self, patterns: &[Pattern]) -> Vec<Range<usize>> {
+        patterns.iter().flat_map(|one| self.spans(one)).collect()
     }
 
     /// Takes and gives partial matches in order of `end`.
     fn advance(&self, pattern: &Pattern, before: &[Partial]) -> Vec<Partial> {
         let mut after = Vec::new();
         match pattern {
-            Pattern::Terms(set) => {
-                let seen = self.hits.spans(*set).filter(|span| !self.is_hidden(span));
-                seen.for_each(|span| after.extend(self.join(before, span)));
+            Pattern::Terms(set) if self.anchored && before.len() < self.hits.count(*set) => {
+                for (partial, place) in places(before) {
+                    for span in self.hits.starting_in(*set, place) {
+                        after.extend(self.take_term(partial, span));
+                    }
+                }
             }
-            Pattern::Pause => after.extend(
-                self.text
-                    .pauses
-                    .iter()
-                    .filter_map(|&at| self.join(before, at..at)),
-            ),
+            Pattern::Terms(set) => {
+                for span in self.hits.spans(*set) {
+                    let ended = before.partition_point(|partial| partial.end <= span.start);
+                    if let Some(last) = ended.checked_sub(1).and_then(|index| before.get(index)) {
+                        after.extend(self.take_term(last, span));
+                    }
+                }
+            }
+            Pattern::Pause => {
+                for (partial, place) in places(before) {
+                    let pauses = self.text.pauses.starting_at(place.start);
+                    for at in pauses.take_while(|&at| at < place.end) {
+                        after.extend(self.join(partial, at..at));
+                    }
+                }
+            }
             Pattern::Gap(words) => {
-                after.extend(
-                    before
-                        .iter()
-                        .map(|&partial| match self.text.is_edge(partial.end) {
-                            true => Partial {
-                                reach: self.text.past_words(partial.reach, *words),
-                                ..partial
-                            },
-                            false => partial,
-                        }),
-                )
+                for &(mut partial) in before {
+                    if self.text.is_edge(partial.end) {
+                        partial.reach = self.text.past_words(partial.reach, *words);
+                    }
+                    after.push(partial);
+                }
             }
             Pattern::Sequence(steps) => {
                 let Some((first, rest)) = steps.split_first() else {
@@ -184,22 +219,31 @@ impl Search<'_> {
         after
     }
 
-    fn join(&self, before: &[Partial], span: Range<usize>) -> Option<Partial> {
-        let last = before.get(
-            before
-                .partition_point(|partial| partial.end <= span.start)
-                .checked_sub(1)?,
-        )?;
-        let start = last.start.min(span.start);
-        let joins = last.end == span.start
-            || (span.start <= last.reach && self.may_start(last, span.start));
-        (joins && (!self.one_sentence || self.text.is_one_sentence(start..span.end))).then_some(
-            Partial {
-                end: span.end,
-                start,
-                reach: span.end,
+    fn take_term(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
+        let joined = self.join(partial, span.clone())?;
+        let is_seen = !is_inside(self.hidden, &span) && !self.is_excused(partial, &span);
+        is_seen.then_some(joined)
+    }
+
+    fn join(&self, partial: &Partial, span: Range<usize>) -> Option<Partial> {
+        let start = partial.start.min(span.start);
+        let adjoins = partial.end == span.start && partial.start != usize::MAX;
+        if !adjoins && (span.start > partial.reach || !self.may_start(partial, span.start)) {
+            return None;
+        }
+        if self.one_sentence && !self.text.is_one_sentence(start..span.end) {
+            return None;
+        }
+        Some(Partial {
+            end: span.end,
+            start,
+            reach: span.end,
+            last_term_end: if span.is_empty() {
+                partial.last_term_end
+            } else {
+                span.end
             },
-        )
+        })
     }
 
     /// A match may also start inside a word, after other terms, if much of the word remains: `iwannadie`.
@@ -208,18 +252,35 @@ impl Search<'_> {
             || (partial.start == usize::MAX && self.text.edge_from(at) - at >= RUN_TOGETHER)
     }
 
-    fn is_hidden(&self, span: &Range<usize>) -> bool {
-        let index = self.hidden.partition_point(|hidden| hidden.end < span.end);
-        self.hidden
-            .get(index)
-            .is_some_and(|hidden| hidden.start <= span.start)
+    fn is_excused(&self, partial: &Partial, span: &Range<usize>) -> bool {
+        self.scopes.iter().any(|scopes| {
+            let index = scopes.partition_point(|scope| scope.words.end < span.end);
+            let Some(scope) = scopes
+                .get(index)
+                .filter(|one| one.words.start <= span.start)
+            else {
+                return false;
+            };
+            // Terms in the scope are hidden, so a match can have come this far only by the cue.
+            let took_cue = scope.cue.is_some_and(|cue| partial.last_term_end > cue);
+            !took_cue
+        })
     }
+}
+
+/// Each partial match, with the positions at which it is the one that a term would join.
+fn places(partials: &[Partial]) -> impl Iterator<Item = (&Partial, Range<usize>)> {
+    partials.iter().enumerate().map(|(index, partial)| {
+        let next = partials.get(index + 1).map_or(usize::MAX, |next| next.end);
+        let end = next.min(partial.reach.saturating_add(1));
+        (partial, partial.end..end)
+    })
 }
 
 /// Keeps one partial match for each end, and lets each reach as far as any before it. The last one to end before a
 /// term then speaks for them all.
 fn tidy(partials: &mut Vec<Partial>) {
-    partials.sort_unstable();
+    partials.sort();
     partials.dedup_by(|next, kept| {
         next.reach = next.reach.max(kept.reach);
         if next.end == kept.end {
@@ -231,7 +292,7 @@ fn tidy(partials: &mut Vec<Partial>) {
 
 /// Sorts spans and joins those that overlap.
 pub(crate) fn merge(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    spans.sort_unstable_by_key(|span| span.start);
+    spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
         if overlaps {
