@@ -40,6 +40,7 @@ impl Findings {
 
     pub(super) const NONE: Self = Self(0);
     pub(super) const HEALTH: Self = Self(1 << 1);
+    pub(super) const SECRET: Self = Self(1 << 2);
     pub(super) const UNREADABLE: Self = Self(1 << 3);
     pub(super) const CUSTOM: Self = Self(1 << 5);
     pub(super) const NAME: Self = Self::at(6);
@@ -47,7 +48,10 @@ impl Findings {
     pub(super) const PLACE: Self = Self::at(8);
     pub(super) const DATE: Self = Self::at(9);
     pub(super) const PHONE: Self = Self::at(11);
+    pub(super) const EMAIL: Self = Self::at(12);
     pub(super) const SSN: Self = Self::at(13);
+    pub(super) const URL: Self = Self::at(19);
+    pub(super) const IP: Self = Self::at(20);
     pub(super) const CARD: Self = Self::at(21);
     pub(super) const IBAN: Self = Self::at(22);
     pub(super) const NUMBER: Self = Self::at(23);
@@ -131,6 +135,7 @@ mod tests {
             (Findings::NONE, ""),
             (Findings::FAILED, "scan_failed"),
             (Findings::HEALTH, "health"),
+            (Findings::SECRET, "secret"),
             (Findings::UNREADABLE, "unreadable"),
             (Findings::CUSTOM, "custom"),
             (Findings::NAME, "identifier name"),
@@ -138,6 +143,9 @@ mod tests {
             (Findings::PLACE, "identifier place"),
             (Findings::DATE, "identifier date"),
             (Findings::PHONE, "identifier phone"),
+            (Findings::EMAIL, "identifier email"),
+            (Findings::URL, "identifier url"),
+            (Findings::IP, "identifier ip"),
             (Findings::SSN, "identifier ssn"),
             (Findings::CARD, "identifier card"),
             (Findings::IBAN, "identifier iban"),

@@ -14,10 +14,21 @@ pub(super) enum Sense {
     HealthHint,
     Foreign,
     Filler,
+    Owner,
+    Verb,
+    Label,
+    Thing,
     Street,
     Birth,
     /// Says what the next number is: this kind, or nothing sensitive if the set is empty.
     Cue(Findings),
+}
+
+impl Sense {
+    /// Whether a code after it belongs to an order or a product, say, and not to a person.
+    pub fn names_a_thing(self) -> bool {
+        matches!(self, Self::Thing | Self::Cue(Findings::NONE))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -54,6 +65,10 @@ impl Lexicon {
                 "health-hint" => Sense::HealthHint,
                 "foreign" => Sense::Foreign,
                 "filler" => Sense::Filler,
+                "owner" => Sense::Owner,
+                "verb" => Sense::Verb,
+                "label" => Sense::Label,
+                "thing" => Sense::Thing,
                 "street" => Sense::Street,
                 "birth" => Sense::Birth,
                 "cue" => Sense::Cue(Findings::from_kinds(list.note.split_whitespace())?),

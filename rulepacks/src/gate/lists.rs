@@ -1,4 +1,7 @@
-//! The format of the gate's data files: `[heading]` lines, each followed by entries. `//` starts a comment line.
+//! The format of the gate's data files: `[heading]` lines, each followed by entries. `//` starts a
+//! comment line.
+
+use std::collections::HashSet;
 
 pub(super) struct List {
     pub name: &'static str,
@@ -30,4 +33,20 @@ pub(super) fn parse(file: &'static str, separator: char) -> Vec<List> {
         }
     }
     lists
+}
+
+/// One list of `gate/context.txt`.
+pub(super) struct WordSet(HashSet<&'static [u8]>);
+
+impl WordSet {
+    /// `None` if the file has no such list.
+    pub fn shipped(name: &str) -> Option<Self> {
+        let lists = parse(include_str!("../../gate/context.txt"), ',');
+        let list = lists.into_iter().find(|list| list.name == name)?;
+        Some(Self(list.entries.into_iter().map(str::as_bytes).collect()))
+    }
+
+    pub fn has(&self, word: &[u8]) -> bool {
+        self.0.contains(word)
+    }
 }

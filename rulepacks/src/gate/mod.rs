@@ -4,15 +4,20 @@
 //! all of a [`Text`](crate::Text) and report kinds only, never what matched.
 
 mod blobs;
+mod codes;
 mod findings;
 mod fit;
 mod generate;
+mod internet;
 mod lexicon;
 mod lists;
 mod model;
+mod nearby;
 mod network;
 mod numbers;
+mod reader;
 mod rules;
+mod secrets;
 mod shapes;
 #[cfg(test)]
 mod tests;

@@ -22,8 +22,11 @@ impl<'a> Number<'a> {
         for (at, byte) in text.iter().enumerate() {
             if byte.is_ascii_digit() {
                 end = at + 1;
-                digits = digits + 1;
-            } else if at >= end + 3 || !b" -./()_".contains(byte) {
+                digits += 1;
+                continue;
+            }
+            let ends_version = *byte == b' ' && is_version(text.split_at(end).0);
+            if ends_version || at >= end + 3 || !b" -./()_".contains(byte) {
                 break;
             }
         }
@@ -70,8 +73,10 @@ impl<'a> Number<'a> {
         } else {
             9
         };
-        let dialled =
-            (fewest..=15).contains(&self.digits) && !self.starts_with_date() && !self.is_amount();
+        let dialled = (fewest..=15).contains(&self.digits)
+            && !self.starts_with_date()
+            && !self.is_amount()
+            && !is_version(self.text);
         if has(&[3, 2, 4]) {
             Findings::SSN
         } else if has(&[3, 3, 4])
@@ -151,6 +156,34 @@ pub(super) fn starts_with_iban(text: &[u8]) -> bool {
         Some((remainder * if value < 10 { 10 } else { 100 } + value) % 97)
     });
     remainder == Some(1) && account.count() + head.len() == length
+}
+
+/// Three or four dotted numbers such as `10.0.19045.3803`. No phone number has a lone digit after
+/// a dot. Four small numbers count too: whether they are an IP address is judged elsewhere.
+pub(super) fn is_version(text: &[u8]) -> bool {
+    const LONGEST: usize = 20;
+    if text.len() > LONGEST
+        || !text
+            .iter()
+            .all(|&byte| byte.is_ascii_digit() || byte == b'.')
+    {
+        return false;
+    }
+    let groups = || text.split(|&byte| byte == b'.');
+    let has_lone_digit = groups().skip(1).any(|group| group.len() == 1);
+    match groups().count() {
+        3 => has_lone_digit,
+        4 => has_lone_digit || four_bytes(text).is_some(),
+        _ => false,
+    }
+}
+
+/// The parts of what may be an IPv4 address.
+pub(super) fn four_bytes(dotted: &[u8]) -> Option<[u8; 4]> {
+    let mut parts = str::from_utf8(dotted).ok()?.split('.');
+    let mut next = || parts.next()?.parse().ok();
+    let bytes = [next()?, next()?, next()?, next()?];
+    parts.next().is_none().then_some(bytes)
 }
 
 /// Nine to twelve digits in a row, unless they are round thousands or a Unix time.
