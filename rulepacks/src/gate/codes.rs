@@ -104,7 +104,7 @@ impl Announcement {
             self.code = Some(self.position);
         }
         if !code.is_distinctive() {
-            return self.near(self.owned_label, 2);
+            return self.near(self.owned_label, 3);
         }
         self.near(self.owned_label, 2 * REACH)
             || self.near(self.bare_label, 2)

@@ -20,6 +20,8 @@ pub(super) enum Label {
     Ordinary,
     /// An ordinary word in a sentence about health, which may or may not be a health word itself.
     Clinical,
+    /// A name that identifies no private person, such as a singer's in a request for music.
+    Public,
     Name,
     Address,
     Place,
@@ -34,7 +36,7 @@ impl Label {
     pub fn target(self) -> Target {
         use Output::{Address, Custom, Foreign, Health, Name, Place};
         let (yes, no): (&[Output], &[Output]) = match self {
-            Self::Ordinary => (&[], &[Name, Address, Place, Health, Foreign, Custom]),
+            Self::Ordinary | Self::Public => (&[], &[Name, Address, Place, Health, Foreign, Custom]),
             Self::Clinical => (&[], &[Name, Address, Place, Foreign, Custom]),
             Self::Name => (&[Name], &[Address, Health, Foreign]),
             Self::Address => (&[Address], &[Health, Foreign]),
@@ -56,6 +58,7 @@ impl Label {
         Some(match name {
             "ordinary" => Self::Ordinary,
             "clinical" => Self::Clinical,
+            "public" => Self::Public,
             "name" => Self::Name,
             "address" => Self::Address,
             "place" => Self::Place,

@@ -150,7 +150,7 @@ impl Reader {
                 }
             }
         }
-        self.cue_adjoins &= prefix || word.len() == 1;
+        self.cue_adjoins &= prefix || word.len() <= 2;
         sense
     }
 

@@ -51,8 +51,8 @@ pub(super) fn evidence(text: &Text) -> Evidence {
     if words.birth && found.with_health.has(Findings::DATE) {
         found.always.add(Findings::DATE);
     }
-    let has_blob = || text.pieces().iter().any(|piece| blobs::has_blob(piece));
-    if has_other_script(normalised) || (words.long_run && has_blob()) {
+    let has_blob = words.long_run && text.readings().any(blobs::has_blob);
+    if has_blob || !text.is_readable() || has_other_script(normalised) {
         found.always.add(Findings::UNREADABLE);
     }
     found

@@ -85,6 +85,9 @@ impl Secrets {
             Name::Doubtful => return starts_with_long_value(after),
             Name::Certain | Name::Likely => {}
         }
+        if after.starts_with(b" ") && mixes_letters_and_digits(first_token(skip(first_piece(after), b" "))) {
+            return true;
+        }
         let is_key = !after.starts_with(b"\n") || self.is_key(before);
         (is_key && self.is_assigned(name, after))
             || self.is_paired(name, before, after)
@@ -169,10 +172,10 @@ impl Secrets {
     }
 }
 
-/// Letters with digits in the same sentence: "changed my password to tulip29", "password tulip29"
-/// or "tulip29 is my password".
+/// Letters with digits in the same sentence: "changed my password to tulip29", or
+/// "tulip29 is my password".
 fn is_mentioned(before: &[u8], after: &[u8]) -> bool {
-    let mut previous: [&[u8]; 2] = [b"", b"is"];
+    let mut previous: [&[u8]; 2] = [b"", b""];
     for token in tokens(after) {
         let introduced = match previous {
             [
