@@ -7,7 +7,7 @@ use html5gum::{Error, Span, Tokenizer};
 
 use super::rewrite::{after, leading};
 use super::tags::{self, Flow};
-use super::{Layer, Part, Role};
+use super::{Layer, Part, Role, quoted};
 
 /// Attributes that are written for people.
 const LABELS: [&str; 5] = ["alt", "title", "aria-label", "placeholder", "summary"];
@@ -43,7 +43,9 @@ pub(super) fn decode_page(text: &str) -> Option<Layer> {
         return None;
     }
     let damage = ["=3D\"", "=3D'", "=\\\"", "<\\/"];
-    let is_soft_wrapped = |line: &str| line.len() >= 73 && line.len() <= 76 && line.ends_with('=');
+    let is_soft_wrapped = |line: &str| {
+        (73..=76).contains(&line.len()) && line.ends_with('=') && !line.ends_with("==")
+    };
     // Soft line breaks that a header announces belong to a message inside the page.
     let wrapped = text.lines().any(is_soft_wrapped) && !text.contains("quoted-printable");
     if wrapped || damage.iter().any(|sign| text.contains(sign)) {
@@ -68,6 +70,13 @@ pub(super) fn decode_entities(text: &str) -> Option<Layer> {
 
 /// The text on view in an HTML e-mail, with `>` before each quoted line. `None` if it is not HTML.
 pub(crate) fn with_quotes_marked(text: &str) -> Option<String> {
+    // A body that was pasted without its headers may still be quoted-printable.
+    let unquoted = if text.contains("=3D\"") {
+        quoted::decode_text(text)
+    } else {
+        None
+    };
+    let text = unquoted.as_deref().unwrap_or(text);
     // Gmail puts inline replies inside its wrapper, between the block quotes.
     let quotes = if text.contains("<blockquote") {
         Quotes::Blocks
