@@ -56,7 +56,8 @@ impl Findings {
     pub(super) const IBAN: Self = Self::at(22);
     pub(super) const NUMBER: Self = Self::at(23);
 
-    /// The set with these kinds, or `None` if one is not in [`KINDS`]. A finer kind brings `identifier` with it.
+    /// The set with these kinds, or `None` if one is not in [`KINDS`]. A finer kind brings
+    /// `identifier` with it.
     pub fn from_kinds<'a>(kinds: impl IntoIterator<Item = &'a str>) -> Option<Self> {
         kinds.into_iter().try_fold(Self::NONE, |set, kind| {
             Some(set.union(Self::at(KINDS.iter().position(|&k| k == kind)?)))
@@ -102,8 +103,8 @@ impl fmt::Debug for Findings {
     }
 }
 
-/// Findings so far. A date or a town says little in a parcel query and identifies a patient in a clinical note, so
-/// such kinds wait until the whole text is known to be about health or not.
+/// Findings so far. A date or a town says little in a parcel query and identifies a patient in a
+/// clinical note, so such kinds wait until the whole text is known to be about health or not.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Evidence {
     pub always: Findings,

@@ -27,7 +27,7 @@ pub enum FitError {
     Templates,
 }
 
-const EPOCHS: usize = 5;
+const EPOCHS: usize = 8;
 const RATE: f32 = 0.004;
 /// The share of inputs hidden at each step, so that no single cue from the templates is relied on.
 const DROPOUT: f32 = 0.25;
@@ -36,8 +36,8 @@ const SITE_REPEATS: usize = 6;
 /// How many generated sentences each sensitive row lends its telling words to.
 const TRANSPLANTS: usize = 4;
 
-/// Fits a model. The same rows and encoder give the same model, and no rows give [`Model::shipped`].
-/// `progress` is told how many steps are done, and of how many.
+/// Fits a model. The same rows and encoder give the same model, and no rows give
+/// [`Model::shipped`]. `progress` is told how many steps are done, and of how many.
 pub fn fit(
     user_rows: &[Example],
     encoder: &mut dyn Encode,
@@ -123,8 +123,9 @@ fn drop_out(input: &mut network::Input, rng: &mut Rng) {
     }
 }
 
-/// Turns labels on rows into labels on words. Every word of a harmless row is ordinary. In a sensitive row that the
-/// rules miss, the blame goes to the words that best tell sensitive rows from harmless ones.
+/// Turns labels on rows into labels on words. Every word of a harmless row is ordinary. In a
+/// sensitive row that the rules miss, the blame goes to the words that best tell sensitive rows
+/// from harmless ones.
 fn label_rows(rows: &[Example], generated: &[Labelled]) -> Vec<Labelled> {
     let texts: Vec<(String, bool)> = rows
         .iter()
@@ -170,8 +171,8 @@ fn label_rows(rows: &[Example], generated: &[Labelled]) -> Vec<Labelled> {
     texts.iter().map(label).collect()
 }
 
-/// Sets the blamed words into harmless generated sentences. A site's rows are often alike, and from them alone the
-/// network would know a word only in the position where it was seen.
+/// Sets the blamed words into harmless generated sentences. A site's rows are often alike, and from
+/// them alone the network would know a word only in the position where it was seen.
 fn transplant(site: &[Labelled], generated: &[Labelled]) -> Vec<Labelled> {
     let mut rng = Rng::with_seed(2);
     let hosts: Vec<_> = generated
@@ -219,7 +220,8 @@ fn transplant(site: &[Labelled], generated: &[Labelled]) -> Vec<Labelled> {
         .collect()
 }
 
-/// The stretches between ASCII spaces and marks, empty ones too, so that each is followed by exactly one byte.
+/// The stretches between ASCII spaces and marks, empty ones too, so that each is followed by
+/// exactly one byte.
 fn spelled(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric())
 }

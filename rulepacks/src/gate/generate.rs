@@ -1,4 +1,5 @@
-//! The project's training examples: seeded expansions of `gate/templates.txt` over `gate/words.txt`.
+//! The project's training examples: seeded expansions of `gate/templates.txt` over
+//! `gate/words.txt`.
 
 use std::collections::HashMap;
 
@@ -36,7 +37,9 @@ impl Label {
     pub fn target(self) -> Target {
         use Output::{Address, Custom, Foreign, Health, Name, Place};
         let (yes, no): (&[Output], &[Output]) = match self {
-            Self::Ordinary | Self::Public => (&[], &[Name, Address, Place, Health, Foreign, Custom]),
+            Self::Ordinary | Self::Public => {
+                (&[], &[Name, Address, Place, Health, Foreign, Custom])
+            }
             Self::Clinical => (&[], &[Name, Address, Place, Foreign, Custom]),
             Self::Name => (&[Name], &[Address, Health, Foreign]),
             Self::Address => (&[Address], &[Health, Foreign]),
@@ -140,7 +143,8 @@ impl Labelled {
                     _ => c,
                 })
                 .collect();
-            // Without slips of the finger, every word that the vocabulary lacks would look like a name.
+            // Without slips of the finger, every word that the vocabulary lacks would look like a
+            // name.
             if matches!(label, Label::Ordinary | Label::Clinical | Label::Health)
                 && letters.len() > 4
                 && rng.u8(..40) == 0

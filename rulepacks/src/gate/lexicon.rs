@@ -43,7 +43,8 @@ pub(super) struct Lexicon {
     endings: Table<Vec<&'static str>>,
 }
 
-/// The FNV-1a hash of a term's letters. A phrase hashes as if written solid, so `patient_id` and `patientId` meet.
+/// The FNV-1a hash of a term's letters. A phrase hashes as if written solid, so `patient_id` and
+/// `patientId` meet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key(u64);
 
@@ -140,7 +141,8 @@ fn ending_key(word: &[u8]) -> Option<Key> {
         .map(|letters| Key::EMPTY.then(letters))
 }
 
-/// Hashing a key again would double the cost of a look-up. Callers never insert, so they cannot crowd the table.
+/// Hashing a key again would double the cost of a look-up. Callers never insert, so they cannot
+/// crowd the table.
 #[derive(Default)]
 struct Prehashed(u64);
 

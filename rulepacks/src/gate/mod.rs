@@ -1,7 +1,7 @@
 //! The sensitivity gate: finds what must not go to a hosted backend.
 //!
-//! [`rules`] is cheap enough for every request. [`Model`] finds what has no fixed shape, such as names. Both read
-//! all of a [`Text`](crate::Text) and report kinds only, never what matched.
+//! [`rules`] is cheap enough for every request. [`Model`] finds what has no fixed shape, such as
+//! names. Both read all of a [`Text`](crate::Text) and report kinds only, never what matched.
 
 mod blobs;
 mod codes;
@@ -9,6 +9,7 @@ mod findings;
 mod fit;
 mod generate;
 mod internet;
+mod introductions;
 mod lexicon;
 mod lists;
 mod model;

@@ -12,7 +12,8 @@ use super::words::{self, Encode};
 use super::{Findings, rules};
 use crate::Text;
 
-/// Judges each word from MiniLM's reading of the words around it, so that no amount of other text hides one.
+/// Judges each word from MiniLM's reading of the words around it, so that no amount of other text
+/// hides one.
 #[derive(Clone, PartialEq)]
 pub struct Model {
     pub(super) network: Network,
@@ -90,8 +91,8 @@ impl Model {
         )
     }
 
-    /// Reads the whole text, window by window. The result includes that of [`rules`](super::rules), since health
-    /// found by one makes an identifier of a date or town found by the other.
+    /// Reads the whole text, window by window. The result includes that of [`rules`](super::rules),
+    /// since health found by one makes an identifier of a date or town found by the other.
     pub fn scan(&self, text: &Text, encoder: &mut dyn Encode) -> Findings {
         let normalised = text.normalised();
         let mut found = rules::evidence(text);
@@ -103,7 +104,8 @@ impl Model {
             else {
                 return found.findings().union(Findings::FAILED);
             };
-            // A letter that is a whole key or label, such as a question named `h`, is nobody's initial.
+            // A letter that is a whole key or label, such as a question named `h`, is nobody's
+            // initial.
             let is_edge = |at: Option<usize>| {
                 at.and_then(|at| normalised.as_bytes().get(start + at))
                     .is_none_or(|&byte| byte == b'\n')

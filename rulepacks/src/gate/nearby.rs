@@ -20,6 +20,12 @@ pub(super) fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
         .filter(|word| !word.is_empty())
 }
 
+/// Whether a word ends like "expired" or "wrongly", and so says something about what came before.
+pub(super) fn describes(word: &[u8]) -> bool {
+    let endings: [&[u8]; 6] = [b"ed", b"ing", b"ly", b"able", b"ible", b"n't"];
+    word.len() > 4 && endings.iter().any(|ending| word.ends_with(ending))
+}
+
 /// Splits off the longest start whose bytes all pass `test`.
 pub(super) fn split_run(text: &[u8], test: impl Fn(&u8) -> bool) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| test(byte)).count())

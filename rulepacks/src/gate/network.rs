@@ -1,4 +1,5 @@
-//! A network with one hidden layer. It scores a word, seen with the words on either side, for each thing it may be.
+//! A network with one hidden layer. It scores a word, seen with the words on either side, for each
+//! thing it may be.
 
 use super::words::{FEATURES, STEP, Word};
 
@@ -17,7 +18,8 @@ pub(super) const OUTPUTS: usize = 6;
 const INPUTS: usize = 3 * FEATURES;
 const HIDDEN: usize = 48;
 pub(super) const WEIGHTS: usize = HIDDEN * UNIT + OUTPUTS;
-/// A hidden unit's weights: those from the inputs, then those to the outputs. Its bias is a constant feature's weight.
+/// A hidden unit's weights: those from the inputs, then those to the outputs. Its bias is a
+/// constant feature's weight.
 const UNIT: usize = INPUTS + OUTPUTS;
 
 pub(super) type Input = [f32; INPUTS];

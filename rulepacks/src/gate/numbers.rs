@@ -1,4 +1,5 @@
-//! Numbers that identify by their own form: cards and IBANs by checksum, phone and social security numbers by layout.
+//! Numbers that identify by their own form: cards and IBANs by checksum, phone and social security
+//! numbers by layout.
 
 use super::Findings;
 
@@ -9,10 +10,12 @@ pub(super) struct Number<'a> {
     pub digits: usize,
 }
 
-const IBAN_LENGTHS: &str = "ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by28 ch21 cr22 cy28 cz24 de22 dk18 do28 \
-    ee20 eg29 es24 fi18 fo18 fr27 gb22 ge22 gi23 gl18 gr27 gt28 hr21 hu28 ie22 il23 iq23 is26 it27 jo30 kw30 kz20 lb28 \
-    lc32 li21 lt20 lu20 lv21 ly25 mc27 md24 me22 mk19 mr27 mt31 mu30 nl18 no15 pk24 pl28 ps29 pt25 qa29 ro24 rs22 ru33 \
-    sa24 sc31 sd18 se24 si19 sk24 sm27 st25 sv28 tl23 tn24 tr26 ua29 va22 vg24 xk20";
+const IBAN_LENGTHS: &str = "\
+    ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by28 ch21 cr22 cy28 cz24 de22 dk18 do28 \
+    ee20 eg29 es24 fi18 fo18 fr27 gb22 ge22 gi23 gl18 gr27 gt28 hr21 hu28 ie22 il23 iq23 is26 \
+    it27 jo30 kw30 kz20 lb28 lc32 li21 lt20 lu20 lv21 ly25 mc27 md24 me22 mk19 mr27 mt31 mu30 \
+    nl18 no15 pk24 pl28 ps29 pt25 qa29 ro24 rs22 ru33 sa24 sc31 sd18 se24 si19 sk24 sm27 st25 \
+    sv28 tl23 tn24 tr26 ua29 va22 vg24 xk20";
 
 impl<'a> Number<'a> {
     /// Reads the number that `text` starts with.
@@ -42,7 +45,8 @@ impl<'a> Number<'a> {
             return false;
         }
         let groups: Vec<&[u8]> = self.groups().collect();
-        // An expiry date or an amount may adjoin the card, so each stretch that is grouped like one is tried too.
+        // An expiry date or an amount may adjoin the card, so each stretch that is grouped like one
+        // is tried too.
         let stretches = (1..=5)
             .flat_map(|count| groups.windows(count))
             .filter(|stretch| match stretch {

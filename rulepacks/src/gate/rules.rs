@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::findings::Evidence;
 use super::internet::Internet;
+use super::introductions::Introductions;
 use super::lexicon::Lexicon;
 use super::reader::Reader;
 use super::secrets::Secrets;
@@ -16,6 +17,7 @@ struct Tables {
     shapes: Shapes,
     internet: Internet,
     secrets: Secrets,
+    introductions: Introductions,
 }
 
 static TABLES: LazyLock<Option<Tables>> = LazyLock::new(|| {
@@ -24,6 +26,7 @@ static TABLES: LazyLock<Option<Tables>> = LazyLock::new(|| {
         shapes: Shapes::shipped()?,
         internet: Internet::shipped()?,
         secrets: Secrets::shipped()?,
+        introductions: Introductions::shipped()?,
     })
 });
 
@@ -47,6 +50,9 @@ pub(super) fn evidence(text: &Text) -> Evidence {
     found.always.add(tables.internet.scan(bytes));
     if tables.secrets.are_in(bytes) {
         found.always.add(Findings::SECRET);
+    }
+    if tables.introductions.are_in(bytes) {
+        found.always.add(Findings::NAME);
     }
     if words.birth && found.with_health.has(Findings::DATE) {
         found.always.add(Findings::DATE);

@@ -12,8 +12,10 @@ pub(super) struct Secrets {
     names: Vec<(Regex, Name)>,
     /// Words that follow a credential's name without being its value.
     everyday: WordSet,
-    /// Words that make a subject of a name, as in `reset_password` or `"topic": "password"`.
+    /// Words that make a subject of a name, as in `reset_password`.
     subjects: WordSet,
+    /// Keys that do the same, as in `"topic": "password"`.
+    topics: WordSet,
 }
 
 /// How surely a word names a credential.
@@ -32,6 +34,7 @@ enum Name {
 const NAMES: [(&str, Name); 4] = [
     (
         "(pass[ _-]?(word|phrase|code)|passwd|pswd|pwd|(\\b|_)pw\\b|_pass\\b\
+         |(?m:^)secret([_-]?key)?\
          |(api|access|secret|private|signing|encryption|auth|master|recovery)[ _-]?key\
          |(client|app|api|webhook|shared|jwt|signing)[ _-]?secret([_-]?key)?\
          |(access|auth|api|refresh|bearer)[ _-]?token\
@@ -61,6 +64,7 @@ impl Secrets {
             names: NAMES.iter().map(compile).collect::<Option<_>>()?,
             everyday: WordSet::shipped("everyday")?,
             subjects: WordSet::shipped("subject")?,
+            topics: WordSet::shipped("topic")?,
         })
     }
 
@@ -85,11 +89,17 @@ impl Secrets {
             Name::Doubtful => return starts_with_long_value(after),
             Name::Certain | Name::Likely => {}
         }
-        if after.starts_with(b" ") && mixes_letters_and_digits(first_token(skip(first_piece(after), b" "))) {
+        // Whatever stands between, as in "token 8f2a77bc" or `{"Your password?": "tulip29"}`.
+        let next = first_token(first_piece(skip(after, b"?: \n")));
+        if mixes_letters_and_digits(next) && !next.contains(&b'=') {
             return true;
         }
+        // Beside a user's name, even "pass" is certain.
+        let mut earlier = words(before).rev().take(3);
+        let has_user = earlier.any(|word| matches!(word, b"user" | b"username"));
+        let as_key = if has_user { Name::Certain } else { name };
         let is_key = !after.starts_with(b"\n") || self.is_key(before);
-        (is_key && self.is_assigned(name, after))
+        (is_key && self.is_assigned(as_key, after))
             || self.is_paired(name, before, after)
             || self.is_stated(name, first_piece(after))
             || (name == Name::Certain && is_mentioned(last_piece(before), first_piece(after)))
@@ -97,10 +107,13 @@ impl Secrets {
 
     /// Whether a piece that ends in a credential's name is a key, so that the next is its value.
     fn is_key(&self, before: &[u8]) -> bool {
-        let in_piece = words(last_piece(before)).count();
-        let mut nearest = words(before).rev().take(in_piece.max(1));
-        last_piece(before).split(|&byte| byte == b' ').count() <= 3
-            && !nearest.any(|word| self.subjects.has(word))
+        const MOST_WORDS: usize = 3;
+        let mut pieces = before.rsplit(|&byte| byte == b'\n');
+        let own = pieces.next().unwrap_or_default();
+        let previous = pieces.next().unwrap_or_default();
+        own.split(|&byte| byte == b' ').count() <= MOST_WORDS
+            && !words(own).any(|word| self.subjects.has(word))
+            && !self.topics.has(previous)
     }
 
     /// `name=value`, `name: value`, `<name>value`, or a key's piece and then its value's.
@@ -157,9 +170,7 @@ impl Secrets {
         let Some(value) = tokens(after).skip(verb + 1).find(|token| !is_aside(token)) else {
             return false;
         };
-        let endings: [&[u8]; 6] = [b"ed", b"ing", b"ly", b"able", b"ible", b"n't"];
-        let describes = endings.iter().any(|ending| value.ends_with(ending));
-        is_made_up(value) || (!describes && self.is_value(name, value))
+        is_made_up(value) || (!nearby::describes(value) && self.is_value(name, value))
     }
 
     fn is_value(&self, name: Name, value: &[u8]) -> bool {
@@ -211,7 +222,8 @@ fn is_filled_in(value: &[u8]) -> bool {
 
 fn is_made_up(value: &[u8]) -> bool {
     let is_odd = |byte: &u8| byte.is_ascii_digit() || SYMBOLS.contains(byte);
-    is_filled_in(value) && value.iter().any(is_odd)
+    let is_price = matches!(value, [b'$', rest @ ..] if !rest.iter().any(u8::is_ascii_lowercase));
+    is_filled_in(value) && !is_price && value.iter().any(is_odd)
 }
 
 fn mixes_letters_and_digits(token: &[u8]) -> bool {

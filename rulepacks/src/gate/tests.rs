@@ -1,5 +1,5 @@
-//! The encoder here is a stand-in, since this crate cannot run MiniLM. The shipped weights are tested by running
-//! `gate/regression.jsonl` through the binary.
+//! The encoder here is a stand-in, since this crate cannot run MiniLM. The shipped weights are
+//! tested by running `gate/regression.jsonl` through the binary.
 
 use std::borrow::Cow;
 

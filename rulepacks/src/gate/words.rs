@@ -13,12 +13,14 @@ pub(super) const STEP: f32 = 1.0 / 32.0;
 
 /// A word piece takes at least one byte, so a window always fits the encoder's 254.
 const WINDOW_BYTES: usize = 250;
-/// A window cut in mid-sentence shares about this much with the next, so that a name keeps its context.
+/// A window cut in mid-sentence shares about this much with the next, so that a name keeps its
+/// context.
 const OVERLAP_BYTES: usize = 32;
 
 /// Runs the int8 MiniLM on one unpadded text.
 pub trait Encode {
-    /// The text's word pieces, without CLS and SEP. `None` on failure, or if there are more than 254.
+    /// The text's word pieces, without CLS and SEP. `None` on failure, or if there are more than
+    /// 254.
     fn encode(&mut self, text: &str) -> Option<Vec<Token>>;
 }
 
@@ -36,12 +38,14 @@ pub struct Token {
 /// A run of letters and digits, or one punctuation mark.
 pub(super) struct Word {
     pub span: Range<usize>,
-    /// Only words of letters are judged. Numbers are the rules' business, and serve here as context.
+    /// Only words of letters are judged. Numbers are the rules' business, and serve here as
+    /// context.
     pub judged: bool,
     pub features: [i8; FEATURES],
 }
 
-/// Spans that together cover a normalised text, cut at the end of a sentence or piece where there is one.
+/// Spans that together cover a normalised text, cut at the end of a sentence or piece where there
+/// is one.
 pub(super) fn windows(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
@@ -56,7 +60,8 @@ pub(super) fn windows(text: &str) -> impl Iterator<Item = Range<usize>> {
         let (length, advance) = if head.len() == rest.len() {
             (head.len(), head.len())
         } else {
-            // A full stop may follow a title and a piece may be a key, so even these cuts share a few words.
+            // A full stop may follow a title and a piece may be a key, so even these cuts share a
+            // few words.
             let (cut, shared) = match sentence_end {
                 Some(at) => (at + 1, OVERLAP_BYTES / 4),
                 None => (
@@ -79,7 +84,8 @@ pub(super) fn windows(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Encodes one window. `None` if the encoder failed, or gave anything but a sound reading of the whole window.
+/// Encodes one window. `None` if the encoder failed, or gave anything but a sound reading of the
+/// whole window.
 pub(super) fn read(window: &str, encoder: &mut dyn Encode) -> Option<Vec<Word>> {
     if !window.bytes().any(|byte| byte.is_ascii_lowercase()) {
         return Some(Vec::new());
