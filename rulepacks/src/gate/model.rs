@@ -38,7 +38,7 @@ const WEIGHT_STEP: f32 = 1.0 / 4096.0;
 
 /// For each output, the log-odds from which a word counts, and what it counts as.
 const VERDICTS: [(f32, Evidence); OUTPUTS] = [
-    (0.0, always(Findings::NAME)),
+    (0.5, always(Findings::NAME)),
     (2.0, always(Findings::ADDRESS)),
     (
         3.0,
@@ -51,6 +51,9 @@ const VERDICTS: [(f32, Evidence); OUTPUTS] = [
     (3.0, always(Findings::UNREADABLE)),
     (0.0, always(Findings::CUSTOM)),
 ];
+
+/// Two words in a row count as a name from these log-odds. A lone doubtful word is seldom one.
+const PART_OF_NAME: f32 = -2.0;
 
 impl Model {
     /// The model that [`fit`](super::fit) makes from the project's own examples.
@@ -113,19 +116,24 @@ impl Model {
             let is_label = |span: &Range<usize>| {
                 span.len() == 1 && is_edge(span.start.checked_sub(1)) && is_edge(Some(span.end))
             };
-            for (index, _) in words
-                .iter()
-                .enumerate()
-                .filter(|(_, word)| word.judged && !is_label(&word.span))
-            {
-                let scores = self.network.scores(&network::input(&words, index));
-                for (_, (_, verdict)) in scores
-                    .iter()
-                    .zip(VERDICTS)
-                    .filter(|(score, (least, _))| *score >= least)
-                {
-                    found.add(verdict);
+            let mut after_part_of_name = false;
+            for (index, word) in words.iter().enumerate() {
+                if !word.judged || is_label(&word.span) {
+                    after_part_of_name = false;
+                    continue;
                 }
+                let scores = self.network.scores(&network::input(&words, index));
+                for (score, (least, verdict)) in scores.into_iter().zip(VERDICTS) {
+                    if score >= least {
+                        found.add(verdict);
+                    }
+                }
+                let [as_name, ..] = scores;
+                let part_of_name = as_name >= PART_OF_NAME;
+                if part_of_name && after_part_of_name {
+                    found.always.add(Findings::NAME);
+                }
+                after_part_of_name = part_of_name;
             }
         }
         found.findings()

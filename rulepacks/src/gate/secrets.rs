@@ -34,11 +34,10 @@ enum Name {
 const NAMES: [(&str, Name); 4] = [
     (
         "(pass[ _-]?(word|phrase|code)|passwd|pswd|pwd|(\\b|_)pw\\b|_pass\\b\
-         |(?m:^)secret([_-]?key)?\
          |(api|access|secret|private|signing|encryption|auth|master|recovery)[ _-]?key\
          |(client|app|api|webhook|shared|jwt|signing)[ _-]?secret([_-]?key)?\
          |(access|auth|api|refresh|bearer)[ _-]?token\
-         |(seed|recovery)[ _-]?phrase|(security|secret)[ _-]?answer)\
+         |(seed|recovery)[ _-]?phrase|(security|secret)[ _-]?answer|(?m:^)secret)\
          ([_-]?(hash|confirm(ation)?|base|prod(uction)?|staging|dev|test|[12]))?",
         Name::Certain,
     ),

@@ -214,6 +214,21 @@ fn padding_does_not_hide_a_name() {
 }
 
 #[test]
+fn a_doubtful_word_is_a_name_only_beside_another() {
+    // With no weights but the outputs' biases, every word scores the same.
+    let scoring = |as_name: f32| {
+        let mut weights = vec![0.0; network::WEIGHTS - network::OUTPUTS];
+        weights.extend([as_name, -7.0, -7.0, -7.0, -7.0, -7.0]);
+        Model::rounded(&network::Network(weights))
+    };
+    assert_eq!(scan(&scoring(-1.0), "wren field"), Findings::NAME);
+    assert!(!scan(&scoring(-1.0), "wren").veto());
+    assert!(!scan(&scoring(-1.0), "wren 7 field").veto());
+    assert!(!scan(&scoring(-3.0), "wren field").veto());
+    assert_eq!(scan(&scoring(1.0), "wren"), Findings::NAME);
+}
+
+#[test]
 fn any_encoder_fault_is_a_veto() {
     let text = format!("{} fault here", "the parcel is late ".repeat(15));
     let failed = |fault| {
