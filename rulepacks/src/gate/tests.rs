@@ -195,7 +195,7 @@ fn windows_fit_the_encoder_and_leave_nothing_out() {
                     && text.get(window.clone()).unwrap().len() <= 254
             );
             covered = window.end;
-            read = read + window.len();
+            read += window.len();
         }
         assert_eq!(covered, text.len());
         assert!(read <= text.len() * 2);
