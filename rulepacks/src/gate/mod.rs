@@ -1,18 +1,24 @@
 //! The sensitivity gate: finds what must not go to a hosted backend.
 //!
-//! [`rules`] is cheap enough for every request. [`Model`] finds what has no fixed shape, such as names. Both read
-//! all of a [`Text`](crate::Text) and report kinds only, never what matched.
+//! [`rules`] is cheap enough for every request. [`Model`] finds what has no fixed shape, such as
+//! names. Both read all of a [`Text`](crate::Text) and report kinds only, never what matched.
 
 mod blobs;
+mod codes;
 mod findings;
 mod fit;
 mod generate;
+mod internet;
+mod introductions;
 mod lexicon;
 mod lists;
 mod model;
+mod nearby;
 mod network;
 mod numbers;
+mod reader;
 mod rules;
+mod secrets;
 mod shapes;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,5 @@
-//! Numbers that identify by their own form: cards and IBANs by checksum, phone and social security numbers by layout.
+//! Numbers that identify by their own form: cards and IBANs by checksum, phone and social security
+//! numbers by layout.
 
 use super::Findings;
 
@@ -9,10 +10,12 @@ pub(super) struct Number<'a> {
     pub digits: usize,
 }
 
-const IBAN_LENGTHS: &str = "ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by28 ch21 cr22 cy28 cz24 de22 dk18 do28 \
-    ee20 eg29 es24 fi18 fo18 fr27 gb22 ge22 gi23 gl18 gr27 gt28 hr21 hu28 ie22 il23 iq23 is26 it27 jo30 kw30 kz20 lb28 \
-    lc32 li21 lt20 lu20 lv21 ly25 mc27 md24 me22 mk19 mr27 mt31 mu30 nl18 no15 pk24 pl28 ps29 pt25 qa29 ro24 rs22 ru33 \
-    sa24 sc31 sd18 se24 si19 sk24 sm27 st25 sv28 tl23 tn24 tr26 ua29 va22 vg24 xk20";
+const IBAN_LENGTHS: &str = "\
+    ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by28 ch21 cr22 cy28 cz24 de22 dk18 do28 \
+    ee20 eg29 es24 fi18 fo18 fr27 gb22 ge22 gi23 gl18 gr27 gt28 hr21 hu28 ie22 il23 iq23 is26 \
+    it27 jo30 kw30 kz20 lb28 lc32 li21 lt20 lu20 lv21 ly25 mc27 md24 me22 mk19 mr27 mt31 mu30 \
+    nl18 no15 pk24 pl28 ps29 pt25 qa29 ro24 rs22 ru33 sa24 sc31 sd18 se24 si19 sk24 sm27 st25 \
+    sv28 tl23 tn24 tr26 ua29 va22 vg24 xk20";
 
 impl<'a> Number<'a> {
     /// Reads the number that `text` starts with.
@@ -22,8 +25,11 @@ impl<'a> Number<'a> {
         for (at, byte) in text.iter().enumerate() {
             if byte.is_ascii_digit() {
                 end = at + 1;
-                digits = digits + 1;
-            } else if at >= end + 3 || !b" -./()_".contains(byte) {
+                digits += 1;
+                continue;
+            }
+            let ends_version = *byte == b' ' && is_version(text.split_at(end).0);
+            if ends_version || at >= end + 3 || !b" -./()_".contains(byte) {
                 break;
             }
         }
@@ -39,7 +45,8 @@ impl<'a> Number<'a> {
             return false;
         }
         let groups: Vec<&[u8]> = self.groups().collect();
-        // An expiry date or an amount may adjoin the card, so each stretch that is grouped like one is tried too.
+        // An expiry date or an amount may adjoin the card, so each stretch that is grouped like one
+        // is tried too.
         let stretches = (1..=5)
             .flat_map(|count| groups.windows(count))
             .filter(|stretch| match stretch {
@@ -70,8 +77,10 @@ impl<'a> Number<'a> {
         } else {
             9
         };
-        let dialled =
-            (fewest..=15).contains(&self.digits) && !self.starts_with_date() && !self.is_amount();
+        let dialled = (fewest..=15).contains(&self.digits)
+            && !self.starts_with_date()
+            && !self.is_amount()
+            && !is_version(self.text);
         if has(&[3, 2, 4]) {
             Findings::SSN
         } else if has(&[3, 3, 4])
@@ -151,6 +160,34 @@ pub(super) fn starts_with_iban(text: &[u8]) -> bool {
         Some((remainder * if value < 10 { 10 } else { 100 } + value) % 97)
     });
     remainder == Some(1) && account.count() + head.len() == length
+}
+
+/// Three or four dotted numbers such as `10.0.19045.3803`. No phone number has a lone digit after
+/// a dot. Four small numbers count too: whether they are an IP address is judged elsewhere.
+pub(super) fn is_version(text: &[u8]) -> bool {
+    const LONGEST: usize = 20;
+    if text.len() > LONGEST
+        || !text
+            .iter()
+            .all(|&byte| byte.is_ascii_digit() || byte == b'.')
+    {
+        return false;
+    }
+    let groups = || text.split(|&byte| byte == b'.');
+    let has_lone_digit = groups().skip(1).any(|group| group.len() == 1);
+    match groups().count() {
+        3 => has_lone_digit,
+        4 => has_lone_digit || four_bytes(text).is_some(),
+        _ => false,
+    }
+}
+
+/// The parts of what may be an IPv4 address.
+pub(super) fn four_bytes(dotted: &[u8]) -> Option<[u8; 4]> {
+    let mut parts = str::from_utf8(dotted).ok()?.split('.');
+    let mut next = || parts.next()?.parse().ok();
+    let bytes = [next()?, next()?, next()?, next()?];
+    parts.next().is_none().then_some(bytes)
 }
 
 /// Nine to twelve digits in a row, unless they are round thousands or a Unix time.
