@@ -12,6 +12,7 @@ mod pattern;
 mod phrase;
 mod regexes;
 mod rule;
+pub mod screen;
 mod shipped;
 mod source;
 mod spelling;
