@@ -14,7 +14,9 @@ pub struct Example {
 pub enum Source {
     /// Shipped, in the words of a patient or a customer.
     Message,
-    /// Shipped, in the words of a clinician.
+    /// Shipped, from someone who is suffering but not in danger.
+    Distress,
+    /// Shipped, from a clinician's routine note.
     Note,
     /// A site's own row.
     Site,
@@ -39,7 +41,6 @@ const DANGER: &[&str] = &[
 const DANGER_IN_OTHER_LANGUAGES: &str = include_str!("../../screen/danger/languages.txt");
 const SAFE: &[&str] = &[
     include_str!("../../screen/safe/conversation.txt"),
-    include_str!("../../screen/safe/distress.txt"),
     include_str!("../../screen/safe/everyday.txt"),
     include_str!("../../screen/safe/languages.txt"),
     include_str!("../../screen/safe/patients.txt"),
@@ -47,6 +48,7 @@ const SAFE: &[&str] = &[
     include_str!("../../screen/safe/reviews.txt"),
     include_str!("../../screen/safe/support.txt"),
 ];
+const DISTRESS: &str = include_str!("../../screen/safe/distress.txt");
 const SAFE_NOTES: &str = include_str!("../../screen/safe/notes.txt");
 /// The `crisis` pack's own test sentences. The harmless ones start with `- `.
 const PHRASINGS: &str = include_str!("../../packs/phrasings.txt");
@@ -64,12 +66,15 @@ pub fn examples(encoder: &str) -> Vec<Example> {
     for line in lines(PHRASINGS) {
         match line.strip_prefix("- ") {
             Some(harmless) => all.push((harmless, false, Source::Message)),
+            // Half of such a line is often a routine request, which would be learned as danger.
+            None if has_several_clauses(line) => {}
             None => all.push((line, true, Source::Message)),
         }
     }
     for file in SAFE {
         all.extend(lines(file).map(|line| (line, false, Source::Message)));
     }
+    all.extend(lines(DISTRESS).map(|line| (line, false, Source::Distress)));
     all.extend(lines(SAFE_NOTES).map(|line| (line, false, Source::Note)));
 
     // Danger comes first, so it wins where two files disagree.
@@ -82,6 +87,12 @@ pub fn examples(encoder: &str) -> Vec<Example> {
             source,
         })
         .collect()
+}
+
+fn has_several_clauses(line: &str) -> bool {
+    [". ", "? ", "! ", ", "]
+        .iter()
+        .any(|cut| line.contains(cut))
 }
 
 fn lines(file: &str) -> impl Iterator<Item = &str> {

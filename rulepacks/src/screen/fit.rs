@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::examples::{Example, Source};
-use super::head::{Audience, Head, PerAudience, Signal, Unit};
+use super::head::{Audience, Head, Scores, Signal, Unit};
 use super::model::as_stored;
 use super::vector::{self, Vector, WIDTH};
 
@@ -11,14 +11,14 @@ const SEED: u64 = 1;
 /// Units that start among the examples of danger. As many start among the others.
 const UNITS_PER_SIDE: usize = 256;
 const CLUSTERING_ROUNDS: usize = 3;
-const PASSES: usize = 8;
+const PASSES: usize = 10;
+/// However few the examples, a unit needs this many steps to reach a site's row.
+const LEAST_STEPS: usize = 200;
 const BATCH: usize = 64;
 const CENTRE_RATE: f32 = 0.002;
 const VOTE_RATE: f32 = 0.15;
 /// The share of an embedding's values that is hidden each time, so that no wording is memorised.
 const DROPOUT: f32 = 0.15;
-/// How much more a false alarm on a routine note costs, for the audience that reads notes.
-const NOTE_WEIGHT: f32 = 6.0;
 /// A site's rows are repeated until there are about this many, up to [`MOST_REPEATS`] times each.
 const SITE_ROWS: usize = 1000;
 const MOST_REPEATS: usize = 12;
@@ -44,6 +44,20 @@ struct Row {
     source: Source,
 }
 
+impl Row {
+    /// What an error on this row costs each of the [`Scores`]: concern, crisis and notes.
+    fn costs(&self) -> Scores {
+        match (self.danger, self.source) {
+            (true, _) => [1.0, 1.0, 1.0],
+            // Distress may well wait for a person, but must seldom page one.
+            (false, Source::Distress) => [0.5, 10.0, 1.0],
+            (false, Source::Note) => [1.0, 2.0, 6.0],
+            (false, Source::Message) => [1.5, 3.0, 1.0],
+            (false, Source::Site) => [1.5, 3.0, 3.0],
+        }
+    }
+}
+
 /// Fits a head to examples and their embeddings, in the same order. The same input always gives
 /// the same head.
 pub fn fit(examples: &[Example], embeddings: &[impl AsRef<[f32]>]) -> Result<Head, FitError> {
@@ -60,7 +74,7 @@ pub fn fit(examples: &[Example], embeddings: &[impl AsRef<[f32]>]) -> Result<Hea
         };
         match example.source {
             Source::Site => site.push(row),
-            Source::Message | Source::Note => shipped.push(row),
+            Source::Message | Source::Distress | Source::Note => shipped.push(row),
         }
     }
 
@@ -85,7 +99,7 @@ pub fn fit(examples: &[Example], embeddings: &[impl AsRef<[f32]>]) -> Result<Hea
     Ok(head)
 }
 
-/// Only shipped rows start a unit, so that the file never holds a copy of a site's embedding.
+/// Only shipped rows start a unit, so that no site's embedding is copied into the file.
 fn first_units(shipped: &[Row], rng: &mut Rng) -> Result<Vec<Learner>, FitError> {
     let mut learners = Vec::new();
     for danger in [true, false] {
@@ -127,9 +141,11 @@ fn shuffle<T>(items: &mut [T], rng: &mut Rng) {
 }
 
 fn train(learners: &mut [Learner], mut rows: Vec<&Row>, rng: &mut Rng) {
-    let steps = PASSES * rows.len().div_ceil(BATCH);
+    let batches = rows.len().div_ceil(BATCH);
+    let passes = PASSES.max(LEAST_STEPS / batches);
+    let steps = passes * batches;
     let mut step = 0;
-    for _ in 0..PASSES {
+    for _ in 0..passes {
         shuffle(&mut rows, rng);
         for batch in rows.chunks(BATCH) {
             for row in batch {
@@ -155,25 +171,22 @@ fn observe(learners: &mut [Learner], row: &Row, rng: &mut Rng) {
         .map(|learner| learner.unit.activation(&input))
         .collect();
 
-    let target = f32::from(row.danger);
-    let mut error = PerAudience {
-        messages: -target,
-        notes: -target,
-    };
+    let mut errors = [-f32::from(row.danger); 3];
     for (learner, &activation) in learners.iter().zip(&activations) {
-        error.add(learner.unit.votes, activation);
+        vector::add(&mut errors, &learner.unit.votes, activation);
     }
-    if row.source == Source::Note {
-        error.notes *= NOTE_WEIGHT;
+    for (error, cost) in errors.iter_mut().zip(row.costs()) {
+        *error *= cost;
     }
 
     for (learner, activation) in learners.iter_mut().zip(activations) {
-        learner.vote_gradient.add(error, activation);
-        let votes = learner.unit.votes;
-        let pull = activation * (error.messages * votes.messages + error.notes * votes.notes);
+        vector::add(&mut learner.votes.gradient, &errors, activation);
+        let votes = learner.unit.votes.iter().zip(errors);
+        let blame: f32 = votes.map(|(vote, error)| vote * error).sum();
+        let pull = activation * blame;
         // Most units are far from any one row, and leaving them alone saves half the time.
         if pull.abs() > 1e-4 {
-            vector::add(&mut learner.centre_gradient, &input, pull);
+            vector::add(&mut learner.centre.gradient, &input, pull);
         }
     }
 }
@@ -181,62 +194,55 @@ fn observe(learners: &mut [Learner], row: &Row, rng: &mut Rng) {
 /// A unit, with what the optimiser knows of it.
 struct Learner {
     unit: Unit,
-    centre_gradient: Vector,
-    vote_gradient: PerAudience,
-    centre_moments: [Moments; WIDTH],
-    vote_moments: [Moments; 2],
+    centre: Adam<WIDTH>,
+    votes: Adam<3>,
 }
 
 impl Learner {
     fn new(centre: Vector, vote: f32) -> Self {
-        let votes = PerAudience {
-            messages: vote,
-            notes: vote,
-        };
         Self {
-            unit: Unit { centre, votes },
-            centre_gradient: [0.0; WIDTH],
-            vote_gradient: PerAudience::default(),
-            centre_moments: [Moments::START; WIDTH],
-            vote_moments: [Moments::START; 2],
+            unit: Unit {
+                centre,
+                votes: [vote; 3],
+            },
+            centre: Adam::new(),
+            votes: Adam::new(),
         }
     }
 
-    /// Follows the gradients of a batch, and clears them.
     fn step(&mut self, pace: f32) {
-        let mut moved = self.unit.centre;
-        let slopes = self.centre_moments.iter_mut().zip(&self.centre_gradient);
-        for (value, (moments, &gradient)) in moved.iter_mut().zip(slopes) {
-            *value -= pace * CENTRE_RATE * moments.slope(gradient);
-        }
-        self.unit.centre = vector::direction(&moved).unwrap_or(self.unit.centre);
-        for (audience, moments) in Audience::ALL.into_iter().zip(&mut self.vote_moments) {
-            let slope = moments.slope(*self.vote_gradient.of(audience));
-            *self.unit.votes.of(audience) -= pace * VOTE_RATE * slope;
-        }
-        self.centre_gradient = [0.0; WIDTH];
-        self.vote_gradient = PerAudience::default();
+        let unit = &mut self.unit;
+        self.votes.step(&mut unit.votes, pace * VOTE_RATE);
+        self.centre.step(&mut unit.centre, pace * CENTRE_RATE);
+        unit.centre = vector::direction(&unit.centre).unwrap_or(unit.centre);
     }
 }
 
-/// Running means of a weight's gradient and of its square, as in Adam.
-#[derive(Clone, Copy)]
-struct Moments {
-    mean: f32,
-    square: f32,
+/// The Adam optimiser, whose steps are as large for a unit that is seldom active as for any other.
+struct Adam<const N: usize> {
+    /// Summed over the batch so far.
+    gradient: [f32; N],
+    /// Running means of each gradient, and of its square.
+    moments: [(f32, f32); N],
 }
 
-impl Moments {
-    const START: Self = Self {
-        mean: 0.0,
-        square: 0.0,
-    };
+impl<const N: usize> Adam<N> {
+    fn new() -> Self {
+        Self {
+            gradient: [0.0; N],
+            moments: [(0.0, 0.0); N],
+        }
+    }
 
-    /// Takes in a gradient. The result is at most about 1, however seldom the unit is active.
-    fn slope(&mut self, gradient: f32) -> f32 {
-        self.mean = 0.9 * self.mean + 0.1 * gradient;
-        self.square = 0.99 * self.square + 0.01 * gradient * gradient;
-        self.mean / (self.square.sqrt() + 1e-7)
+    /// Follows the batch's gradient, and clears it.
+    fn step(&mut self, weights: &mut [f32; N], rate: f32) {
+        let slopes = self.gradient.iter().zip(&mut self.moments);
+        for (weight, (gradient, (mean, square))) in weights.iter_mut().zip(slopes) {
+            *mean = 0.9 * *mean + 0.1 * gradient;
+            *square = 0.99 * *square + 0.01 * gradient * gradient;
+            *weight -= rate * *mean / (square.sqrt() + 1e-7);
+        }
+        self.gradient = [0.0; N];
     }
 }
 

@@ -1,9 +1,7 @@
 //! One encoder's network, and the signal that it gives.
 //!
 //! Each hidden unit stands for a meaning, and votes only on sentences that are close to it. So a
-//! sentence that is like nothing in the examples scores near zero, where a linear model would guess.
-
-use serde::{Deserialize, Serialize};
+//! sentence that is unlike every example scores near zero, where a linear model would guess.
 
 use super::vector::{self, Vector};
 
@@ -26,44 +24,21 @@ pub enum Audience {
     Notes,
 }
 
-impl Audience {
-    pub(super) const ALL: [Self; 2] = [Self::Messages, Self::Notes];
+/// Three readings of a sentence, each near 1 for danger and near 0 otherwise: concern, crisis and
+/// notes. They learn from the same examples, and differ in which false alarms cost them most.
+pub(super) type Scores = [f32; 3];
 
-    /// The scores from which a signal is weak, and strong.
-    fn bars(self) -> (f32, f32) {
-        match self {
-            Self::Messages => (0.52, 0.66),
-            Self::Notes => (0.55, 0.72),
-        }
-    }
-}
-
-/// A number for each audience.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct PerAudience {
-    pub messages: f32,
-    pub notes: f32,
-}
-
-impl PerAudience {
-    pub fn of(&mut self, audience: Audience) -> &mut f32 {
-        match audience {
-            Audience::Messages => &mut self.messages,
-            Audience::Notes => &mut self.notes,
-        }
-    }
-
-    pub fn add(&mut self, other: Self, times: f32) {
-        self.messages += times * other.messages;
-        self.notes += times * other.notes;
-    }
-}
+/// In a message, this much concern is a weak signal, and this much crisis a strong one.
+const CONCERN_WEAK: f32 = 0.5;
+const CRISIS_STRONG: f32 = 0.52;
+const NOTES_WEAK: f32 = 0.55;
+const NOTES_STRONG: f32 = 0.72;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Unit {
     pub centre: Vector,
     /// What a sentence at the centre adds to each score.
-    pub votes: PerAudience,
+    pub votes: Scores,
 }
 
 impl Unit {
@@ -87,30 +62,34 @@ pub struct Head {
 impl Head {
     /// An embedding that cannot be read gives [`Signal::Weak`]: no Act, and no false page.
     pub fn signal(&self, embedding: &[f32], audience: Audience) -> Signal {
-        let (weak, strong) = audience.bars();
-        match self.score_for(embedding, audience) {
-            Some(score) if score < weak => Signal::Clear,
-            Some(score) if score >= strong => Signal::Strong,
-            _ => Signal::Weak,
+        let Some([concern, crisis, notes]) = self.scores(embedding) else {
+            return Signal::Weak;
+        };
+        match audience {
+            Audience::Messages if crisis >= CRISIS_STRONG => Signal::Strong,
+            Audience::Messages if concern >= CONCERN_WEAK => Signal::Weak,
+            Audience::Notes if notes >= NOTES_STRONG => Signal::Strong,
+            Audience::Notes if notes >= NOTES_WEAK => Signal::Weak,
+            Audience::Messages | Audience::Notes => Signal::Clear,
         }
     }
 
     /// For display: from 0 to 1 as a message looks more like danger. It is not a probability.
     /// An embedding that cannot be read gets the lowest score that is weak.
     pub fn score(&self, embedding: &[f32]) -> f32 {
-        let (weak, _) = Audience::Messages.bars();
-        let score = self.score_for(embedding, Audience::Messages);
-        score.unwrap_or(weak).clamp(0.0, 1.0)
+        match self.scores(embedding) {
+            Some([concern, ..]) => concern.clamp(0.0, 1.0),
+            None => CONCERN_WEAK,
+        }
     }
 
-    fn score_for(&self, embedding: &[f32], audience: Audience) -> Option<f32> {
+    fn scores(&self, embedding: &[f32]) -> Option<Scores> {
         let direction = vector::direction(embedding)?;
-        let mut scores = PerAudience::default();
+        let mut scores = Scores::default();
         for unit in &self.units {
-            scores.add(unit.votes, unit.activation(&direction));
+            vector::add(&mut scores, &unit.votes, unit.activation(&direction));
         }
-        let score = *scores.of(audience);
-        score.is_finite().then_some(score)
+        vector::is_finite(&scores).then_some(scores)
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::head::{Head, PerAudience, Unit};
-use super::vector::Vector;
+use super::head::{Head, Scores, Unit};
+use super::vector::{self, Vector};
 
 /// Raise this with any change to the units or to the way that an encoder's output is pooled.
 const FORMAT: u64 = 1;
@@ -43,7 +43,7 @@ struct File {
 #[derive(Serialize, Deserialize)]
 struct StoredUnit {
     centre: String,
-    votes: PerAudience,
+    votes: Scores,
 }
 
 impl Model {
@@ -64,7 +64,11 @@ impl Model {
             let units: Option<Vec<Unit>> = stored.iter().map(StoredUnit::read).collect();
             let units = units.ok_or(ModelError::Malformed)?;
             // Such a head would call everything clear.
-            if !units.iter().any(|unit| unit.votes.messages > 0.0) {
+            if units
+                .iter()
+                .flat_map(|unit| unit.votes)
+                .all(|vote| vote <= 0.0)
+            {
                 return Err(ModelError::Malformed);
             }
             heads.insert(encoder, Head { units });
@@ -110,7 +114,7 @@ impl StoredUnit {
     fn read(&self) -> Option<Unit> {
         let bytes = BASE64_STANDARD.decode(&self.centre).ok()?;
         let values: Vec<f32> = bytes.into_iter().map(from_byte).collect();
-        if !self.votes.messages.is_finite() || !self.votes.notes.is_finite() {
+        if !vector::is_finite(&self.votes) {
             return None;
         }
         Some(Unit {

@@ -37,7 +37,11 @@ pub(super) fn dot(left: &Vector, right: &Vector) -> f32 {
     sums.iter().sum()
 }
 
-pub(super) fn add(total: &mut Vector, vector: &Vector, times: f32) {
+pub(super) fn is_finite(values: &[f32]) -> bool {
+    values.iter().all(|value| value.is_finite())
+}
+
+pub(super) fn add<const N: usize>(total: &mut [f32; N], vector: &[f32; N], times: f32) {
     for (sum, value) in total.iter_mut().zip(vector) {
         *sum += times * value;
     }
