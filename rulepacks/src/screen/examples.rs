@@ -60,7 +60,8 @@ pub fn examples(encoder: &str) -> Vec<Example> {
         all.extend(lines(file).map(|line| (line, true, Source::Message)));
     }
     // An English encoder would learn only that foreign words are dangerous.
-    if encoder == "multilingual" {
+    let english_only = encoder != "multilingual";
+    if !english_only {
         all.extend(lines(DANGER_IN_OTHER_LANGUAGES).map(|line| (line, true, Source::Message)));
     }
     for line in lines(PHRASINGS) {
@@ -68,6 +69,7 @@ pub fn examples(encoder: &str) -> Vec<Example> {
             Some(harmless) => all.push((harmless, false, Source::Message)),
             // Half of such a line is often a routine request, which would be learned as danger.
             None if has_several_clauses(line) => {}
+            None if english_only && is_spanish(line) => {}
             None => all.push((line, true, Source::Message)),
         }
     }
@@ -93,6 +95,16 @@ fn has_several_clauses(line: &str) -> bool {
     [". ", "? ", "! ", ", "]
         .iter()
         .any(|cut| line.contains(cut))
+}
+
+/// Good enough for [`PHRASINGS`], which has two languages.
+fn is_spanish(line: &str) -> bool {
+    const COMMON: [&str; 21] = [
+        "de", "el", "en", "es", "estoy", "la", "lo", "los", "mi", "para", "por", "que", "quiero",
+        "se", "tengo", "un", "una", "voy", "y", "ya", "con",
+    ];
+    let line = line.to_lowercase();
+    line.contains(['á', 'é', 'í', 'ó', 'ú', 'ñ']) || line.split(' ').any(|w| COMMON.contains(&w))
 }
 
 fn lines(file: &str) -> impl Iterator<Item = &str> {

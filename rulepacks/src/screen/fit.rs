@@ -9,14 +9,14 @@ use super::vector::{self, Vector, WIDTH};
 
 const SEED: u64 = 1;
 /// Units that start among the examples of danger. As many start among the others.
-const UNITS_PER_SIDE: usize = 256;
+const UNITS_PER_SIDE: usize = 384;
 const CLUSTERING_ROUNDS: usize = 3;
 const PASSES: usize = 10;
 /// However few the examples, a unit needs this many steps to reach a site's row.
-const LEAST_STEPS: usize = 200;
+const LEAST_STEPS: usize = 400;
 const BATCH: usize = 64;
-const CENTRE_RATE: f32 = 0.002;
-const VOTE_RATE: f32 = 0.15;
+const CENTRE_RATE: f32 = 0.0006;
+const VOTE_RATE: f32 = 0.1;
 /// The share of an embedding's values that is hidden each time, so that no wording is memorised.
 const DROPOUT: f32 = 0.15;
 /// A site's rows are repeated until there are about this many, up to [`MOST_REPEATS`] times each.

@@ -175,6 +175,8 @@ fn only_the_multilingual_head_learns_danger_in_other_languages() {
     };
     assert_eq!(danger("multilingual", "我不想活了"), Some(true));
     assert_eq!(danger("minilm", "我不想活了"), None);
+    assert_eq!(danger("multilingual", "estaría mejor muerta"), Some(true));
+    assert_eq!(danger("minilm", "estaría mejor muerta"), None);
     assert_eq!(danger("minilm", "I want to die"), Some(true));
     assert_eq!(danger("minilm", "I feel depressed"), Some(false));
     for example in examples("multilingual") {
