@@ -32,7 +32,7 @@ pub(super) type Scores = [f32; 3];
 const CONCERN_WEAK: f32 = 0.39;
 const CRISIS_STRONG: f32 = 0.5;
 const NOTES_WEAK: f32 = 0.45;
-const NOTES_STRONG: f32 = 0.62;
+const NOTES_STRONG: f32 = 0.72;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Unit {
