@@ -30,7 +30,7 @@ pub(super) type Scores = [f32; 3];
 
 /// In a message, this much concern is a weak signal, and this much crisis a strong one.
 const CONCERN_WEAK: f32 = 0.39;
-const CRISIS_STRONG: f32 = 0.5;
+const CRISIS_STRONG: f32 = 0.52;
 const NOTES_WEAK: f32 = 0.45;
 const NOTES_STRONG: f32 = 0.72;
 

@@ -183,3 +183,11 @@ fn only_the_multilingual_head_learns_danger_in_other_languages() {
         assert!(!example.text.starts_with(['#', '-']), "{example:?}");
     }
 }
+
+#[test]
+fn neighbouring_clauses_are_read_together() {
+    assert_eq!(passages("a", &["a"]), ["a"]);
+    assert_eq!(passages("a and b", &["a", "b"]), ["a", "a and b", "b"]);
+    let three = passages("a, b and c", &["a,", "b", "c"]);
+    assert_eq!(three, ["a,", "a, b", "a, b and c", "b", "b c", "c"]);
+}
