@@ -19,6 +19,7 @@ mod questionnaire;
 mod regexes;
 mod rule;
 mod scan;
+pub mod screen;
 mod shipped;
 mod source;
 mod spelling;
