@@ -1,8 +1,10 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
+pub mod clauses;
 mod fold;
 pub mod gate;
 mod hits;
+pub mod language;
 mod letters;
 mod lexicon;
 mod lists;

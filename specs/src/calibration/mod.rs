@@ -4,6 +4,7 @@
 //! Every row is then assessed by a calibrator that never saw it, and those assessments give the confidence cut
 //! and the [`Report`].
 
+pub mod accounting;
 mod act_error;
 mod assessment;
 mod bands;

@@ -1,0 +1,136 @@
+//! Set phrases: courtesies, fillers and withdrawals. `phrases.txt` lists them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex_automata::meta::Regex;
+use regex_automata::{Anchored, Input, MatchKind};
+
+use crate::language::words::{Word, sections, words};
+use crate::language::{is_given_name, is_name};
+
+/// Stands for a name, in a pattern and in the words that it is matched against.
+const NAME: &str = "somename";
+/// Most words in a name.
+const LONGEST_NAME: usize = 4;
+
+pub(super) static PHRASES: LazyLock<Phrases> = LazyLock::new(Phrases::load);
+
+/// A pattern is `None` if it does not compile, which the tests rule out.
+pub(super) struct Phrases {
+    courtesy: Option<Regex>,
+    filler: Option<Regex>,
+    withdrawal: Option<Regex>,
+    /// Every word of every pattern.
+    vocabulary: HashSet<String>,
+}
+
+impl Phrases {
+    fn load() -> Self {
+        let mut patterns = HashMap::new();
+        let mut vocabulary = HashSet::new();
+        for (name, lines) in sections(include_str!("phrases.txt")) {
+            let lines = lines
+                .lines()
+                .filter(|line| !line.is_empty() && !line.starts_with("//"));
+            let mut source = String::from("(");
+            for line in lines {
+                let continues = line.starts_with(' ') || source == "(";
+                source.push_str(if continues { " " } else { " | " });
+                source.push_str(line);
+            }
+            source.push(')');
+            let pattern = translate(&source, &patterns, &mut vocabulary);
+            patterns.insert(name, pattern);
+        }
+        let compile = |name, before: &str, after: &str| {
+            let config = Regex::config()
+                .match_kind(MatchKind::All)
+                .auto_prefilter(false);
+            let pattern = [before, patterns.get(name)?, after].concat();
+            Regex::builder().configure(config).build(&pattern).ok()
+        };
+        Self {
+            courtesy: compile("courtesy", "", ""),
+            filler: compile("filler", "^", "$"),
+            withdrawal: compile("withdrawal", "(?:^| )", ""),
+            vocabulary,
+        }
+    }
+
+    /// How many of the first words are courtesy, if any are.
+    pub fn longest_courtesy(&self, words: &[Word]) -> Option<usize> {
+        let mut keys = String::new();
+        for word in words {
+            if self.vocabulary.contains(&word.key) {
+                keys.push_str(&word.key);
+            } else if !keys.is_empty() && is_name(word) {
+                keys.push_str(NAME);
+            } else {
+                break;
+            }
+            keys.push(' ');
+        }
+        let input = Input::new(&keys).anchored(Anchored::Yes);
+        let end = self.courtesy.as_ref()?.search_half(&input)?.offset();
+        Some(keys.get(..end)?.matches(' ').count()).filter(|&length| length > 0)
+    }
+
+    pub fn is_filler(&self, keys: &str) -> bool {
+        self.filler
+            .as_ref()
+            .is_some_and(|filler| filler.is_match(keys))
+    }
+
+    pub fn withdraws(&self, keys: &str) -> bool {
+        self.withdrawal
+            .as_ref()
+            .is_none_or(|withdrawal| withdrawal.is_match(keys))
+    }
+}
+
+/// Words as the patterns read them.
+pub(super) fn keys(words: &[Word]) -> String {
+    words
+        .iter()
+        .flat_map(|word| [word.key.as_str(), " "])
+        .collect()
+}
+
+pub(super) fn is_names(words: &[Word]) -> bool {
+    words.len() <= LONGEST_NAME && words.iter().all(is_name)
+}
+
+/// Whether words that end a text, with no sign-off before them, are its writer's name.
+pub(super) fn is_signature(words: &[Word]) -> bool {
+    is_names(words) && words.first().is_some_and(is_given_name)
+}
+
+/// Whether a character is a letter, punctuation, or a picture that only smiles or thanks.
+pub(super) fn is_harmless(c: char) -> bool {
+    let is_picture = matches!(c, '\u{2190}'..='\u{2bff}' | '\u{1f000}'..='\u{1faff}');
+    !is_picture || "🙂😊😀😃😄😁☺🙏👍👋❤♥💙💕🤗✨🌞☀🌸🎉🏻🏼🏽🏾🏿".contains(c)
+}
+
+/// A pattern of words as a regular expression over [`keys`].
+fn translate(
+    source: &str,
+    earlier: &HashMap<&str, String>,
+    vocabulary: &mut HashSet<String>,
+) -> String {
+    let syntax = |gap: &str| gap.replace([' ', '<', '>', '\''], "").replace('(', "(?:");
+    let mut pattern = String::new();
+    let mut end = 0;
+    for word in words(source) {
+        end = word.end();
+        pattern.push_str(&syntax(word.gap));
+        match earlier.get(word.text) {
+            Some(named) if word.gap.ends_with('<') => pattern.push_str(named),
+            _ => {
+                pattern.push_str(&format!("(?:{} )", word.key));
+                vocabulary.insert(word.key);
+            }
+        }
+    }
+    pattern + &syntax(source.get(end..).unwrap_or_default())
+}
