@@ -107,7 +107,8 @@ fn is_cut(left: &[Word], right: &[Word]) -> bool {
     }
     let opener = left.iter().find(|word| !Role::Joins.has(word));
     let is_condition = opener.is_some_and(|word| CONDITIONS.contains(&word.key.as_str()));
-    left.len() >= 2 && !is_condition && !is_lead_in(left) && !is_relative(right)
+    let is_whole = left.len() > 2 || !left.iter().any(|word| has_any(word, &[Role::Determiner, Role::Auxiliary]));
+    left.len() >= 2 && is_whole && !is_condition && !is_lead_in(left) && !is_relative(right)
 }
 
 fn ends_in_courtesy(right: &[Word], is_parted: bool) -> bool {
@@ -155,12 +156,13 @@ fn is_marked_cut(left: &[Word], right: &[Word], is_parted: bool) -> bool {
     if has_verb(next) || has_any(first, &[Role::Asks, Role::Negates]) {
         return next.len() > 1 || (is_parted && first.key != "please") || is_participle(first);
     }
+    let opens_pair = |word: &Word| matches!(word.key.as_str(), "between" | "both" | "from");
     let is_list = joiners.iter().all(|word| Role::Lists.has(word));
     let is_last = next.len() == rest.len();
     if !is_list || (is_parted && joiners.is_empty() && is_last && has_verb(left)) {
         return said >= 2;
     }
-    said >= LONG_ENOUGH && (is_parted || !left.iter().any(|word| word.key == "between"))
+    said >= LONG_ENOUGH && (is_parted || !left.iter().rev().take(3).any(opens_pair))
 }
 
 /// Whether a conjunction with no punctuation can start a clause. In "I also need" it cannot.
@@ -176,7 +178,8 @@ fn can_end_before(left: &[Word], joiners: &[Word], next: &[Word]) -> bool {
     }
     let is_object = matches!(last.key.as_str(), "it" | "you");
     let is_open = has_any(last, &[Role::Subject, Role::Auxiliary, Role::Determiner]) && !is_object;
-    left.len() > 1 && (!is_open || next.first().is_some_and(|word| Role::Subject.has(word)))
+    let compares = joiners.iter().any(|word| word.key == "as") && left.iter().any(|word| word.key == "as");
+    left.len() > 1 && !compares && (!is_open || next.first().is_some_and(|word| Role::Subject.has(word)))
 }
 
 /// Whether a subject and its verb describe the noun before them: "a payment I did not make".
@@ -190,7 +193,7 @@ fn is_relative(words: &[Word]) -> bool {
         .next_if(|word| has_any(word, &[Role::Auxiliary, Role::Negates]))
         .is_some()
     {}
-    if !rest.next().is_some_and(|word| Role::Transitive.has(word)) {
+    if rest.next().is_some_and(|word| !Role::Transitive.has(word)) {
         return false;
     }
     rest.next().is_none_or(|word| {
@@ -249,7 +252,8 @@ fn runs_on(last: &Word, right: &[Word]) -> bool {
         last,
         &[Role::Auxiliary, Role::Asks, Role::Subject, Role::Determiner],
     ) {
-        return last.key == "please" && Role::Subject.has(first);
+        let opens = has_any(first, &[Role::Subject, Role::Negates]) || first.key == "my";
+        return last.key == "please" && opens && first.key != "dont";
     }
     match first.key.as_str() {
         "it" | "you" => false,
@@ -258,7 +262,7 @@ fn runs_on(last: &Word, right: &[Word]) -> bool {
             let mut noun = rest.iter().take(2).take_while(|word| {
                 !is_parted(word) && !has_any(word, &[Role::Joins, Role::Subject, Role::Asks])
             });
-            !Role::Verb.has(last) && noun.any(|word| Role::Auxiliary.has(word))
+            noun.any(|word| Role::Auxiliary.has(word))
         }
         "can" | "could" | "would" | "will" => matches!(second.key.as_str(), "you" | "i" | "u"),
         "how" | "what" | "where" | "why" | "when" => {

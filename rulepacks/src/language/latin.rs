@@ -5,16 +5,21 @@
 
 use unicode_script::Script;
 
-use super::lexicon::{LEXICON, is_given_name};
+use super::lexicon::{LEXICON, Usage, is_given_name};
 use super::words::{Case, Word};
 use super::{Language, Span};
 
-/// The evidence that a foreign stretch needs at the start of a sentence or after punctuation.
-const COST_AT_PAUSE: f32 = 1.5;
+/// The evidence that a foreign stretch needs at the start of a sentence.
+const COST_AT_START: f32 = 1.3;
+/// The cost of a change of language at punctuation.
+const COST_AT_PAUSE: f32 = 1.7;
 /// The cost of a change of language between two words with nothing to mark it.
 const COST_IN_FLOW: f32 = 3.4;
 /// English inside a foreign sentence is mostly a title or a loan, so it costs this much more.
 const COST_OF_RETURN: f32 = 1.5;
+
+/// Small words inside names.
+const PARTICLES: [&str; 14] = ["al", "bin", "da", "de", "del", "den", "der", "di", "dos", "du", "la", "le", "van", "von"];
 
 /// The spans of a run of words whose first is at `offset` in its sentence.
 pub(super) fn spans(run: &[Word], offset: usize) -> Vec<Span> {
@@ -23,6 +28,7 @@ pub(super) fn spans(run: &[Word], offset: usize) -> Vec<Span> {
         .iter()
         .zip(&plain)
         .filter(|(word, _)| word.case == Case::Lower);
+    let small = small.filter(|(word, _)| !PARTICLES.contains(&word.key.as_str()));
     let leans_foreign = small.map(|(_, plain)| plain).sum::<f32>() > 0.5;
     let weighed = plain.iter().enumerate();
     let evidence: Vec<_> = weighed
@@ -64,10 +70,7 @@ fn weight(run: &[Word], at: usize, evidence: f32, leans_foreign: bool) -> f32 {
     let may_be_name = match word.case {
         // As in "Ursula von Arx".
         Case::Lower => {
-            word.key.len() <= 3
-                && !leans_foreign
-                && has_case(after, Case::Capitalised)
-                && evidence > 0.0
+            !leans_foreign && at > 0 && PARTICLES.contains(&word.key.as_str()) && (has_case(after, Case::Capitalised) || has_case(before, Case::Capitalised))
         }
         Case::Capitalised if word.key == "i" => false,
         Case::Capitalised if opens => !is_listed && (evidence > 0.0 || has_case(after, word.case)),
@@ -78,10 +81,9 @@ fn weight(run: &[Word], at: usize, evidence: f32, leans_foreign: bool) -> f32 {
         1.0
     } else if evidence < 0.0 {
         if leans_foreign { 0.05 } else { 0.25 }
-    } else if leans_foreign
-        || (is_listed && word.key.len() > 4)
-        || (opens && has_case(after, Case::Lower))
-    {
+    } else if opens && has_case(after, Case::Lower) {
+        0.9
+    } else if leans_foreign || (is_listed && word.key.len() > 4) {
         0.6
     } else if is_listed {
         0.2
@@ -100,35 +102,27 @@ fn plain_evidence(word: &Word) -> f32 {
     }
     let key = word.key.as_str();
     let is_foreign = !LEXICON.languages_of(key).is_empty();
-    let accent = if word.accented { 1.0 } else { 0.0 };
-    if LEXICON.lists_as_english(key) {
-        return match (word.accented, is_foreign) {
-            (true, true) => 1.5,
-            (true, false) => 0.3,
-            (false, true) => -0.2,
-            (false, false) if LEXICON.is_widespread(key) => -0.3,
-            (false, false) => -2.2,
-        };
+    let is_short = key.len() <= 2;
+    match (LEXICON.usage(key), is_foreign, word.accented) {
+        (Some(_), true, true) => 2.0,
+        (Some(_), false, true) => 0.9,
+        (Some(Usage::Grammar), false, false) => -2.5,
+        (Some(Usage::Grammar | Usage::Plain), true, false) => 0.0,
+        (Some(Usage::Plain), false, false) => -1.5,
+        (Some(Usage::Widespread), true, false) => 0.6,
+        (Some(Usage::Widespread), false, false) => -0.2,
+        (None, true, true) => 3.5,
+        (None, true, false) if is_short => 1.1,
+        (None, true, false) if key.len() == 3 => 2.0,
+        (None, true, false) => 2.8,
+        (None, false, true) => 2.2,
+        (None, false, false) if LEXICON.is_english(key) => -1.0,
+        (None, false, false) if LEXICON.has_english_ending(key) => -0.6,
+        (None, false, false) => {
+            let most = if key.len() <= 3 { 0.4 } else { 1.6 };
+            (0.5 + 0.35 * LEXICON.foreign_spelling(key)).clamp(-0.3, most)
+        }
     }
-    if is_foreign {
-        return accent
-            + match key.len() {
-                0..=2 => 1.1,
-                3 => 2.0,
-                _ => 2.8,
-            };
-    }
-    if word.accented {
-        return 1.6;
-    }
-    if LEXICON.is_english(key) {
-        return -1.5;
-    }
-    if LEXICON.has_english_ending(key) {
-        return -0.7;
-    }
-    let most = if key.len() <= 3 { 0.4 } else { 1.5 };
-    (0.4 + 0.35 * LEXICON.foreign_spelling(key)).clamp(-0.7, most)
 }
 
 /// Which words are foreign, on the best path through the two states (Viterbi).
@@ -138,11 +132,10 @@ fn foreign_words(run: &[Word], evidence: &[f32]) -> Vec<bool> {
     // For each word, whether the best path into English, and into foreign, changes state there.
     let mut changes = Vec::with_capacity(run.len());
     for (at, (word, evidence)) in run.iter().zip(evidence).enumerate() {
-        let is_marked = at == 0 || word.follows_pause();
-        let cost = if is_marked {
-            COST_AT_PAUSE
-        } else {
-            COST_IN_FLOW
+        let cost = match at {
+            0 => COST_AT_START,
+            _ if word.follows_pause() => COST_AT_PAUSE,
+            _ => COST_IN_FLOW,
         };
         let into_english = foreign - cost - COST_OF_RETURN;
         let into_foreign = english - cost;
@@ -190,7 +183,7 @@ fn identify(words: &[Word]) -> Language {
                 score += say * 4.0;
                 known += 1;
             }
-            if !LEXICON.lists_as_english(&word.key) {
+            if LEXICON.usage(&word.key).is_none() {
                 score += say * 0.3 * listed.spelling.log_probability(&word.key);
             }
         }

@@ -38,17 +38,26 @@ const PREFIXES: [&str; 7] = ["un", "re", "non", "pre", "over", "dis", "mis"];
 pub(super) static LEXICON: LazyLock<Lexicon> = LazyLock::new(Lexicon::load);
 
 pub(super) struct Lexicon {
-    english: HashSet<&'static str>,
-    /// Those that other languages are likely to use too: abbreviations and international words.
-    widespread: HashSet<&'static str>,
+    english: HashMap<&'static str, Usage>,
     /// Endings of English words that are too many to list, such as those of drugs.
     endings: Vec<&'static str>,
     given_names: HashSet<&'static str>,
     /// The languages that list each word, as indexes into `listed`.
     foreign: HashMap<String, Vec<usize>>,
     english_spelling: Spelling,
+    /// Of all the other languages together, which also serves for those with no list.
+    other_spelling: Spelling,
     /// The languages in Latin script other than English, commonest first.
     pub listed: Vec<Listed>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Usage {
+    /// Nearly every English sentence has such a word.
+    Grammar,
+    Plain,
+    /// An abbreviation or a loan, which other languages are likely to use too.
+    Widespread,
 }
 
 pub(super) struct Listed {
@@ -81,27 +90,29 @@ impl Lexicon {
                 foreign.entry(key).or_default().push(index);
             }
         }
-        let widespread: HashSet<_> = section("shorthand")
-            .chain(section("international"))
-            .collect();
+        let mut usages = HashMap::new();
+        for (heading, usage) in [
+            ("words", Usage::Plain),
+            ("shorthand", Usage::Widespread),
+            ("international", Usage::Widespread),
+            ("grammar", Usage::Grammar),
+        ] {
+            usages.extend(section(heading).map(|word| (word, usage)));
+        }
         Self {
-            english: section("words").chain(widespread.iter().copied()).collect(),
-            widespread,
+            english: usages,
             endings: section("endings").collect(),
             given_names: section("given names").collect(),
+            other_spelling: Spelling::learn(foreign.keys().map(String::as_str)),
             foreign,
-            english_spelling: Spelling::learn(section("words")),
+            english_spelling: Spelling::learn(section("words").chain(section("grammar"))),
             listed,
         }
     }
 
-    /// Whether the word is listed as English just as it stands.
-    pub fn lists_as_english(&self, key: &str) -> bool {
-        self.english.contains(key)
-    }
-
-    pub fn is_widespread(&self, key: &str) -> bool {
-        self.widespread.contains(key)
+    /// How English uses the word, if it is listed just as it stands.
+    pub fn usage(&self, key: &str) -> Option<Usage> {
+        self.english.get(key).copied()
     }
 
     /// Whether the word is listed as English, or is made from one that is.
@@ -113,7 +124,7 @@ impl Lexicon {
     }
 
     fn is_inflected(&self, key: &str) -> bool {
-        let is_stem = |stem: &str| stem.len() > 2 && self.english.contains(stem);
+        let is_stem = |stem: &str| stem.len() > 2 && self.english.contains_key(stem);
         let is_made_with = |&(ending, replaced): &(&str, &str)| {
             let Some(stem) = key.strip_suffix(ending) else {
                 return false;
@@ -122,7 +133,7 @@ impl Lexicon {
             is_stem(&[stem, replaced].concat())
                 || (is_doubled && stem.get(..stem.len() - 1).is_some_and(is_stem))
         };
-        self.english.contains(key) || INFLECTIONS.iter().any(is_made_with)
+        self.english.contains_key(key) || INFLECTIONS.iter().any(is_made_with)
     }
 
     pub fn has_english_ending(&self, key: &str) -> bool {
@@ -143,7 +154,8 @@ impl Lexicon {
         let english = self.english_spelling.log_probability(key);
         let odds = |listed: &Listed| (listed.spelling.log_probability(key) - english).exp();
         let total: f32 = self.listed.iter().map(odds).sum();
-        (total / self.listed.len() as f32).ln()
+        let pooled = (self.other_spelling.log_probability(key) - english).exp();
+        f32::midpoint(total / self.listed.len() as f32, pooled).ln()
     }
 }
 

@@ -1,12 +1,25 @@
 //! Whether every clause of a text is accounted for by its answer. `docs/clauses.md` explains it.
 
+mod centroids;
+mod directions;
+mod fit;
+mod limits;
+mod negation;
+mod reading;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, aview1};
+use ndarray::{Array2, ArrayView2, Axis, aview1};
 use serde::{Deserialize, Serialize};
 
-use super::packed;
+use super::bands::Bands;
 use crate::SpecQuestion;
+use centroids::{Banded, Centroids};
+use limits::Limits;
+use negation::Negation;
+use reading::Reading;
 
 /// One clause of a text, with what the splitter found in it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,9 +28,19 @@ pub struct Clause {
     pub embedding: Arc<[f32]>,
     pub words: usize,
     pub courtesy: bool,
+    /// It only points at the rest of the text, as "Can you help?" does.
     pub filler: bool,
     pub negated: bool,
+    /// It says not to do something, or takes something back.
     pub withdraws: bool,
+}
+
+impl Clause {
+    /// Whether the embedding is of unit length, which also rules out NaN.
+    fn is_embedded(&self) -> bool {
+        let embedding = aview1(&self.embedding);
+        (0.9..1.1).contains(&embedding.dot(&embedding))
+    }
 }
 
 /// One labelled text. Rows of one subject share a fold.
@@ -47,13 +70,11 @@ impl HeldOut {
     }
 }
 
-/// The parts of a format 1 calibration. Each matrix has a row for each class.
+/// The parts of a format 1 calibration that the check reads.
 #[derive(Clone, Copy, Debug)]
 pub struct StoredHead<'a> {
+    /// A row for each class, of zeros for one that had no examples.
     pub centroids: ArrayView2<'a, f32>,
-    pub weights: ArrayView2<'a, f32>,
-    pub bias: &'a [f32],
-    pub temperature: f64,
     pub familiar_from: f64,
 }
 
@@ -61,66 +82,104 @@ pub struct StoredHead<'a> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClauseCheck {
-    #[serde(with = "packed")]
-    centroids: Array2<f32>,
-    like_from: f32,
+    /// By band.
+    negation: Vec<Negation>,
+    /// Without it, only a text of one clause is accounted for.
+    likeness: Option<Likeness>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Likeness {
+    centroids: Centroids,
+    limits: Limits,
 }
 
 impl ClauseCheck {
     /// The check, and a held-out reading of each row, in order.
     pub fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (Self, Vec<HeldOut>) {
-        let check = Self::single_clause(question);
-        let classes = 0..question.question.class_count();
-        let read = |row: &Labelled| {
-            let verdicts = classes
-                .clone()
-                .map(|class| check.verdict(question, row.clauses, class));
-            HeldOut(verdicts.collect())
-        };
-        let held_out = rows.iter().map(read).collect();
-        (check, held_out)
+        fit::fit(question, rows)
     }
 
     /// The check for a calibration that was fitted on whole texts.
-    pub fn from_head(_question: &SpecQuestion, head: &StoredHead) -> Self {
+    pub fn from_head(question: &SpecQuestion, head: &StoredHead) -> Self {
         Self {
-            centroids: head.centroids.to_owned(),
-            like_from: 0.6 * head.familiar_from as f32,
+            negation: Negation::assume(question),
+            likeness: Likeness::from_head(head, &Bands::new(question)),
         }
     }
 
     /// The check where no labelled embeddings exist: it accounts for one clause and no more.
-    pub fn single_clause(_question: &SpecQuestion) -> Self {
+    pub fn single_clause(question: &SpecQuestion) -> Self {
         Self {
-            centroids: Array2::zeros((0, 1)),
-            like_from: 1.0,
+            negation: Negation::assume(question),
+            likeness: None,
         }
     }
 
-    pub fn verdict(&self, _question: &SpecQuestion, clauses: &[Clause], answer: usize) -> Verdict {
-        let content = || {
-            clauses
-                .iter()
-                .filter(|clause| !clause.courtesy && !clause.filler)
+    /// Whether the class `answer` accounts for a text with these clauses.
+    pub fn verdict(&self, question: &SpecQuestion, clauses: &[Clause], answer: usize) -> Verdict {
+        let bands = Bands::new(question);
+        let content = content(clauses);
+        let readings = match &self.likeness {
+            Some(likeness) => Reading::of(&likeness.centroids, &content, bands.count()),
+            None => Some(Vec::new()),
         };
-        let centroid = self.centroids.outer_iter().nth(answer);
-        let supports = |clause: &Clause| {
-            centroid.is_some_and(|centroid| {
-                centroid.len() == clause.embedding.len()
-                    && centroid.dot(&aview1(&clause.embedding)) >= self.like_from
-            })
-        };
-        if clauses.is_empty() || content().any(|clause| clause.withdraws) {
-            return Verdict::Unaccounted;
+        match readings {
+            Some(readings) if !clauses.is_empty() => {
+                self.judge(&content, &readings, bands.of(answer), &escalating(question, &bands))
+            }
+            _ => Verdict::Unaccounted,
         }
-        if content().count() <= 1 || content().all(supports) {
-            return Verdict::Accounted;
-        }
-        Verdict::Unaccounted
     }
 
     /// Whether a check that was read from a file fits the question.
     pub fn is_sound(&self, question: &SpecQuestion) -> bool {
-        [0, question.question.class_count()].contains(&self.centroids.nrows())
+        let bands = Bands::new(question).count();
+        let fits = |own: &Likeness| own.centroids.is_sound(bands) && own.limits.is_sound();
+        self.negation.len() == bands && self.likeness.iter().all(fits)
     }
+
+    fn judge(
+        &self,
+        content: &[&Clause],
+        readings: &[Reading],
+        answer: usize,
+        escalating: &[usize],
+    ) -> Verdict {
+        let by_meaning = match &self.likeness {
+            Some(likeness) => likeness.limits.verdict(readings, answer, escalating),
+            None if content.len() <= 1 => Verdict::Accounted,
+            None => Verdict::Unaccounted,
+        };
+        match self.negation.get(answer) {
+            Some(negation) if negation.allows(content) => by_meaning,
+            _ => by_meaning.max(Verdict::Unaccounted),
+        }
+    }
+}
+
+impl Likeness {
+    fn from_head(head: &StoredHead, bands: &Bands) -> Option<Self> {
+        let is_known = |&class: &usize| head.centroids.row(class).iter().any(|&value| value != 0.0);
+        let known: Vec<_> = (0..head.centroids.nrows()).filter(is_known).collect();
+        let of_known = known.iter().map(|&class| bands.of(class)).collect();
+        let no_context = Array2::zeros((0, head.centroids.ncols()));
+        let centroids = Centroids {
+            requests: Banded::new(of_known, head.centroids.select(Axis(0), &known).view())?,
+            context: Banded::new(Vec::new(), no_context.view())?,
+        };
+        let limits = Limits::estimate(head.familiar_from as f32, bands.count());
+        centroids.is_sound(bands.count()).then_some(Self { centroids, limits })
+    }
+}
+
+/// The clauses that need accounting for.
+fn content(clauses: &[Clause]) -> Vec<&Clause> {
+    clauses.iter().filter(|clause| !clause.courtesy && !clause.filler).collect()
+}
+
+/// The bands of the question's `escalate` options.
+fn escalating(question: &SpecQuestion, bands: &Bands) -> Vec<usize> {
+    question.escalate.iter().map(|&class| bands.of(class)).collect()
 }
