@@ -46,13 +46,17 @@ fn courtesy_length(words: &[Word], after_courtesy: bool) -> Option<usize> {
         .count()
         + 1;
     let mut candidate = words.get(..stretch)?;
-    if after_courtesy && phrases::is_names(candidate) {
+    let is_signature = after_courtesy && phrases::is_names(candidate);
+    if is_signature || PHRASES.is_pleasantry(candidate) {
         return Some(stretch);
     }
     loop {
         let length = PHRASES.longest_courtesy(candidate)?;
         let next = words.get(length).filter(|_| length < stretch);
-        if next.is_none_or(opens_a_clause) {
+        // What follows "I hope you" or "I appreciate" is what is hoped or appreciated.
+        let is_open = |word: &Word| ["hope", "hoping", "trust", "appreciate"].contains(&&*word.key);
+        let is_open = candidate.iter().take(length).rev().take(2).any(is_open);
+        if next.is_none_or(|next| opens_a_clause(next) && !is_open) {
             return Some(length);
         }
         candidate = candidate.get(..length - 1)?;
@@ -107,7 +111,10 @@ fn is_cut(left: &[Word], right: &[Word]) -> bool {
     }
     let opener = left.iter().find(|word| !Role::Joins.has(word));
     let is_condition = opener.is_some_and(|word| CONDITIONS.contains(&word.key.as_str()));
-    let is_whole = left.len() > 2 || !left.iter().any(|word| has_any(word, &[Role::Determiner, Role::Auxiliary]));
+    let is_whole = left.len() > 2
+        || !left
+            .iter()
+            .any(|word| has_any(word, &[Role::Determiner, Role::Auxiliary]));
     left.len() >= 2 && is_whole && !is_condition && !is_lead_in(left) && !is_relative(right)
 }
 
@@ -162,7 +169,7 @@ fn is_marked_cut(left: &[Word], right: &[Word], is_parted: bool) -> bool {
     if !is_list || (is_parted && joiners.is_empty() && is_last && has_verb(left)) {
         return said >= 2;
     }
-    said >= LONG_ENOUGH && (is_parted || !left.iter().rev().take(3).any(opens_pair))
+    said >= LONG_ENOUGH && (is_parted || !left.iter().rev().take(5).any(opens_pair))
 }
 
 /// Whether a conjunction with no punctuation can start a clause. In "I also need" it cannot.
@@ -174,35 +181,34 @@ fn can_end_before(left: &[Word], joiners: &[Word], next: &[Word]) -> bool {
         .first()
         .is_some_and(|word| Role::Lists.has(word) || word.key == "but")
     {
-        return left.len() > 1 || starts_anew(next);
+        let in_number = matches!(last.key.as_str(), "hundred" | "thousand");
+        return starts_anew(next) || (left.len() > 1 && !in_number);
     }
     let is_object = matches!(last.key.as_str(), "it" | "you");
     let is_open = has_any(last, &[Role::Subject, Role::Auxiliary, Role::Determiner]) && !is_object;
-    let compares = joiners.iter().any(|word| word.key == "as") && left.iter().any(|word| word.key == "as");
-    left.len() > 1 && !compares && (!is_open || next.first().is_some_and(|word| Role::Subject.has(word)))
+    let compares =
+        joiners.iter().any(|word| word.key == "as") && left.iter().any(|word| word.key == "as");
+    left.len() > 1
+        && !compares
+        && (!is_open || next.first().is_some_and(|word| Role::Subject.has(word)))
 }
 
 /// Whether a subject and its verb describe the noun before them: "a payment I did not make".
 fn is_relative(words: &[Word]) -> bool {
-    let mut rest = words
-        .iter()
-        .skip(1)
-        .take_while(|word| !is_parted(word))
-        .peekable();
-    while rest
-        .next_if(|word| has_any(word, &[Role::Auxiliary, Role::Negates]))
-        .is_some()
-    {}
-    if rest.next().is_some_and(|word| !Role::Transitive.has(word)) {
-        return false;
-    }
-    rest.next().is_none_or(|word| {
-        let is_object = matches!(
-            word.key.as_str(),
-            "to" | "that" | "something" | "all" | "no"
-        );
-        !is_object && has_any(word, &[Role::Binds, Role::Joins, Role::Auxiliary])
-    })
+    let stretch = words.iter().skip(1).take_while(|word| !is_parted(word));
+    let mut rest = stretch.skip_while(|word| has_any(word, &[Role::Auxiliary, Role::Negates]));
+    let Some(verb) = rest.next() else {
+        return !words.iter().take(3).any(|word| word.key == "hurts");
+    };
+    let lacks_object = rest.next().is_none_or(|word| match word.key.as_str() {
+        "to" => !matches!(
+            verb.key.as_str(),
+            "want" | "wanted" | "need" | "tried" | "like"
+        ),
+        "that" | "something" | "all" | "no" => false,
+        _ => has_any(word, &[Role::Binds, Role::Joins, Role::Auxiliary]),
+    });
+    Role::Transitive.has(verb) && lacks_object
 }
 
 /// Whether some words only lead up to a clause, as "Yesterday," and "In that case," do.
@@ -216,7 +222,8 @@ fn is_lead_in(words: &[Word]) -> bool {
     let is_adverb = words.len() == 1 && first.key.ends_with("ly");
     let is_time = words.last().is_some_and(|last| last.key == "ago");
     let negates = words.iter().any(|word| Role::Negates.has(word));
-    let leads = Role::Binds.has(first) || is_adverb || is_time;
+    let is_phrase = Role::Binds.has(first) && !Role::Asks.has(first) && words.len() <= 3;
+    let leads = is_phrase || is_adverb || is_time;
     leads && words.len() <= 5 && !negates && !has_verb(words)
 }
 
@@ -245,7 +252,8 @@ fn runs_on(last: &Word, right: &[Word]) -> bool {
     let [first, second, rest @ ..] = right else {
         return false;
     };
-    if rest.is_empty() && !Role::Subject.has(first) || is_parted(second) {
+    let is_short = rest.is_empty() && !has_any(first, &[Role::Subject, Role::Negates]);
+    if is_short || is_parted(second) {
         return false;
     }
     if has_any(

@@ -32,7 +32,7 @@ pub struct Clause<'a> {
     pub words: usize,
     /// All of it is greeting, thanks, apology, pleasantry, sign-off or a signature.
     pub courtesy: bool,
-    /// It only points at the rest of the text, as "Can you help?" does.
+    /// It only points at the rest of the text, as "Can you help?" does, or is only a number.
     pub filler: bool,
     /// It holds a negation or a cancellation.
     pub negated: bool,
@@ -95,12 +95,12 @@ pub fn split(text: &str) -> Vec<Sentence<'_>> {
 fn describe(clause: &mut Clause, words: &[Word], is_courtesy: bool) {
     // A picture can say what the words do not.
     let is_plain = clause.text.chars().all(phrases::is_harmless);
-    clause.courtesy = is_plain && is_courtesy;
+    let keys = phrases::keys(words);
+    clause.courtesy = is_plain && is_courtesy && !PHRASES.is_ominous(&keys);
     if clause.courtesy {
         return;
     }
-    let keys = phrases::keys(words);
-    clause.filler = is_plain && PHRASES.is_filler(&keys);
+    clause.filler = is_plain && (PHRASES.is_filler(&keys) || phrases::is_reference(words));
     if !clause.filler {
         clause.withdraws = PHRASES.withdraws(&keys);
         clause.negated = clause.withdraws || words.iter().any(|word| Role::Negates.has(word));

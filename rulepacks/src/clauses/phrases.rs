@@ -19,7 +19,10 @@ pub(super) static PHRASES: LazyLock<Phrases> = LazyLock::new(Phrases::load);
 /// A pattern is `None` if it does not compile, which the tests rule out.
 pub(super) struct Phrases {
     courtesy: Option<Regex>,
+    pleasantry: Option<Regex>,
+    ominous: Option<Regex>,
     filler: Option<Regex>,
+    admission: Option<Regex>,
     withdrawal: Option<Regex>,
     /// Every word of every pattern.
     vocabulary: HashSet<String>,
@@ -52,6 +55,9 @@ impl Phrases {
         };
         Self {
             courtesy: compile("courtesy", "", ""),
+            pleasantry: compile("pleasantry", "^", "$"),
+            ominous: compile("ominous", "(?:^| )", ""),
+            admission: compile("admission", "^", ""),
             filler: compile("filler", "^", "$"),
             withdrawal: compile("withdrawal", "(?:^| )", ""),
             vocabulary,
@@ -60,33 +66,49 @@ impl Phrases {
 
     /// How many of the first words are courtesy, if any are.
     pub fn longest_courtesy(&self, words: &[Word]) -> Option<usize> {
-        let mut keys = String::new();
-        for word in words {
-            if self.vocabulary.contains(&word.key) {
-                keys.push_str(&word.key);
-            } else if !keys.is_empty() && is_name(word) {
-                keys.push_str(NAME);
-            } else {
-                break;
-            }
-            keys.push(' ');
-        }
+        let (keys, _) = self.known_keys(words);
         let input = Input::new(&keys).anchored(Anchored::Yes);
         let end = self.courtesy.as_ref()?.search_half(&input)?.offset();
         Some(keys.get(..end)?.matches(' ').count()).filter(|&length| length > 0)
     }
 
+    /// Whether all the words are a courtesy of no set form.
+    pub fn is_pleasantry(&self, words: &[Word]) -> bool {
+        let (keys, known) = self.known_keys(words);
+        known == words.len() && matches(self.pleasantry.as_ref(), &keys)
+    }
+
+    /// The keys up to the first word that is neither in a pattern nor a name, and their count.
+    fn known_keys(&self, words: &[Word]) -> (String, usize) {
+        let mut keys = String::new();
+        for (at, word) in words.iter().enumerate() {
+            if self.vocabulary.contains(&word.key) {
+                keys.push_str(&word.key);
+            } else if at > 0 && is_name(word) {
+                keys.push_str(NAME);
+            } else {
+                return (keys, at);
+            }
+            keys.push(' ');
+        }
+        (keys, words.len())
+    }
+
+    pub fn is_ominous(&self, keys: &str) -> bool {
+        matches(self.ominous.as_ref(), keys)
+    }
+
     pub fn is_filler(&self, keys: &str) -> bool {
-        self.filler
-            .as_ref()
-            .is_some_and(|filler| filler.is_match(keys))
+        matches(self.filler.as_ref(), keys)
     }
 
     pub fn withdraws(&self, keys: &str) -> bool {
-        self.withdrawal
-            .as_ref()
-            .is_none_or(|withdrawal| withdrawal.is_match(keys))
+        matches(self.withdrawal.as_ref(), keys) && !matches(self.admission.as_ref(), keys)
     }
+}
+
+fn matches(pattern: Option<&Regex>, keys: &str) -> bool {
+    pattern.is_some_and(|pattern| pattern.is_match(keys))
 }
 
 /// Words as the patterns read them.
@@ -98,12 +120,24 @@ pub(super) fn keys(words: &[Word]) -> String {
 }
 
 pub(super) fn is_names(words: &[Word]) -> bool {
-    words.len() <= LONGEST_NAME && words.iter().all(is_name)
+    let is_title = |word: &Word| ["dr", "mr", "mrs", "ms", "miss"].contains(&word.key.as_str());
+    words.len() <= LONGEST_NAME && words.iter().all(|word| is_name(word) || is_title(word))
 }
 
 /// Whether words that end a text, with no sign-off before them, are its writer's name.
 pub(super) fn is_signature(words: &[Word]) -> bool {
     is_names(words) && words.first().is_some_and(is_given_name)
+}
+
+/// Whether words are only numbers or addresses, as under a signature. A number to ring for help
+/// says more.
+pub(super) fn is_reference(words: &[Word]) -> bool {
+    let is_number = |word: &Word| word.key.bytes().all(|byte| byte.is_ascii_digit());
+    let is_alarm = matches!(words, [only] if ["911", "988", "999", "112"].contains(&only.text));
+    !is_alarm
+        && words
+            .iter()
+            .all(|word| is_number(word) || word.key.contains('@'))
 }
 
 /// Whether a character is a letter, punctuation, or a picture that only smiles or thanks.

@@ -19,21 +19,21 @@ const COST_IN_FLOW: f32 = 3.4;
 const COST_OF_RETURN: f32 = 1.5;
 
 /// Small words inside names.
-const PARTICLES: [&str; 14] = ["al", "bin", "da", "de", "del", "den", "der", "di", "dos", "du", "la", "le", "van", "von"];
+const PARTICLES: [&str; 14] = [
+    "al", "bin", "da", "de", "del", "den", "der", "di", "dos", "du", "la", "le", "van", "von",
+];
 
 /// The spans of a run of words whose first is at `offset` in its sentence.
 pub(super) fn spans(run: &[Word], offset: usize) -> Vec<Span> {
     let plain: Vec<_> = run.iter().map(plain_evidence).collect();
-    let small = run
-        .iter()
-        .zip(&plain)
-        .filter(|(word, _)| word.case == Case::Lower);
-    let small = small.filter(|(word, _)| !PARTICLES.contains(&word.key.as_str()));
-    let leans_foreign = small.map(|(_, plain)| plain).sum::<f32>() > 0.5;
-    let weighed = plain.iter().enumerate();
-    let evidence: Vec<_> = weighed
-        .map(|(at, &plain)| plain * weight(run, at, plain, leans_foreign))
-        .collect();
+    let mut lean = 0.0;
+    for (word, evidence) in run.iter().zip(&plain) {
+        if word.case == Case::Lower && !PARTICLES.contains(&word.key.as_str()) {
+            lean += evidence;
+        }
+    }
+    let weigh = |(at, &plain): (usize, &f32)| plain * weight(run, at, plain, lean);
+    let evidence: Vec<_> = plain.iter().enumerate().map(weigh).collect();
     let mut spans = Vec::new();
     let mut start = 0;
     for stretch in foreign_words(run, &evidence).chunk_by(|a, b| a == b) {
@@ -54,28 +54,31 @@ pub(super) fn spans(run: &[Word], offset: usize) -> Vec<Span> {
     spans
 }
 
-/// How much of a word's evidence counts. That of a name or a title does not.
-fn weight(run: &[Word], at: usize, evidence: f32, leans_foreign: bool) -> f32 {
+/// How much of a word's evidence counts: little, if it may be part of a name or a title.
+/// `lean` is the evidence of all the words in lower case, which cannot be.
+fn weight(run: &[Word], at: usize, evidence: f32, lean: f32) -> f32 {
     let Some(word) = run.get(at) else {
         return 0.0;
     };
     let before = at.checked_sub(1).and_then(|at| run.get(at));
     let after = run.get(at + 1).filter(|next| !next.follows_pause());
     let has_case = |other: Option<&Word>, case| other.is_some_and(|other| other.case == case);
+    let is_beside = |case| has_case(before, case) || has_case(after, case);
     let is_listed = !LEXICON.languages_of(&word.key).is_empty();
     let opens = before.is_none() || word.follows_pause();
-    if evidence > 0.0 && !is_listed && is_given_name(word) {
+    let leans_foreign = lean > 0.5;
+    let is_particle =
+        at > 0 && PARTICLES.contains(&word.key.as_str()) && is_beside(Case::Capitalised);
+    if (is_particle && !leans_foreign) || (evidence > 0.0 && !is_listed && is_given_name(word)) {
         return 0.0;
     }
     let may_be_name = match word.case {
-        // As in "Ursula von Arx".
-        Case::Lower => {
-            !leans_foreign && at > 0 && PARTICLES.contains(&word.key.as_str()) && (has_case(after, Case::Capitalised) || has_case(before, Case::Capitalised))
-        }
+        Case::Lower => false,
+        Case::Upper => !is_beside(Case::Upper),
         Case::Capitalised if word.key == "i" => false,
-        Case::Capitalised if opens => !is_listed && (evidence > 0.0 || has_case(after, word.case)),
-        Case::Capitalised => true,
-        Case::Upper => !has_case(before, Case::Upper) && !has_case(after, Case::Upper),
+        Case::Capitalised if !opens => true,
+        Case::Capitalised if has_case(after, Case::Capitalised) => !is_listed || lean < -2.0,
+        Case::Capitalised => !is_listed && evidence > 0.0,
     };
     if !may_be_name {
         1.0

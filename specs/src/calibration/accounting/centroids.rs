@@ -55,11 +55,18 @@ impl Centroids {
         let contrasts = contrasts(texts, bands, width);
         for (index, text) in texts.iter().enumerate() {
             let contrast = contrasts.get(text.band)?;
-            let scores = text.content.iter().map(|clause| contrast.dot(&aview1(&clause.embedding)));
+            let scores = text
+                .content
+                .iter()
+                .map(|clause| contrast.dot(&aview1(&clause.embedding)));
             let request = scores.enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
             for (at, clause) in text.content.iter().enumerate() {
                 let is_request = request.is_some_and(|(request, _)| request == at);
-                let role = if is_request { &mut requests } else { &mut context };
+                let role = if is_request {
+                    &mut requests
+                } else {
+                    &mut context
+                };
                 role.get_mut(text.band)?.push(Member {
                     embedding: &clause.embedding,
                     text: index,
@@ -126,7 +133,10 @@ fn contrasts(texts: &[&Text], bands: usize, width: usize) -> Vec<Array1<f32>> {
         }
     }
     let total: f32 = sums.iter().map(|(_, count)| count).sum();
-    let overall = sums.iter().fold(Array1::<f32>::zeros(width), |all, (sum, _)| all + sum) / total.max(1.0);
+    let overall = sums
+        .iter()
+        .fold(Array1::<f32>::zeros(width), |all, (sum, _)| all + sum)
+        / total.max(1.0);
     let contrast = |(sum, count): (Array1<f32>, f32)| sum / count.max(1.0) - &overall;
     sums.into_iter().map(contrast).collect()
 }

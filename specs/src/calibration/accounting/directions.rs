@@ -28,7 +28,9 @@ impl Directions {
         let mut bytes = Vec::with_capacity(vectors.len());
         for vector in vectors.rows() {
             let largest = vector.fold(0.0_f32, |largest, value| largest.max(value.abs()));
-            let rounded = vector.iter().map(|value| (value / largest * 127.0).round() as i8);
+            let rounded = vector
+                .iter()
+                .map(|value| (value / largest * 127.0).round() as i8);
             bytes.extend(rounded.map(i8::cast_unsigned));
         }
         Self::from_bytes(bytes, vectors.ncols())
@@ -36,7 +38,10 @@ impl Directions {
 
     pub fn from_bytes(bytes: Vec<u8>, width: usize) -> Result<Self, Damaged> {
         let count = bytes.len().checked_div(width).ok_or(Damaged)?;
-        let values = bytes.iter().map(|byte| f32::from(byte.cast_signed())).collect();
+        let values = bytes
+            .iter()
+            .map(|byte| f32::from(byte.cast_signed()))
+            .collect();
         let mut rows = Array2::from_shape_vec((count, width), values).map_err(|_| Damaged)?;
         normalise(&mut rows);
         Ok(Self { bytes, rows })
@@ -69,7 +74,9 @@ pub(super) fn cosines(embeddings: ArrayView2<f32>, directions: ArrayView2<f32>) 
         return embeddings.dot(&directions.t());
     }
     let shape = (embeddings.nrows(), directions.nrows());
-    Array2::from_shape_fn(shape, |(row, column)| embeddings.row(row).dot(&directions.row(column)))
+    Array2::from_shape_fn(shape, |(row, column)| {
+        embeddings.row(row).dot(&directions.row(column))
+    })
 }
 
 impl TryFrom<Stored> for Directions {

@@ -52,7 +52,11 @@ pub(super) fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (ClauseCheck, V
             continue;
         };
         let counts = |text: &&Text| centroids.knows(text.band) && !text.content.is_empty();
-        let sample: Vec<_> = in_fold(fold).step_by(step).filter(is_readable).filter(counts).collect();
+        let sample: Vec<_> = in_fold(fold)
+            .step_by(step)
+            .filter(is_readable)
+            .filter(counts)
+            .collect();
         read_each(centroids, &sample, bands.count(), |text, readings| {
             lowest.push(Lowest::of(readings, text.band, &escalating));
         });
@@ -60,7 +64,9 @@ pub(super) fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (ClauseCheck, V
     let limits = Limits::learn(&lowest);
     let complete = |(negation, centroids): (_, Option<Centroids>)| ClauseCheck {
         negation,
-        likeness: centroids.zip(limits).map(|(centroids, limits)| Likeness { centroids, limits }),
+        likeness: centroids
+            .zip(limits)
+            .map(|(centroids, limits)| Likeness { centroids, limits }),
     };
 
     let mut held_out = vec![HeldOut(Vec::new()); rows.len()];
@@ -87,7 +93,10 @@ pub(super) fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (ClauseCheck, V
 fn texts<'a>(rows: &[Labelled<'a>], bands: &Bands) -> Vec<Text<'a>> {
     let folds: BTreeSet<_> = rows.iter().map(|row| row.fold).collect();
     let folds = Vec::from_iter(folds);
-    let with_clauses = rows.iter().enumerate().filter(|(_, row)| !row.clauses.is_empty());
+    let with_clauses = rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| !row.clauses.is_empty());
     let text = |(row, labelled): (usize, &Labelled<'a>)| Text {
         row,
         content: content(labelled.clauses),
@@ -112,7 +121,10 @@ fn read_each(
     mut visit: impl FnMut(&Text, &[Reading]),
 ) {
     for batch in texts.chunks(BATCH) {
-        let clauses: Vec<_> = batch.iter().flat_map(|text| text.content.iter().copied()).collect();
+        let clauses: Vec<_> = batch
+            .iter()
+            .flat_map(|text| text.content.iter().copied())
+            .collect();
         let readings = Reading::of(centroids, &clauses, bands).unwrap_or_default();
         let mut rest = readings.as_slice();
         for text in batch {

@@ -4,16 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use super::Verdict;
 use super::reading::Reading;
+use crate::QuestionType;
 
 // The share of labelled texts that each test may hold.
 const UNLIKE_SHARE: f64 = 0.012;
 const OTHER_REQUEST_SHARE: f64 = 0.012;
 const ESCALATED_SHARE: f64 = 0.003;
 /// A clause that is nearer to a trouble than to the labels is held, as far as these shares allow.
-const TROUBLED_SHARES: [f64; 2] = [0.003, 0.03];
+const TROUBLED_SHARES: [f64; 2] = [0.008, 0.03];
 /// Where few labelled texts have several clauses, their share says little. So a clause that leads
 /// by more than this share of all texts do is never taken for another request.
 const CLEAR_LEAD_SHARE: f64 = 0.1;
+/// To escalate, a clause must be this much more like the option than it would need to act.
+const CLEARLY: f32 = 0.05;
 /// Fewest held-out texts that can set limits.
 const FEWEST_TEXTS: usize = 20;
 /// No score reaches this, or its negative.
@@ -38,7 +41,8 @@ pub(super) struct Lowest {
 
 impl Lowest {
     pub fn of(readings: &[Reading], answer: usize, escalating: &[usize]) -> Self {
-        let lowest = |score: &dyn Fn(&Reading) -> f32| readings.iter().map(score).fold(BEYOND, f32::min);
+        let lowest =
+            |score: &dyn Fn(&Reading) -> f32| readings.iter().map(score).fold(BEYOND, f32::min);
         let has_several = readings.len() > 1;
         let on_escalation = |reading: &Reading| match reading.points_to(answer) {
             Some(band) if has_several && escalating.contains(&band) => reading.lead(answer),
@@ -50,7 +54,10 @@ impl Lowest {
             lead: lowest(&|reading| reading.lead(answer)),
             lead_on_escalation: lowest(&on_escalation),
         };
-        Self { scores, has_several }
+        Self {
+            scores,
+            has_several,
+        }
     }
 }
 
@@ -60,27 +67,42 @@ impl Limits {
         if texts.len() < FEWEST_TEXTS {
             return None;
         }
-        let at = |share, score: fn(&Lowest) -> f32| quantile(texts.iter().map(score).collect(), share);
-        let [least_calm, most_calm] = TROUBLED_SHARES.map(|share| at(share, |text| text.scores.calm));
-        let lead_of_several = |text: &Lowest| if text.has_several { text.scores.lead } else { BEYOND };
+        let at =
+            |share, score: fn(&Lowest) -> f32| quantile(texts.iter().map(score).collect(), share);
+        let [least_calm, most_calm] =
+            TROUBLED_SHARES.map(|share| at(share, |text| text.scores.calm));
+        let lead_of_several = |text: &Lowest| {
+            if text.has_several {
+                text.scores.lead
+            } else {
+                BEYOND
+            }
+        };
         let clear_lead = at(CLEAR_LEAD_SHARE, |text| text.scores.lead);
         let lead = at(OTHER_REQUEST_SHARE, lead_of_several).min(clear_lead);
+        let rarely_escalated = at(ESCALATED_SHARE, |text| text.scores.lead_on_escalation);
         Some(Self {
             likeness: at(UNLIKE_SHARE, |text| text.scores.likeness),
             calm: least_calm.max(0.0).min(most_calm),
             lead,
-            lead_on_escalation: at(ESCALATED_SHARE, |text| text.scores.lead_on_escalation).max(lead),
+            lead_on_escalation: rarely_escalated.max(lead).min(0.0),
         })
     }
 
     /// For one centroid a class, where no labelled clause is left to learn from. The novelty
     /// threshold says how close together a class's texts lie, and more bands make a chance rival
     /// nearer. The coefficients suit the public sets in `docs/clauses.md`.
-    pub fn estimate(familiar_from: f32, bands: usize) -> Self {
+    pub fn estimate(familiar_from: f32, bands: usize, kind: QuestionType) -> Self {
         let familiar_from = familiar_from.clamp(0.0, 1.0);
-        let lead = -0.04 - 0.035 * (bands as f32).ln();
+        // A text may rightly have clauses on both sides of a noul or a score.
+        let leeway = if kind == QuestionType::Choice {
+            0.0
+        } else {
+            0.05
+        };
+        let lead = -0.04 - 0.035 * (bands as f32).ln() - leeway;
         Self {
-            likeness: 0.45 * familiar_from + 0.06,
+            likeness: 0.45 * familiar_from + 0.06 - leeway,
             calm: 0.22 * familiar_from - 0.25,
             lead,
             lead_on_escalation: lead,
@@ -94,7 +116,7 @@ impl Limits {
         for reading in readings {
             let lead = reading.lead(answer);
             let escalates = reading.points_to(answer).is_some_and(|band| {
-                escalating.contains(&band) && reading.likeness(band) >= self.likeness
+                escalating.contains(&band) && reading.likeness(band) >= self.likeness + CLEARLY
             });
             if has_several && escalates && lead < self.lead_on_escalation {
                 return Verdict::Escalates;

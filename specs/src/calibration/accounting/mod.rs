@@ -105,7 +105,7 @@ impl ClauseCheck {
     pub fn from_head(question: &SpecQuestion, head: &StoredHead) -> Self {
         Self {
             negation: Negation::assume(question),
-            likeness: Likeness::from_head(head, &Bands::new(question)),
+            likeness: Likeness::from_head(question, head),
         }
     }
 
@@ -126,9 +126,12 @@ impl ClauseCheck {
             None => Some(Vec::new()),
         };
         match readings {
-            Some(readings) if !clauses.is_empty() => {
-                self.judge(&content, &readings, bands.of(answer), &escalating(question, &bands))
-            }
+            Some(readings) if !clauses.is_empty() => self.judge(
+                &content,
+                &readings,
+                bands.of(answer),
+                &escalating(question, &bands),
+            ),
             _ => Verdict::Unaccounted,
         }
     }
@@ -160,7 +163,8 @@ impl ClauseCheck {
 }
 
 impl Likeness {
-    fn from_head(head: &StoredHead, bands: &Bands) -> Option<Self> {
+    fn from_head(question: &SpecQuestion, head: &StoredHead) -> Option<Self> {
+        let bands = Bands::new(question);
         let is_known = |&class: &usize| head.centroids.row(class).iter().any(|&value| value != 0.0);
         let known: Vec<_> = (0..head.centroids.nrows()).filter(is_known).collect();
         let of_known = known.iter().map(|&class| bands.of(class)).collect();
@@ -169,17 +173,30 @@ impl Likeness {
             requests: Banded::new(of_known, head.centroids.select(Axis(0), &known).view())?,
             context: Banded::new(Vec::new(), no_context.view())?,
         };
-        let limits = Limits::estimate(head.familiar_from as f32, bands.count());
-        centroids.is_sound(bands.count()).then_some(Self { centroids, limits })
+        let limits = Limits::estimate(
+            head.familiar_from as f32,
+            bands.count(),
+            question.question.kind(),
+        );
+        centroids
+            .is_sound(bands.count())
+            .then_some(Self { centroids, limits })
     }
 }
 
 /// The clauses that need accounting for.
 fn content(clauses: &[Clause]) -> Vec<&Clause> {
-    clauses.iter().filter(|clause| !clause.courtesy && !clause.filler).collect()
+    clauses
+        .iter()
+        .filter(|clause| !clause.courtesy && !clause.filler)
+        .collect()
 }
 
 /// The bands of the question's `escalate` options.
 fn escalating(question: &SpecQuestion, bands: &Bands) -> Vec<usize> {
-    question.escalate.iter().map(|&class| bands.of(class)).collect()
+    question
+        .escalate
+        .iter()
+        .map(|&class| bands.of(class))
+        .collect()
 }

@@ -12,7 +12,15 @@ const FEWEST_TEXTS: usize = 2;
 const LEAST_SHARE: f64 = 0.015;
 /// An option whose name or description has a word that starts so is about taking something back.
 const WITHDRAWING: [&str; 9] = [
-    "cancel", "stop", "terminat", "revers", "revert", "undo", "unsubscrib", "discontinu", "refund",
+    "cancel",
+    "stop",
+    "terminat",
+    "revers",
+    "revert",
+    "undo",
+    "unsubscrib",
+    "discontinu",
+    "refund",
 ];
 
 /// What a text with one band as its answer may do.
@@ -54,7 +62,10 @@ impl Negation {
     pub fn assume(question: &SpecQuestion) -> Vec<Self> {
         let bands = Bands::new(question);
         let mut assumed = vec![Self::Negates; bands.count()];
-        let options = question.question.classes().zip(question.question.descriptions());
+        let options = question
+            .question
+            .classes()
+            .zip(question.question.descriptions());
         for (class, (name, description)) in options.enumerate() {
             let said = format!("{name} {description}").to_lowercase();
             let mut words = said.split(|c: char| !c.is_alphabetic());

@@ -68,11 +68,14 @@ fn rows(seed: u64, count: usize) -> Rows {
 }
 
 fn fitted(question: &SpecQuestion, rows: &Rows) -> (ClauseCheck, Vec<HeldOut>) {
-    let labelled = rows.iter().enumerate().map(|(index, (clauses, class))| Labelled {
-        clauses,
-        class: *class,
-        fold: index % 5 * 10,
-    });
+    let labelled = rows
+        .iter()
+        .enumerate()
+        .map(|(index, (clauses, class))| Labelled {
+            clauses,
+            class: *class,
+            fold: index % 5 * 10,
+        });
     ClauseCheck::fit(question, &labelled.collect::<Vec<_>>())
 }
 
@@ -129,7 +132,10 @@ fn a_clause_that_leans_to_trouble_is_held_though_it_is_as_like_the_labels() {
         clause_from(values)
     };
     assert_eq!(with(&stored(), mixed(&trouble)), Unaccounted);
-    assert_eq!(with(&stored(), mixed(&about(UNRELATED).embedding)), Accounted);
+    assert_eq!(
+        with(&stored(), mixed(&about(UNRELATED).embedding)),
+        Accounted
+    );
 }
 
 #[test]
@@ -144,11 +150,20 @@ fn negation_is_held_only_where_the_labels_never_show_it() {
             check.verdict(&question(), &[clause], class)
         })
     };
-    assert_eq!(verdicts(&check(), false), [Unaccounted, Accounted, Accounted]);
-    assert_eq!(verdicts(&check(), true), [Unaccounted, Unaccounted, Accounted]);
+    assert_eq!(
+        verdicts(&check(), false),
+        [Unaccounted, Accounted, Accounted]
+    );
+    assert_eq!(
+        verdicts(&check(), true),
+        [Unaccounted, Unaccounted, Accounted]
+    );
     for unlabelled in [stored(), ClauseCheck::single_clause(&question())] {
         assert_eq!(verdicts(&unlabelled, false), [Accounted; 3]);
-        assert_eq!(verdicts(&unlabelled, true), [Unaccounted, Unaccounted, Accounted]);
+        assert_eq!(
+            verdicts(&unlabelled, true),
+            [Unaccounted, Unaccounted, Accounted]
+        );
     }
 }
 
@@ -157,8 +172,11 @@ fn held_out_rows_are_held_as_often_as_new_ones() {
     let labelled = rows(2, 1500);
     let (check, held_out) = fitted(&question(), &labelled);
     let pairs = held_out.iter().zip(&labelled);
-    let reported = pairs.filter(|(held, row)| held.verdict(row.1) != Accounted).count();
-    let is_held = |row: &&(Vec<Clause>, usize)| check.verdict(&question(), &row.0, row.1) != Accounted;
+    let reported = pairs
+        .filter(|(held, row)| held.verdict(row.1) != Accounted)
+        .count();
+    let is_held =
+        |row: &&(Vec<Clause>, usize)| check.verdict(&question(), &row.0, row.1) != Accounted;
     let found = rows(3, 1500).iter().filter(is_held).count();
     assert!((15..70).contains(&reported), "{reported}");
     assert!(found.abs_diff(reported) < 25, "{found} against {reported}");
@@ -242,7 +260,10 @@ fn without_enough_labels_only_one_clause_is_accounted_for() {
     let none = fitted(&question(), &Vec::new()).0;
     for check in [few, none, ClauseCheck::single_clause(&question())] {
         assert!(check.is_sound(&question()));
-        assert_eq!(check.verdict(&question(), &[about(TRANSFER)], TRANSFER), Accounted);
+        assert_eq!(
+            check.verdict(&question(), &[about(TRANSFER)], TRANSFER),
+            Accounted
+        );
         assert_eq!(with(&check, about(TRANSFER)), Unaccounted);
     }
 }
@@ -263,14 +284,20 @@ fn what_cannot_be_read_is_unaccounted() {
         assert_eq!(with(&refitted, about(CONTEXT)), Accounted);
     }
     assert_eq!(check.verdict(&question(), &[], TRANSFER), Unaccounted);
-    assert_eq!(check.verdict(&question(), &[about(TRANSFER)], 3), Unaccounted);
+    assert_eq!(
+        check.verdict(&question(), &[about(TRANSFER)], 3),
+        Unaccounted
+    );
 }
 
 #[test]
 fn a_stored_check_is_the_same_check_and_a_damaged_one_is_refused() {
     let check = check();
     let file = serde_json::to_value(&check).unwrap();
-    assert_eq!(serde_json::from_value::<ClauseCheck>(file.clone()).unwrap(), check);
+    assert_eq!(
+        serde_json::from_value::<ClauseCheck>(file.clone()).unwrap(),
+        check
+    );
     assert!(check.is_sound(&question()));
     for (pointer, value) in [
         ("/negation", json!(["never"])),
@@ -283,6 +310,9 @@ fn a_stored_check_is_the_same_check_and_a_damaged_one_is_refused() {
         let mut damaged = file.clone();
         *damaged.pointer_mut(pointer).unwrap() = value;
         let read = serde_json::from_value::<ClauseCheck>(damaged);
-        assert!(!read.is_ok_and(|read| read.is_sound(&question())), "{pointer}");
+        assert!(
+            !read.is_ok_and(|read| read.is_sound(&question())),
+            "{pointer}"
+        );
     }
 }
