@@ -1,18 +1,13 @@
-//! Where one clause of a sentence ends and the next begins.
+//! A sentence's clauses, with its courtesies set apart.
 
 use std::ops::Range;
 
 use unicode_script::Script;
 
 use super::phrases::{self, PHRASES};
-use super::roles::{Role, has_any};
-use super::within;
-use crate::language::words::{Case, Word};
-
-/// Words after a comma or a conjunction that are a clause even without a known verb.
-const LONG_ENOUGH: usize = 4;
-/// A clause that starts with one of these is not over when its main part begins.
-const CONDITIONS: [&str; 7] = ["if", "when", "whenever", "after", "before", "once", "while"];
+use super::roles::{OPENERS, Role, has_any, is_one_of};
+use super::{joints, run_ons};
+use crate::language::words::{Word, until_pause};
 
 pub(super) struct Piece {
     pub words: Range<usize>,
@@ -23,8 +18,7 @@ pub(super) struct Piece {
 pub(super) fn pieces(words: &[Word], mut after_courtesy: bool) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let mut start = 0;
-    while start < words.len() {
-        let rest = within(words, &(start..words.len()));
+    while let Some(rest @ [_, ..]) = words.get(start..) {
         let courtesy = courtesy_length(rest, after_courtesy);
         let length = courtesy.unwrap_or_else(|| clause_length(rest));
         after_courtesy = courtesy.is_some();
@@ -39,45 +33,27 @@ pub(super) fn pieces(words: &[Word], mut after_courtesy: bool) -> Vec<Piece> {
 
 /// The length of a courtesy that starts the words, and ends where a clause can end.
 fn courtesy_length(words: &[Word], after_courtesy: bool) -> Option<usize> {
-    let stretch = words
-        .iter()
-        .skip(1)
-        .take_while(|word| !is_parted(word))
-        .count()
-        + 1;
-    let mut candidate = words.get(..stretch)?;
-    let is_signature = after_courtesy && phrases::is_names(candidate);
-    if is_signature || PHRASES.is_pleasantry(candidate) {
-        return Some(stretch);
+    let stretch = until_pause(words);
+    let is_signature = after_courtesy && phrases::is_names(stretch);
+    if is_signature || PHRASES.is_pleasantry(stretch) {
+        return Some(stretch.len());
     }
-    loop {
-        let length = PHRASES.longest_courtesy(candidate)?;
-        let next = words.get(length).filter(|_| length < stretch);
-        // What follows "I hope you" or "I appreciate" is what is hoped or appreciated.
-        let is_open = |word: &Word| ["hope", "hoping", "trust", "appreciate"].contains(&&*word.key);
-        let is_open = candidate.iter().take(length).rev().take(2).any(is_open);
-        if next.is_none_or(|next| opens_a_clause(next) && !is_open) {
-            return Some(length);
-        }
-        candidate = candidate.get(..length - 1)?;
+    let mut length = PHRASES.longest_courtesy(stretch)?;
+    while !can_part(stretch, length) {
+        length = PHRASES.longest_courtesy(stretch.get(..length - 1)?)?;
     }
+    Some(length)
 }
 
-/// Whether punctuation parts a word from the one before. A full stop inside a sentence does not.
-fn is_parted(word: &Word) -> bool {
-    word.follows_pause() && !matches!(word.gap.trim(), "." | "") || word.gap.contains('\t')
-}
-
-fn opens_a_clause(word: &Word) -> bool {
-    let roles = [
-        Role::Joins,
-        Role::Subject,
-        Role::Determiner,
-        Role::Auxiliary,
-        Role::Asks,
-        Role::Verb,
-    ];
-    has_any(word, &roles) || word.script == Script::Han
+/// Whether a courtesy can end after `length` words, as in "hi what is my balance".
+fn can_part(stretch: &[Word], length: usize) -> bool {
+    let Some((courtesy, [next, ..])) = stretch.split_at_checked(length) else {
+        return true;
+    };
+    // What follows "I hope you" or "I appreciate" is what is hoped or appreciated.
+    let takes_more = |word| is_one_of(word, &["hope", "hoping", "trust", "appreciate"]);
+    let is_open = courtesy.iter().rev().take(2).any(takes_more);
+    !is_open && (has_any(next, &OPENERS) || Role::Joins.has(next) || next.script == Script::Han)
 }
 
 /// The length of the clause that starts the words.
@@ -92,190 +68,36 @@ fn clause_length(words: &[Word]) -> usize {
 }
 
 fn is_cut(left: &[Word], right: &[Word]) -> bool {
-    let (Some(last), Some(word)) = (left.last(), right.first()) else {
+    let (Some(last), Some(first)) = (left.last(), right.first()) else {
         return false;
     };
-    let is_parted = is_parted(word);
     if left.iter().all(|word| Role::Joins.has(word)) {
         return false;
     }
-    let may_close = is_parted || (Role::Closes.has(word) && !Role::Binds.has(last));
-    if may_close && ends_in_courtesy(right, is_parted) {
+    if starts_courtesy(last, first, right) {
         return true;
     }
-    if is_parted || has_any(word, &[Role::Joins, Role::Explains]) {
-        return is_marked_cut(left, right, is_parted);
+    if first.follows_pause() || has_any(first, &[Role::Joins, Role::Explains]) {
+        joints::is_cut(left, right)
+    } else {
+        run_ons::is_cut(left, right)
     }
-    if has_any(last, &[Role::Binds, Role::Joins]) || !runs_on(last, right) {
+}
+
+/// Whether `right`, which starts with `first`, is a courtesy that follows the word `last`.
+fn starts_courtesy(last: &Word, first: &Word, right: &[Word]) -> bool {
+    if first.follows_pause() {
+        return courtesy_length(right, false).is_some();
+    }
+    if !Role::Closes.has(first) || Role::Binds.has(last) {
         return false;
     }
-    let opener = left.iter().find(|word| !Role::Joins.has(word));
-    let is_condition = opener.is_some_and(|word| CONDITIONS.contains(&word.key.as_str()));
-    let is_whole = left.len() > 2
-        || !left
-            .iter()
-            .any(|word| has_any(word, &[Role::Determiner, Role::Auxiliary]));
-    left.len() >= 2 && is_whole && !is_condition && !is_lead_in(left) && !is_relative(right)
-}
-
-fn ends_in_courtesy(right: &[Word], is_parted: bool) -> bool {
-    courtesy_length(right, false).is_some_and(|length| {
-        is_parted || length > 1 || {
-            right
-                .get(length)
-                .is_none_or(|next| self::is_parted(next) || Role::Subject.has(next))
-        }
-    })
-}
-
-/// Whether punctuation or a conjunction joins two clauses, and not two items of a list.
-fn is_marked_cut(left: &[Word], right: &[Word], is_parted: bool) -> bool {
-    let joining = right
-        .iter()
-        .take_while(|word| has_any(word, &[Role::Joins, Role::Explains]));
-    let (joiners, rest) = right.split_at(joining.count());
-    let goes_on = |word: &&Word| !self::is_parted(word) && !Role::Lists.has(word);
-    let length = rest.iter().skip(1).take_while(goes_on).count() + 1;
-    let Some(next) = rest.get(..length) else {
-        return false;
-    };
-    let Some(first) = next.first() else {
-        return false;
-    };
-    if !is_parted && !can_end_before(left, joiners, next) {
-        return false;
-    }
-    if first.script == Script::Han {
-        return !first.gap.contains('、') && left.len() > 2 && next.len() > 1;
-    }
-    if is_lead_in(left) {
-        return false;
-    }
-    let said = next
-        .iter()
-        .filter(|word| !word.is_code() && word.case != Case::Capitalised);
-    let said = said.count();
-    if !is_parted && joiners.iter().all(|word| Role::Explains.has(word)) {
-        return next.len() > 1
-            && has_any(first, &[Role::Subject, Role::Determiner])
-            && has_verb(next);
-    }
-    if has_verb(next) || has_any(first, &[Role::Asks, Role::Negates]) {
-        return next.len() > 1 || (is_parted && first.key != "please") || is_participle(first);
-    }
-    let opens_pair = |word: &Word| matches!(word.key.as_str(), "between" | "both" | "from");
-    let is_list = joiners.iter().all(|word| Role::Lists.has(word));
-    let is_last = next.len() == rest.len();
-    if !is_list || (is_parted && joiners.is_empty() && is_last && has_verb(left)) {
-        return said >= 2;
-    }
-    said >= LONG_ENOUGH && (is_parted || !left.iter().rev().take(5).any(opens_pair))
-}
-
-/// Whether a conjunction with no punctuation can start a clause. In "I also need" it cannot.
-fn can_end_before(left: &[Word], joiners: &[Word], next: &[Word]) -> bool {
-    let Some(last) = left.last() else {
-        return false;
-    };
-    if joiners
-        .first()
-        .is_some_and(|word| Role::Lists.has(word) || word.key == "but")
-    {
-        let in_number = matches!(last.key.as_str(), "hundred" | "thousand");
-        return starts_anew(next) || (left.len() > 1 && !in_number);
-    }
-    let is_object = matches!(last.key.as_str(), "it" | "you");
-    let is_open = has_any(last, &[Role::Subject, Role::Auxiliary, Role::Determiner]) && !is_object;
-    let compares =
-        joiners.iter().any(|word| word.key == "as") && left.iter().any(|word| word.key == "as");
-    left.len() > 1
-        && !compares
-        && (!is_open || next.first().is_some_and(|word| Role::Subject.has(word)))
-}
-
-/// Whether a subject and its verb describe the noun before them: "a payment I did not make".
-fn is_relative(words: &[Word]) -> bool {
-    let stretch = words.iter().skip(1).take_while(|word| !is_parted(word));
-    let mut rest = stretch.skip_while(|word| has_any(word, &[Role::Auxiliary, Role::Negates]));
-    let Some(verb) = rest.next() else {
-        return !words.iter().take(3).any(|word| word.key == "hurts");
-    };
-    let lacks_object = rest.next().is_none_or(|word| match word.key.as_str() {
-        "to" => !matches!(
-            verb.key.as_str(),
-            "want" | "wanted" | "need" | "tried" | "like"
-        ),
-        "that" | "something" | "all" | "no" => false,
-        _ => has_any(word, &[Role::Binds, Role::Joins, Role::Auxiliary]),
-    });
-    Role::Transitive.has(verb) && lacks_object
-}
-
-/// Whether some words only lead up to a clause, as "Yesterday," and "In that case," do.
-fn is_lead_in(words: &[Word]) -> bool {
-    let mut said = words
-        .iter()
-        .filter(|word| !word.is_code() && !Role::Joins.has(word));
-    let Some(first) = said.next() else {
-        return true;
-    };
-    let is_adverb = words.len() == 1 && first.key.ends_with("ly");
-    let is_time = words.last().is_some_and(|last| last.key == "ago");
-    let negates = words.iter().any(|word| Role::Negates.has(word));
-    let is_phrase = Role::Binds.has(first) && !Role::Asks.has(first) && words.len() <= 3;
-    let leads = is_phrase || is_adverb || is_time;
-    leads && words.len() <= 5 && !negates && !has_verb(words)
-}
-
-fn has_verb(words: &[Word]) -> bool {
-    let is_verb = |word: &Word| has_any(word, &[Role::Subject, Role::Auxiliary, Role::Verb]);
-    words.iter().any(is_verb) || (words.len() > 1 && words.iter().any(is_participle))
-}
-
-fn is_participle(word: &Word) -> bool {
-    word.key.len() > 5 && word.key.ends_with("ed")
-}
-
-fn starts_anew(words: &[Word]) -> bool {
-    let roles = [
-        Role::Subject,
-        Role::Determiner,
-        Role::Asks,
-        Role::Auxiliary,
-        Role::Verb,
-    ];
-    words.len() > 1 && words.first().is_some_and(|word| has_any(word, &roles))
-}
-
-/// Whether a new statement or question starts with nothing to mark it.
-fn runs_on(last: &Word, right: &[Word]) -> bool {
-    let [first, second, rest @ ..] = right else {
-        return false;
-    };
-    let is_short = rest.is_empty() && !has_any(first, &[Role::Subject, Role::Negates]);
-    if is_short || is_parted(second) {
-        return false;
-    }
-    if has_any(
-        last,
-        &[Role::Auxiliary, Role::Asks, Role::Subject, Role::Determiner],
-    ) {
-        let opens = has_any(first, &[Role::Subject, Role::Negates]) || first.key == "my";
-        return last.key == "please" && opens && first.key != "dont";
-    }
-    match first.key.as_str() {
-        "it" | "you" => false,
-        "please" => Role::Verb.has(second) || Role::Negates.has(second),
-        "my" | "his" | "her" | "our" => {
-            let mut noun = rest.iter().take(2).take_while(|word| {
-                !is_parted(word) && !has_any(word, &[Role::Joins, Role::Subject, Role::Asks])
-            });
-            noun.any(|word| Role::Auxiliary.has(word))
-        }
-        "can" | "could" | "would" | "will" => matches!(second.key.as_str(), "you" | "i" | "u"),
-        "how" | "what" | "where" | "why" | "when" => {
-            Role::Auxiliary.has(second) && !Role::Verb.has(last)
-        }
-        _ => Role::Subject.has(first),
+    match courtesy_length(right, false) {
+        // One word, such as "best" or "sorry", may belong to the clause around it.
+        Some(1) => until_pause(right)
+            .get(1)
+            .is_none_or(|next| Role::Subject.has(next)),
+        Some(_) => true,
+        None => false,
     }
 }

@@ -1,8 +1,10 @@
 //! A text as sentences and clauses. `docs/clauses.md` explains the rules.
 
 mod cuts;
+mod joints;
 mod phrases;
 mod roles;
+mod run_ons;
 mod sentences;
 #[cfg(test)]
 mod tests;
@@ -48,9 +50,9 @@ pub fn split(text: &str) -> Vec<Sentence<'_>> {
     if words.is_empty() {
         return wordless(text.trim());
     }
-    let slice = |range: Range<usize>| {
-        let bytes = edge(text, &words, range.start)..edge(text, &words, range.end);
-        text.get(bytes).unwrap_or_default().trim()
+    let source = Source {
+        text,
+        words: &words,
     };
     let mut sentences = Vec::new();
     let mut after_courtesy = false;
@@ -60,50 +62,78 @@ pub fn split(text: &str) -> Vec<Sentence<'_>> {
             let span_words = shifted(span.words, sentence.start);
             for piece in cuts::pieces(within(&words, &span_words), after_courtesy) {
                 let range = shifted(piece.words, span_words.start);
-                let own = within(&words, &range);
-                let is_last = range.start > 0 && range.end == words.len();
-                let joining = own.iter().take_while(|word| Role::Joins.has(word)).count();
-                let joining = if joining < own.len() { joining } else { 0 };
-                let mut clause = Clause {
-                    text: slice(range.clone()),
-                    gist: slice(range.start + joining..range.end),
-                    words: own.len(),
-                    ..Clause::default()
-                };
-                let is_courtesy = piece.courtesy || (is_last && phrases::is_signature(own));
-                describe(&mut clause, own, is_courtesy);
-                if own
-                    .iter()
-                    .any(|word| !word.is_code() && !language::is_name(word))
-                {
-                    clause.language = span.language;
-                } else if !clause.courtesy {
-                    clause.language = span.language.filter(|&own| own != Language::ENGLISH);
-                }
+                let clause = source.clause(range, piece.courtesy, span.language);
                 after_courtesy = clause.courtesy;
                 clauses.push(clause);
             }
         }
         sentences.push(Sentence {
-            text: slice(sentence),
+            text: source.slice(sentence),
             clauses,
         });
     }
     sentences
 }
 
-fn describe(clause: &mut Clause, words: &[Word], is_courtesy: bool) {
-    // A picture can say what the words do not.
-    let is_plain = clause.text.chars().all(phrases::is_harmless);
-    let keys = phrases::keys(words);
-    clause.courtesy = is_plain && is_courtesy && !PHRASES.is_ominous(&keys);
-    if clause.courtesy {
-        return;
+/// A text and its words. Ranges count words.
+struct Source<'a, 'b> {
+    text: &'a str,
+    words: &'b [Word<'a>],
+}
+
+impl<'a> Source<'a, '_> {
+    fn clause(
+        &self,
+        range: Range<usize>,
+        is_courtesy: bool,
+        language: Option<Language>,
+    ) -> Clause<'a> {
+        let words = within(self.words, &range);
+        let text = self.slice(range.clone());
+        let keys = phrases::keys(words);
+        let is_last = range.start > 0 && range.end == self.words.len();
+        let is_courtesy = is_courtesy || (is_last && phrases::is_signature(words));
+        // A picture can say what the words do not.
+        let is_plain = text.chars().all(phrases::is_harmless);
+        let courtesy = is_plain && is_courtesy && !PHRASES.is_ominous(&keys);
+        let filler =
+            is_plain && !courtesy && (PHRASES.is_filler(&keys) || phrases::is_reference(words));
+        let is_content = !courtesy && !filler;
+        let withdraws = is_content && PHRASES.withdraws(&keys);
+        let negates = is_content && words.iter().any(|word| Role::Negates.has(word));
+        // What looks like a name among foreign words may be a word that is not listed.
+        let is_only_names = words
+            .iter()
+            .all(|word| word.is_code() || language::is_name(word));
+        let has_no_language = is_only_names && (courtesy || language == Some(Language::ENGLISH));
+        let joining = words.iter().position(|word| !Role::Joins.has(word));
+        Clause {
+            text,
+            gist: self.slice(range.start + joining.unwrap_or(0)..range.end),
+            words: words.len(),
+            courtesy,
+            filler,
+            negated: negates || withdraws,
+            withdraws,
+            language: if has_no_language { None } else { language },
+        }
     }
-    clause.filler = is_plain && (PHRASES.is_filler(&keys) || phrases::is_reference(words));
-    if !clause.filler {
-        clause.withdraws = PHRASES.withdraws(&keys);
-        clause.negated = clause.withdraws || words.iter().any(|word| Role::Negates.has(word));
+
+    fn slice(&self, range: Range<usize>) -> &'a str {
+        let bytes = self.edge(range.start)..self.edge(range.end);
+        self.text.get(bytes).unwrap_or_default().trim()
+    }
+
+    /// Where a clause that begins with this word starts: at any quote or sign attached to it.
+    fn edge(&self, at: usize) -> usize {
+        match self.words.get(at) {
+            None => self.text.len(),
+            Some(_) if at == 0 => 0,
+            Some(word) => match word.gap.rsplit_once(char::is_whitespace) {
+                Some((_, attached)) => word.start - attached.len(),
+                None => word.start,
+            },
+        }
     }
 }
 
@@ -120,18 +150,6 @@ fn wordless(text: &str) -> Vec<Sentence<'_>> {
         text,
         clauses: vec![clause],
     }]
-}
-
-/// Where a clause that begins with this word starts: at any quote or sign that is attached to it.
-fn edge(text: &str, words: &[Word], at: usize) -> usize {
-    match words.get(at) {
-        None => text.len(),
-        Some(_) if at == 0 => 0,
-        Some(word) => match word.gap.rsplit_once(char::is_whitespace) {
-            Some((_, attached)) => word.start - attached.len(),
-            None => word.start,
-        },
-    }
 }
 
 fn within<'a, 'b>(words: &'a [Word<'b>], range: &Range<usize>) -> &'a [Word<'b>] {

@@ -5,6 +5,7 @@ use unicode_script::{Script, UnicodeScript};
 
 /// A longer run of letters or of punctuation is cut, so that a count of words bounds a length.
 const LONGEST_RUN: usize = 32;
+const PAUSES: &str = ",;:()[]{}|/-–—―…•\t，、；：（）،؛¿¡";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Case {
@@ -38,13 +39,20 @@ impl Word<'_> {
         self.script == Script::Common
     }
 
-    /// Whether punctuation that can end a clause stands before it.
+    /// Whether punctuation that can end a clause stands before it. Within a sentence, a full stop
+    /// is that of an abbreviation.
     pub fn follows_pause(&self) -> bool {
         let is_hyphen = matches!(self.gap, "-" | "‐" | "‑" | "–" | "/");
-        let in_number = self.is_code() && matches!(self.gap, "," | "." | ":");
-        let pauses = |c| ",;:.!?()[]{}|/-–—―…•\n\r\t，、；：。！？（）،؛؟।¿¡".contains(c);
-        !is_hyphen && !in_number && self.gap.contains(pauses)
+        let in_number = self.is_code() && matches!(self.gap, "," | ":");
+        let pauses = self.gap.contains(|c| PAUSES.contains(c)) || self.gap.contains("..");
+        pauses && !is_hyphen && !in_number
     }
+}
+
+/// The words up to the first pause after the first word.
+pub(crate) fn until_pause<'a, 'b>(words: &'a [Word<'b>]) -> &'a [Word<'b>] {
+    let mut stretches = words.chunk_by(|_, word| !word.follows_pause());
+    stretches.next().unwrap_or_default()
 }
 
 pub(crate) fn words(text: &str) -> Vec<Word<'_>> {
