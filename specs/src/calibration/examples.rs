@@ -7,17 +7,21 @@ use super::RowCounts;
 pub enum Evidence {
     /// A sentence embedding of unit length.
     Embedding(Vec<f32>),
-    /// One such embedding for each window of a long document.
+    /// The mean-pooled unit vector of the embedding table and of every layer, in order. The last
+    /// is the sentence embedding.
+    Layers(Vec<Vec<f32>>),
+    /// One sentence embedding for each window of a long document.
     Windows(Vec<Vec<f32>>),
     /// A model's own probabilities, in class order.
     Scores(Vec<f64>),
 }
 
 impl Evidence {
-    /// The embeddings. A short text is a document of one window.
-    pub(super) fn windows(&self) -> &[Vec<f32>] {
+    /// The sentence embeddings. A short text is a document of one window.
+    pub fn windows(&self) -> &[Vec<f32>] {
         match self {
             Self::Embedding(embedding) => std::slice::from_ref(embedding),
+            Self::Layers(layers) => layers.last().map(std::slice::from_ref).unwrap_or_default(),
             Self::Windows(windows) => windows,
             Self::Scores(_) => &[],
         }

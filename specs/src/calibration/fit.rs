@@ -188,7 +188,7 @@ fn shape(rows: &[Row], stage: usize, classes: usize) -> Result<Option<Shape>, Fi
     {
         let shape = match (evidence, evidence.width()) {
             (Evidence::Scores(_), Some(width)) if width == classes => Shape::Scores,
-            (Evidence::Embedding(_), Some(width)) => Shape::Embeddings {
+            (Evidence::Embedding(_) | Evidence::Layers(_), Some(width)) => Shape::Embeddings {
                 width,
                 windowed: false,
             },

@@ -27,7 +27,7 @@ impl Model {
         }
         let scores = rows.iter().flat_map(|(evidence, _)| match evidence {
             Evidence::Scores(scores) => scores.as_slice(),
-            Evidence::Embedding(_) | Evidence::Windows(_) => &[],
+            Evidence::Embedding(_) | Evidence::Layers(_) | Evidence::Windows(_) => &[],
         });
         let zero = scores
             .filter(|&&p| p > 0.0)
