@@ -1,6 +1,6 @@
-"""Checks the conformal thresholds in a fixture against crepes, an independent library.
+"""Checks the conformal thresholds in a fixture against crepes and SciPy, independent libraries.
 
-A Rust test checks Decigate's own code against the same fixture. `--write` makes it afresh, from crepes alone.
+A Rust test checks Decigate's own code against the same fixture. `--write` makes it afresh, from those alone.
 Needs: pip install crepes==0.9.1 scikit-learn
 """
 
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from crepes import ConformalClassifier
+from scipy.stats import beta
 
 FIXTURE = Path(__file__).parents[2] / "specs/src/calibration/tests/crepes.json"
 # Scores are whole thousandths, so that trying each of them finds a threshold exactly.
@@ -25,19 +26,35 @@ SIZES = {
     "0.975": [38, 39, 79],
     "0.99": [98, 99, 199],
 }
+# The same for floors that hold with 95% confidence.
+RISK = 0.05
+ASSURED_SIZES = {
+    "0.8": [13, 14, 21, 22],
+    "0.9": [28, 29, 45, 46],
+    "0.95": [58, 59, 92, 93, 124],
+}
 
 
-def thresholds(floor: str, classes: list[list[int]]) -> list[int | None]:
+def level(floor: str, size: int, risk: float | None) -> float:
+    """The p-value that a score must exceed to be kept, among `size` examples."""
+    # The floor is read as a fraction: in binary, 1 - 0.9 is less than 0.1.
+    miss = float(1 - Fraction(floor))
+    if risk is None:
+        return miss
+    # The share of new scores below the k-th lowest of n has a Beta(k, n + 1 - k) distribution.
+    ranks = [k for k in range(1, size + 1) if beta.sf(miss, k, size + 1 - k) <= risk]
+    return (max(ranks, default=0) + 0.5) / (size + 1)
+
+
+def thresholds(floor: str, risk: float | None, classes: list[list[int]]) -> list[int | None]:
     """Each class's least score that a Mondrian conformal classifier keeps; None where it keeps any score."""
     bins = np.concatenate([np.full(len(scores), index) for index, scores in enumerate(classes)])
     classifier = ConformalClassifier().fit(SCALE - np.concatenate(classes), bins=bins)
     probes = np.arange(-1, SCALE + 1)
-    # The floor is read as a fraction: in binary, 1 - 0.9 is less than 0.1.
-    miss = float(1 - Fraction(floor))
     found: list[int | None] = []
-    for index in range(len(classes)):
+    for index, scores in enumerate(classes):
         p_values = classifier.predict_p(SCALE - probes, bins=np.full(len(probes), index), smoothing=False)
-        least = int(probes[p_values > miss].min())
+        least = int(probes[p_values > level(floor, len(scores), risk)].min())
         found.append(least if least >= 0 else None)
     return found
 
@@ -45,11 +62,14 @@ def thresholds(floor: str, classes: list[list[int]]) -> list[int | None]:
 def write() -> None:
     random = np.random.default_rng(7)
     cases = []
-    for floor, sizes in SIZES.items():
+    on_average = [(floor, None, sizes) for floor, sizes in SIZES.items()]
+    assured = [(floor, RISK, sizes) for floor, sizes in ASSURED_SIZES.items()]
+    for floor, risk, sizes in [*on_average, *assured]:
         # The coarse step gives ties and exact zeros, as a backend that rounds does.
         for step in (1, 100):
             classes = [(random.beta(2, 1, size) * SCALE // step * step).astype(int).tolist() for size in sizes]
-            case = {"floor": float(floor), "thresholds": thresholds(floor, classes), "scores": classes}
+            found = thresholds(floor, risk, classes)
+            case = {"floor": float(floor), "risk": risk, "thresholds": found, "scores": classes}
             cases.append(json.dumps(case, separators=(",", ":")))
     FIXTURE.write_text("[\n" + ",\n".join(cases) + "\n]\n", encoding="utf-8")
 
@@ -60,7 +80,9 @@ def main() -> int:
     if parser.parse_args().write:
         write()
     cases = json.loads(FIXTURE.read_text(encoding="utf-8"))
-    wrong = [case for case in cases if thresholds(str(case["floor"]), case["scores"]) != case["thresholds"]]
+    wrong = [
+        case for case in cases if thresholds(str(case["floor"]), case["risk"], case["scores"]) != case["thresholds"]
+    ]
     for case in wrong:
         print(f"crepes disagrees with the fixture at floor {case['floor']}", file=sys.stderr)
     print(f"{len(cases) - len(wrong)} of {len(cases)} cases agree with crepes")

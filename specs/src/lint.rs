@@ -217,6 +217,7 @@ impl Lint<'_> {
         let question = self.wire(&at("criteria"), wire)?;
         let mut floors =
             vec![file.floors.get("*").copied().unwrap_or(DEFAULT_FLOOR); question.class_count()];
+        let mut own_floors = Vec::new();
         for (class, &floor) in &file.floors {
             let path = ["questions", name, "floors", class];
             let fix = "use a share from 0.5 up to, but not including, 1; such as 0.95";
@@ -231,6 +232,7 @@ impl Lint<'_> {
                 && let Some(slot) = floors.get_mut(class)
             {
                 *slot = floor;
+                own_floors.push(class);
             }
         }
         let [act, escalate, non_clinical_effect] = [
@@ -292,6 +294,7 @@ impl Lint<'_> {
         Some(SpecQuestion {
             question,
             floors,
+            own_floors,
             act,
             escalate,
             non_clinical_effect,

@@ -33,6 +33,7 @@ explained_enum! {
         GroupMissing = "group_missing": "This spec is calibrated per group. Send one of its declared groups in `group`.",
         GroupThin = "group_thin": "This group has too few calibration examples. See `decigate calibrate report`.",
         NovelInput = "novel_input": "The input is unlike the calibration data.",
+        UnaccountedText = "unaccounted_text": "Part of the state is not covered by the answer. A person should read all of it.",
         Ambiguous = "ambiguous": "The calibrated set does not single out the top answer.",
         LowConfidence = "low_confidence": "The answer is less certain than Act requires to stay within max_act_error.",
         NotActOption = "not_act_option": "The spec does not act on this answer.",

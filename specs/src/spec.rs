@@ -39,6 +39,9 @@ pub struct SpecQuestion {
     pub question: Question,
     /// The recall floor of each class.
     pub floors: Vec<f64>,
+    /// The classes that `floors` names. Too few examples of one of these hold the whole question.
+    #[serde(skip)]
+    pub own_floors: Vec<usize>,
     pub act: Vec<usize>,
     pub escalate: Vec<usize>,
     #[serde(skip)]
@@ -158,6 +161,7 @@ impl SpecQuestion {
     pub fn advice(question: Question) -> Self {
         Self {
             floors: vec![DEFAULT_FLOOR; question.class_count()],
+            own_floors: Vec::new(),
             question,
             act: Vec::new(),
             escalate: Vec::new(),

@@ -5,10 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::binomial::{cumulative, upper_bound};
+use super::binomial::{RISK, fewest_likely, upper_bound};
 
-/// The chance that the bound is wrong.
-const RISK: f64 = 0.05;
 /// No Act's own chance of being wrong may exceed `max_act_error` by more than this factor, whatever the average.
 const MAX_OWN_RISK: f64 = 3.0;
 /// Each cut allows this share of the doubt that the next looser one does.
@@ -47,9 +45,7 @@ impl ActError {
                 .iter()
                 .filter(move |candidate| candidate.confidence >= cut)
         };
-        let cut = |step: i32| {
-            ((1.0 - (MAX_OWN_RISK * limit).min(1.0) * STEP.powi(step)) * 1e4).floor() / 1e4
-        };
+        let cut = |step| cut_at(step, limit);
         // Start where the model's own probabilities make a pass most likely.
         let promise = |step: &i32| {
             let expected: f64 = above(cut(*step))
@@ -97,16 +93,37 @@ impl ActError {
         self.proven.then_some(self.confidence)
     }
 
+    /// Whether so many Acts would prove the limit, at the error rate that was found.
+    pub(super) fn would_pass(&self, acts: usize) -> bool {
+        passes(
+            acts,
+            self.wrong as f64 / self.acts.max(1) as f64,
+            self.limit,
+        )
+    }
+
     pub(super) fn meets(&self, limit: f64) -> bool {
         self.proven && self.upper_bound <= limit
     }
 }
 
+/// No answer less probable than this is ever an Act.
+pub(super) fn loosest_cut(limit: f64) -> f64 {
+    cut_at(0, limit)
+}
+
+fn cut_at(step: i32, limit: f64) -> f64 {
+    let doubt = (MAX_OWN_RISK * limit).min(1.0) * STEP.powi(step);
+    ((1.0 - doubt) * 1e4).floor() / 1e4
+}
+
 /// The fewest wrong Acts among `acts` that fail the test.
 fn fewest_failing(acts: usize, limit: f64) -> usize {
-    cumulative(acts, limit)
-        .take_while(|&chance| chance <= RISK)
-        .count()
+    fewest_likely(acts, limit, RISK)
+}
+
+fn passes(acts: usize, error_rate: f64, limit: f64) -> bool {
+    error_rate * acts as f64 <= fewest_failing(acts, limit) as f64 - 1.0
 }
 
 fn more_acts(acts: usize, wrong: usize, limit: f64) -> Option<usize> {
@@ -114,6 +131,6 @@ fn more_acts(acts: usize, wrong: usize, limit: f64) -> Option<usize> {
     let totals = std::iter::successors(Some(acts + 1), |total| Some(total + 1 + total / 100));
     let mut within_reach = totals.take_while(|&total| rate < limit && total < 20 * acts + 100_000);
     within_reach
-        .find(|&total| rate * total as f64 <= fewest_failing(total, limit) as f64 - 1.0)
+        .find(|&total| passes(total, rate, limit))
         .map(|total| total - acts)
 }

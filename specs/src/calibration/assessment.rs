@@ -1,5 +1,6 @@
 //! What calibration says about one input.
 
+use super::accounting::Verdict;
 use super::bands::Bands;
 use crate::{Reason, SpecQuestion, top_class};
 
@@ -19,6 +20,15 @@ impl Assessment {
             probabilities,
             set: None,
             holds: vec![why],
+        }
+    }
+
+    /// Adds the hold that the clause check calls for.
+    pub(super) fn note(&mut self, verdict: Verdict) {
+        match verdict {
+            Verdict::Accounted => {}
+            Verdict::Unaccounted => self.holds.push(Reason::UnaccountedText),
+            Verdict::Escalates => self.holds.push(Reason::EscalateOption),
         }
     }
 
@@ -44,8 +54,11 @@ impl Assessment {
         self.set.as_ref().is_some_and(unsettled) && !self.escalates(question)
     }
 
-    /// Whether an `escalate` option is the top answer, or is in a valid set.
+    /// Whether an `escalate` option is the top answer, is in a valid set, or is what a clause says.
     pub fn escalates(&self, question: &SpecQuestion) -> bool {
+        if self.holds.contains(&Reason::EscalateOption) {
+            return true;
+        }
         let listed = |class: &usize| question.escalate.contains(class);
         let on_top = || {
             [top_class(&self.probabilities), self.answer_class(question)]

@@ -50,6 +50,15 @@ impl Bands {
         (0..self.of_class.len()).filter(move |&class| self.of(class) == band)
     }
 
+    pub fn has_any(&self, band: usize, classes: &[usize]) -> bool {
+        classes.iter().any(|&class| self.of(class) == band)
+    }
+
+    /// Invariant 4: whether too few examples of this band hold the other bands too.
+    pub fn is_essential(&self, question: &SpecQuestion, band: usize) -> bool {
+        self.has_any(band, &question.escalate) || self.has_any(band, &question.own_floors)
+    }
+
     /// The probability of each band.
     pub fn masses(&self, probabilities: &[f64]) -> Vec<f64> {
         let mut masses = vec![0.0; self.count];

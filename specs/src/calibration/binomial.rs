@@ -1,5 +1,8 @@
 //! Exact binomial tails, and the Clopper-Pearson bounds that come from them.
 
+/// The chance that a bound held with 95% confidence is wrong.
+pub(super) const RISK: f64 = 0.05;
+
 /// The chance of at most 0, 1, 2, ... events in `trials`, for a rate strictly between 0 and 1.
 pub(super) fn cumulative(trials: usize, rate: f64) -> impl Iterator<Item = f64> {
     // Terms are carried as logarithms: the first ones underflow when there are many trials.
@@ -11,6 +14,13 @@ pub(super) fn cumulative(trials: usize, rate: f64) -> impl Iterator<Item = f64> 
         term += ((trials - events) as f64 / (events + 1) as f64).ln() + log_odds;
         total
     })
+}
+
+/// The least number of events for which so few, or fewer, have a chance of more than `risk`.
+pub(super) fn fewest_likely(trials: usize, rate: f64, risk: f64) -> usize {
+    cumulative(trials, rate)
+        .take_while(|&chance| chance <= risk)
+        .count()
 }
 
 /// The rate above which so few events would have a chance of less than `risk`.

@@ -1,6 +1,7 @@
-//! Split conformal thresholds: one order statistic of the calibration scores for each band of each group.
+//! Conformal thresholds: one order statistic of the held-out scores of each band.
 
 use super::bands::Bands;
+use super::binomial::{RISK, fewest_likely, upper_bound};
 use crate::SpecQuestion;
 
 /// Absorbs binary rounding, as in `1.0 - 0.9 < 0.1`.
@@ -8,27 +9,75 @@ const SLACK: f64 = 1e-9;
 /// The share of familiar inputs that the novelty guard holds.
 const NOVEL_SHARE: f64 = 0.015;
 
-/// The fewest calibration examples that can support a recall floor: ⌈1/α⌉ − 1.
+/// The fewest examples that can support a recall floor on average: ⌈1/α⌉ − 1.
 pub fn labels_needed(floor: f64) -> usize {
-    count_for(1, 1.0 - floor)
+    Allowance::on_average(1.0 - floor).needed()
 }
 
-/// Which lowest score of `count` is the threshold, if a share `miss` may fall below it. Zero means too few.
-pub(super) fn rank(count: usize, miss: f64) -> usize {
-    ((count as f64 + 1.0) * miss * (1.0 + SLACK)) as usize
+/// How often one stage's set may miss one band.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    pub miss: f64,
+    /// The chance that a fit misses more than that. With none, the allowance holds on average.
+    pub risk: Option<f64>,
 }
 
-/// The fewest examples that reach a rank. More at the same rank would only lower the threshold.
-pub(super) fn count_for(rank: usize, miss: f64) -> usize {
-    ((rank as f64 / (miss * (1.0 + SLACK))).ceil() as usize).saturating_sub(1)
-}
+impl Allowance {
+    pub fn on_average(miss: f64) -> Self {
+        Self { miss, risk: None }
+    }
 
-/// The share of each band that one stage may miss. The stages of a cascade divide it, which is a union bound.
-pub(super) fn allowed_misses(question: &SpecQuestion, sharing: usize) -> Vec<f64> {
-    let bands = Bands::new(question);
-    (0..bands.count())
-        .map(|band| (1.0 - bands.floor(question, band)) / sharing.max(1) as f64)
-        .collect()
+    /// By band. The `sharing` stages of a cascade divide each allowance, which is a union bound.
+    /// The `assured` bands hold their floors with 95% confidence.
+    pub fn for_bands(question: &SpecQuestion, sharing: usize, assured: &[usize]) -> Vec<Self> {
+        let bands = Bands::new(question);
+        let sharing = sharing.max(1) as f64;
+        let allowance = |band| Self {
+            miss: (1.0 - bands.floor(question, band)) / sharing,
+            risk: assured.contains(&band).then_some(RISK / sharing),
+        };
+        (0..bands.count()).map(allowance).collect()
+    }
+
+    /// Which lowest score of `count` is the threshold. Zero means too few.
+    pub fn rank(self, count: usize) -> usize {
+        match self.risk {
+            Some(risk) => fewest_likely(count, self.miss, risk),
+            None => ((count as f64 + 1.0) * self.miss * (1.0 + SLACK)) as usize,
+        }
+    }
+
+    /// The fewest examples that give a threshold.
+    pub fn needed(self) -> usize {
+        match self.risk {
+            Some(risk) => (risk.ln() / (-self.miss).ln_1p()).ceil() as usize,
+            None => self.count_for(1),
+        }
+    }
+
+    /// How many of `count` examples to take the threshold from. On average, more at the same rank
+    /// would only lower it.
+    pub fn usable(self, count: usize) -> usize {
+        match (self.rank(count), self.risk) {
+            (0, _) => 0,
+            (_, Some(_)) => count,
+            (rank, None) => self.count_for(rank),
+        }
+    }
+
+    fn count_for(self, rank: usize) -> usize {
+        ((rank as f64 / (self.miss * (1.0 + SLACK))).ceil() as usize).saturating_sub(1)
+    }
+
+    /// The share that a threshold from `count` examples misses, on average over fits.
+    pub fn mean_miss(self, count: usize) -> f64 {
+        self.rank(count) as f64 / (count as f64 + 1.0)
+    }
+
+    /// The share of misses that such a threshold exceeds with a chance of `risk`: a beta quantile.
+    pub fn worst_miss(self, count: usize, risk: f64) -> f64 {
+        upper_bound(self.rank(count).saturating_sub(1), count, risk)
+    }
 }
 
 /// The k-th lowest of some scores, each from its own unit.
@@ -41,16 +90,16 @@ pub(super) struct Quantile {
 }
 
 impl Quantile {
-    /// A new score from the same population is below the result with a chance of at most `miss`.
-    pub fn conformal(scores: Vec<(f64, usize)>, miss: f64) -> Option<Self> {
-        let rank = rank(scores.len(), miss);
+    /// A new score from the same population is below the result no more often than is allowed.
+    pub fn conformal(scores: Vec<(f64, usize)>, allowance: Allowance) -> Option<Self> {
+        let rank = allowance.rank(scores.len());
         Self::at(scores, rank)
     }
 
     /// The familiarity below which an input is novel.
     pub fn novelty(scores: Vec<(f64, usize)>) -> Option<Self> {
-        let rank = rank(scores.len(), NOVEL_SHARE).max(1);
-        Self::at(scores, rank)
+        let rank = Allowance::on_average(NOVEL_SHARE).rank(scores.len());
+        Self::at(scores, rank.max(1))
     }
 
     fn at(mut scores: Vec<(f64, usize)>, rank: usize) -> Option<Self> {
@@ -73,15 +122,4 @@ impl Quantile {
             self.value
         }
     }
-}
-
-/// One group's thresholds by band, or `None` if any band lacks the labels for one.
-pub(super) fn thresholds(
-    quantiles: &[Option<Quantile>],
-    without: Option<usize>,
-) -> Option<Vec<f64>> {
-    quantiles
-        .iter()
-        .map(|quantile| Some(quantile.as_ref()?.without(without)))
-        .collect()
 }

@@ -9,9 +9,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::bands::Bands;
-use super::binomial::upper_bound;
-use super::conformal::{allowed_misses, count_for, rank};
-use super::display::{percent, setting};
+use super::conformal::Allowance;
+use super::report::{percent, setting};
 use super::{Fitted, Rate};
 use crate::SpecQuestion;
 
@@ -70,37 +69,36 @@ impl Monitor {
     /// Assumes the fewest calibration examples that each floor allows, which gives the widest tolerances.
     /// Prefer [`Monitor::for_fitted`].
     pub fn new(question: &SpecQuestion) -> Self {
-        let misses = allowed_misses(question, 1);
-        let risk = UNLUCKY_FIT / misses.len() as f64;
-        Self::with(
-            question,
-            misses
-                .iter()
-                .map(|&miss| worst_miss(count_for(1, miss), miss, risk))
-                .collect(),
-        )
+        let allowances = Allowance::for_bands(question, 1, &[]);
+        let risk = UNLUCKY_FIT / allowances.len() as f64;
+        let worst = allowances
+            .iter()
+            .map(|allowance| Some(allowance.worst_miss(allowance.needed(), risk)));
+        Self::with(question, worst.collect())
     }
 
     /// Takes its tolerances from the number of examples behind each threshold, so it notices a smaller drift.
     pub fn for_fitted(question: &SpecQuestion, fitted: &Fitted) -> Self {
-        let misses = allowed_misses(question, fitted.sharing);
-        let sets = || {
-            fitted
-                .stages
-                .iter()
-                .flat_map(|stage| stage.thresholds.iter().flatten())
-        };
-        let risk = UNLUCKY_FIT / (misses.len() * sets().count().max(1)) as f64;
-        let worst = misses.iter().enumerate().map(|(band, &miss)| {
-            let each = sets()
-                .filter_map(|set| set.counts.get(band))
-                .map(|&count| worst_miss(count, miss, risk));
-            each.fold(0.0, f64::max) * fitted.sharing as f64
+        let allowances = fitted.allowances(question);
+        let sets: Vec<_> = fitted
+            .stages
+            .iter()
+            .flat_map(|stage| stage.thresholds.iter().flatten())
+            .collect();
+        let risk = UNLUCKY_FIT / (allowances.len() * sets.len().max(1)) as f64;
+        let worst = allowances.iter().enumerate().map(|(band, allowance)| {
+            let mut worst = 0.0_f64;
+            for set in &sets {
+                // A band with no threshold was promised no recall.
+                set.values.get(band)?.as_ref()?;
+                worst = worst.max(allowance.worst_miss(*set.counts.get(band)?, risk));
+            }
+            Some(worst * fitted.sharing as f64)
         });
         Self::with(question, worst.collect())
     }
 
-    fn with(question: &SpecQuestion, worst: Vec<f64>) -> Self {
+    fn with(question: &SpecQuestion, worst: Vec<Option<f64>>) -> Self {
         let bands = Bands::new(question);
         let recall = worst.into_iter().enumerate().map(|(band, worst)| {
             Test::new(
@@ -110,7 +108,7 @@ impl Monitor {
             )
         });
         let tests = recall
-            .chain([Test::new(None, question.max_act_error, 0.0)])
+            .chain([Test::new(None, question.max_act_error, Some(0.0))])
             .collect();
         Self {
             bands,
@@ -160,11 +158,6 @@ impl Monitor {
     }
 }
 
-/// The miss rate that a threshold from `count` examples exceeds with a chance of `risk`: a beta quantile.
-fn worst_miss(count: usize, miss: f64, risk: f64) -> f64 {
-    upper_bound(rank(count, miss).saturating_sub(1), count, risk)
-}
-
 #[derive(Clone, Debug)]
 struct Test {
     state: Breach,
@@ -172,8 +165,9 @@ struct Test {
 }
 
 impl Test {
-    fn new(class: Option<String>, promised: f64, worst: f64) -> Self {
-        let tolerated = worst.max(MARGIN * promised).min(0.99);
+    /// With no `worst` rate, any is tolerated, and the evidence never passes one.
+    fn new(class: Option<String>, promised: f64, worst: Option<f64>) -> Self {
+        let tolerated = worst.map_or(1.0, |worst| worst.max(MARGIN * promised).min(0.99));
         Self {
             state: Breach {
                 class,

@@ -1,6 +1,9 @@
 //! Labelled rows, and which of them count as independent evidence.
 
+use jiff::civil::Date;
+
 use super::RowCounts;
+use super::accounting::Clause;
 
 /// What a backend gave for one input.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +20,29 @@ pub enum Evidence {
 }
 
 impl Evidence {
+    /// Empties the layers that no head reads, to save memory. The others keep their places.
+    #[must_use]
+    pub fn thinned(mut self) -> Self {
+        if let Self::Layers(layers) = &mut self {
+            let kept = layers_read(layers.len());
+            for (index, layer) in layers.iter_mut().enumerate() {
+                if !kept.contains(&index) {
+                    *layer = Vec::new();
+                }
+            }
+        }
+        self
+    }
+
+    /// A short text's layers. A lone embedding is an encoder of one layer.
+    pub(super) fn layers(&self) -> &[Vec<f32>] {
+        match self {
+            Self::Embedding(embedding) => std::slice::from_ref(embedding),
+            Self::Layers(layers) => layers,
+            Self::Windows(_) | Self::Scores(_) => &[],
+        }
+    }
+
     /// The sentence embeddings. A short text is a document of one window.
     pub fn windows(&self) -> &[Vec<f32>] {
         match self {
@@ -27,7 +53,7 @@ impl Evidence {
         }
     }
 
-    /// The width, if the numbers are usable and every window has the same.
+    /// The width, if the numbers are usable and every vector that is read has the same.
     pub(super) fn width(&self) -> Option<usize> {
         if let Self::Scores(scores) = self {
             let sound =
@@ -37,13 +63,28 @@ impl Evidence {
         let width = self.windows().first()?.len();
         // The allowance is for rounding. It also refuses NaN, and values that would overflow a logit.
         let sound =
-            |window: &Vec<f32>| window.len() == width && window.iter().all(|x| x.abs() <= 1.01);
-        (width > 0 && self.windows().iter().all(sound)).then_some(width)
+            |vector: &Vec<f32>| vector.len() == width && vector.iter().all(|x| x.abs() <= 1.01);
+        let layers = self.layers();
+        let all_sound = if layers.is_empty() {
+            self.windows().iter().all(sound)
+        } else {
+            layers_read(layers.len())
+                .into_iter()
+                .all(|index| layers.get(index).is_some_and(sound))
+        };
+        (width > 0 && all_sound).then_some(width)
     }
 }
 
+/// Which of `depth` layers a head reads: an early one, which is close to the words, and the last.
+pub(super) fn layers_read(depth: usize) -> Vec<usize> {
+    let mut layers = vec![depth / 6, depth.saturating_sub(1)];
+    layers.dedup();
+    layers
+}
+
 /// One labelled example.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Row {
     /// By stage of the route; `None` where that stage did not get the row.
     pub evidence: Vec<Option<Evidence>>,
@@ -54,6 +95,21 @@ pub struct Row {
     pub subject: Option<String>,
     pub group: Option<String>,
     pub synthetic: bool,
+    /// Chosen for what it would teach, not at random. It trains, and counts toward nothing.
+    pub picked: bool,
+    /// The crisis screen or the language check would hold it, so it counts as not automated.
+    pub held: bool,
+    pub clauses: Vec<Clause>,
+    /// When the text was written.
+    pub date: Option<Date>,
+    /// Its line in the user's file, from 1. Zero if it has none.
+    pub line: usize,
+}
+
+impl Row {
+    pub(super) fn evidence_at(&self, stage: usize) -> Option<&Evidence> {
+        self.evidence.get(stage)?.as_ref()
+    }
 }
 
 /// A digest that is the same for texts that differ only in case, spacing or punctuation.
@@ -91,12 +147,17 @@ pub(super) fn group_index(groups: &[String], group: Option<&str>) -> Option<usiz
     }
 }
 
+/// The rows that are no duplicates, and what became of the rest.
+pub(super) struct Distinct<'a> {
+    pub examples: Vec<Example<'a>>,
+    pub counts: RowCounts,
+    /// The lines of a kept row, and of a copy of it that has another label.
+    pub conflicts: Vec<[usize; 2]>,
+}
+
 /// Drops duplicates and shuffles by digest, so the order of the file has no say in the split.
 /// The rows of one unit come out side by side.
-pub(super) fn distinct<'a>(
-    rows: &'a [Row],
-    options: &super::FitOptions,
-) -> (Vec<Example<'a>>, RowCounts) {
+pub(super) fn distinct<'a>(rows: &'a [Row], options: &super::FitOptions) -> Distinct<'a> {
     let subject = |row: &'a Row| {
         row.subject
             .as_deref()
@@ -108,13 +169,24 @@ pub(super) fn distinct<'a>(
         ..RowCounts::default()
     };
     let mut kept: Vec<_> = rows.iter().collect();
-    kept.sort_by_key(|row| (row.fingerprint, row.synthetic, subject(row).is_none()));
+    kept.sort_by_key(|row| {
+        (
+            row.fingerprint,
+            row.synthetic,
+            row.picked,
+            subject(row).is_none(),
+        )
+    });
+    let mut conflicts = Vec::new();
     kept.dedup_by(|copy, first| {
         let duplicate = copy.fingerprint == first.fingerprint;
         counts.duplicates += usize::from(duplicate);
-        counts.conflicts += usize::from(duplicate && copy.class != first.class);
+        if duplicate && copy.class != first.class {
+            conflicts.push([first.line, copy.line]);
+        }
         duplicate
     });
+    counts.conflicts = conflicts.len();
     let unit_key = |row| match subject(row) {
         Some(subject) => blake3::derive_key("subject", subject.to_lowercase().as_bytes()),
         None => blake3::hash(&row.fingerprint).into(),
@@ -127,7 +199,10 @@ pub(super) fn distinct<'a>(
             let group = group_index(&options.groups, row.group.as_deref());
             counts.synthetic += usize::from(row.synthetic);
             counts.ungrouped += usize::from(group.is_none());
-            let counts_in = group.filter(|_| !row.synthetic || options.count_synthetic);
+            counts.held += usize::from(row.held);
+            counts.picked += usize::from(row.picked);
+            let is_evidence = !row.picked && (!row.synthetic || options.count_synthetic);
+            let counts_in = group.filter(|_| is_evidence);
             examples.push(Example {
                 row,
                 unit,
@@ -135,5 +210,10 @@ pub(super) fn distinct<'a>(
             });
         }
     }
-    (examples, counts)
+    counts.synthetic_counted = options.count_synthetic && counts.synthetic > 0;
+    Distinct {
+        examples,
+        counts,
+        conflicts,
+    }
 }

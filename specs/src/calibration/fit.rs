@@ -1,15 +1,26 @@
 //! Fitting a whole route.
 
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+use jiff::civil::Date;
+
+use super::accounting::{ClauseCheck, HeldOut, Labelled};
 use super::bands::Bands;
-use super::conformal::allowed_misses;
-use super::examples::{Example, distinct, group_index};
-use super::head::MIN_FITTING;
-use super::report::HeldOut;
+use super::examples::{Distinct, Example, distinct, group_index};
+use super::folds::{FoldSet, Folds};
+use super::heads::MIN_FITTING;
 use super::scorer::Shape;
-use super::split::{FOLDS, Split};
-use super::stage::Stage;
-use super::{Assessment, Evidence, Fitted, LabelCount, Report, Row};
+use super::stage::{Measured, Models, Stage};
+use super::trial::{Case, Terms, Trial, Visit};
+use super::{Curves, Dating, Findings, Fitted, Report, Row};
 use crate::SpecQuestion;
+
+/// To show what fewer labels give, heads are also trained on this many folds, and tried on as
+/// many others.
+const SMALLER_FITS: [usize; 2] = [2, 5];
+/// What `progress` counts to, for each stage.
+const STEPS: usize = 100;
 
 /// What the spec says about a fit.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +30,10 @@ pub struct FitOptions {
     pub cascade: bool,
     /// Count synthetic rows as evidence. Only the demo may.
     pub count_synthetic: bool,
+    /// Hold every floor with 95% confidence, not only those of `escalate` options.
+    pub clinical: bool,
+    /// Today, by which to tell that dated labels are stale.
+    pub now: Option<Date>,
 }
 
 /// Why nothing could be fitted. Rows are numbered from 1, in the order given.
@@ -47,7 +62,7 @@ pub enum FitError {
     )]
     CascadeRenewal,
     #[error(
-        "the head was fitted with too few examples of some class; run `decigate calibrate fit` with more"
+        "the head never learnt a class that escalates or has its own floor; run `decigate calibrate fit` with more examples of it"
     )]
     NeverTrained,
 }
@@ -60,102 +75,234 @@ pub fn fit(
     options: &FitOptions,
     progress: &mut dyn FnMut(usize, usize),
 ) -> Result<Fitted, FitError> {
-    let classes = question.question.class_count();
-    for (given, row) in rows.iter().zip(1..) {
-        check_label(question, options, given.class, given.group.as_deref(), row)?;
-    }
-    let route = rows.iter().map(|row| row.evidence.len()).max().unwrap_or(0);
-    let shapes = (0..route)
-        .map(|stage| shape(rows, stage, classes))
-        .collect::<Result<Vec<_>, _>>()?;
+    let shapes = shapes(question, rows, options)?;
     let reached = shapes.iter().flatten().count();
-    if reached == 0 {
-        return Err(FitError::NoRows);
-    }
-    let sharing = if options.cascade { reached } else { 1 };
-    let bands = Bands::new(question);
-    let misses = allowed_misses(question, sharing);
-    let (examples, mut counts) = distinct(rows, options);
-    counts.synthetic_counted = options.count_synthetic && counts.synthetic > 0;
+    let Distinct {
+        examples,
+        counts,
+        conflicts,
+    } = distinct(rows, options);
+    // With no head to train, there is nothing that later rows could leak into.
+    let trains = shapes.iter().flatten().any(|&shape| shape != Shape::Scores);
+    let folds = match Folds::by_time(&examples) {
+        Some(periods) if trains => periods,
+        _ => Folds::dealt(&examples),
+    };
+    let (clause_check, verdicts) = fit_clause_check(question, &examples, &folds);
+    let route = Route {
+        stages: train(question, &examples, &folds, &shapes, progress),
+        examples: &examples,
+        folds: &folds,
+        verdicts: &verdicts,
+    };
 
-    let mut done = 0;
-    let steps = route * (FOLDS + 1);
-    progress(done, steps);
-    let mut calibrators = Vec::new();
-    let mut labels = Vec::new();
-    let mut answers = vec![None; examples.len()];
-    for (index, shape) in shapes.into_iter().enumerate() {
-        let (own, evidence): (Vec<_>, _) = examples
-            .iter()
-            .filter_map(|example| Some((*example, evidence_at(example.row, index)?)))
-            .unzip();
-        // A stage that no row reached is asked for as many labels as a head would need.
-        let shape = shape.unwrap_or(Shape::Embeddings {
-            width: 0,
-            windowed: false,
-        });
-        let split = Split::new(&own, &bands, &misses, options.groups.len().max(1), shape);
-        labels.extend(
-            split
-                .cells
-                .iter()
-                .map(|cell| LabelCount::new(question, options, index, cell)),
-        );
-        let bands = &bands;
-        let misses = &misses;
-        let groups = &options.groups;
-        let stage = Stage {
-            examples: own,
-            evidence,
-            shape,
-            split,
-            classes,
-            bands,
-            misses,
-            groups,
+    let mut stages = Vec::new();
+    let mut measured = Vec::new();
+    let mut untrained = Vec::new();
+    for (stage, models) in &route.stages {
+        let head_for = |fold| {
+            folds
+                .scored()
+                .contains(&fold)
+                .then(|| stage.training_for(&folds, fold))
         };
-        let (calibrator, held_out) = stage.fit(&mut || {
-            done += 1;
-            progress(done, steps);
-        });
-        calibrators.push(calibrator);
-        let slots = examples
-            .iter()
-            .zip(&mut answers)
-            .filter(|(example, _)| evidence_at(example.row, index).is_some());
-        for ((_, slot), assessment) in slots.zip(held_out) {
-            let open = match slot {
-                None => true,
-                Some(None) => false,
-                Some(Some(earlier)) => {
-                    options.cascade && Assessment::is_ambiguous(earlier, question)
-                }
-            };
-            if open {
-                *slot = Some(assessment);
-            }
-        }
+        let scores = stage.measure(models, head_for);
+        stages.push(stage.calibrator(models, &scores));
+        measured.push(scores);
+        let classes = 0..question.question.class_count();
+        untrained.push(
+            classes
+                .map(|class| stage.lacks(class, FoldSet::ALL))
+                .collect(),
+        );
     }
-    if !calibrators.iter().any(|calibrator| calibrator.is_fitted()) {
+    if !stages.iter().any(|stage| stage.is_fitted()) {
         return Err(FitError::TooFewRows);
     }
 
-    // One row speaks for each unit, so that a subject with many cannot narrow an interval.
-    let mut spoken: Vec<(&Example, _)> = examples
-        .iter()
-        .zip(answers)
-        .filter(|(example, _)| example.counts_in.is_some())
+    let bands = Bands::new(question);
+    let assured: Vec<_> = (0..bands.count())
+        .filter(|&band| options.clinical || bands.has_any(band, &question.escalate))
         .collect();
-    spoken.dedup_by_key(|(example, _)| example.unit);
-    let held_out = spoken.into_iter().map(|(example, answer)| HeldOut {
-        assessment: answer.flatten(),
-        truth: example.row.class,
-    });
-    Ok(Fitted::new(
-        calibrators,
-        sharing,
-        Report::new(question, counts, labels, held_out.collect()),
-    ))
+    let terms = Terms {
+        question,
+        groups: &options.groups,
+        sharing: if options.cascade { reached } else { 1 },
+        assured: &assured,
+        untrained: &untrained,
+        widens: true,
+        rounding: 0.0,
+    };
+    let cases = route.cases(measured, |fold| folds.scored().contains(&fold));
+    let trial = Trial::run(terms, &cases);
+    trial.settle(&mut stages);
+    let smaller: Vec<_> = smaller_fits(&folds)
+        .iter()
+        .map(|&size| route.smaller(size))
+        .collect();
+    let report = Report {
+        dating: Dating::new(&examples, folds.by_time, options.now),
+        curves: Some(Curves::new(&trial, &cases, &smaller)),
+        findings: Some(Findings::new(&trial, &cases, conflicts)),
+        ..Report::new(&trial, counts)
+    };
+    Ok(Fitted {
+        stages,
+        sharing: trial.terms.sharing,
+        assured: assured.clone(),
+        clause_check,
+        stand_in: OnceLock::new(),
+        report,
+    })
+}
+
+/// A part of a history is not a smaller sample of it.
+fn smaller_fits(folds: &Folds) -> &'static [usize] {
+    if folds.by_time { &[] } else { &SMALLER_FITS }
+}
+
+/// The check, and each example's verdicts from one fitted without its fold.
+fn fit_clause_check(
+    question: &SpecQuestion,
+    examples: &[Example],
+    folds: &Folds,
+) -> (Option<ClauseCheck>, Vec<HeldOut>) {
+    if examples
+        .iter()
+        .all(|example| example.row.clauses.is_empty())
+    {
+        return (None, Vec::new());
+    }
+    let rows: Vec<_> = examples
+        .iter()
+        .map(|example| Labelled {
+            clauses: &example.row.clauses,
+            class: example.row.class,
+            fold: folds.of(example),
+        })
+        .collect();
+    let (check, verdicts) = ClauseCheck::fit(question, &rows);
+    (Some(check), verdicts)
+}
+
+/// Each stage, with the head to keep, those that score its folds, and those of the smaller fits.
+fn train<'a>(
+    question: &SpecQuestion,
+    examples: &[Example<'a>],
+    folds: &Folds,
+    shapes: &[Option<Shape>],
+    progress: &mut dyn FnMut(usize, usize),
+) -> Vec<(Stage<'a>, Models)> {
+    let classes = question.question.class_count();
+    let total = shapes.len() * STEPS;
+    let mut stages = Vec::new();
+    progress(0, total);
+    for (index, shape) in shapes.iter().enumerate() {
+        let stage = Stage::new(
+            examples,
+            folds,
+            index,
+            shape.unwrap_or(Shape::Scores),
+            classes,
+        );
+        let mut sets = BTreeSet::from([FoldSet::ALL]);
+        sets.extend(folds.scored().map(|fold| stage.training_for(folds, fold)));
+        sets.extend(smaller_fits(folds).iter().map(|&size| FoldSet::first(size)));
+        let mut tick =
+            |share: f64| progress(index * STEPS + (share * STEPS as f64) as usize, total);
+        let models = stage.train(sets, &mut tick);
+        tick(1.0);
+        stages.push((stage, models));
+    }
+    stages
+}
+
+/// The trained stages, and the rows that they are to score.
+struct Route<'a> {
+    stages: Vec<(Stage<'a>, Models)>,
+    examples: &'a [Example<'a>],
+    folds: &'a Folds,
+    /// By example; empty with no clause check.
+    verdicts: &'a [HeldOut],
+}
+
+impl<'a> Route<'a> {
+    /// The counted examples of some folds, with what each stage made of them.
+    fn cases(
+        &self,
+        mut measured: Vec<Measured>,
+        included: impl Fn(usize) -> bool,
+    ) -> Vec<Case<'a>> {
+        let mut cases = Vec::new();
+        for (position, example) in self.examples.iter().enumerate() {
+            let fold = self.folds.of(example);
+            let Some(group) = example.counts_in.filter(|_| included(fold)) else {
+                continue;
+            };
+            let row = example.row;
+            let mut visits = Vec::new();
+            for (index, ((stage, _), measured)) in self.stages.iter().zip(&mut measured).enumerate()
+            {
+                if row.evidence_at(index).is_none() {
+                    continue;
+                }
+                // The head that is kept knows a class that is new in this period, so what an
+                // earlier head made of it says nothing about its threshold.
+                let is_new = self.folds.by_time
+                    && stage.lacks(row.class, stage.training_for(self.folds, fold)) > 0;
+                visits.push(Visit {
+                    stage: index,
+                    reading: measured.readings.remove(&position),
+                    calibrates: !is_new,
+                });
+            }
+            cases.push(Case {
+                unit: example.unit,
+                class: row.class,
+                group,
+                line: row.line,
+                held: row.held,
+                clauses: self.verdicts.get(position),
+                visits,
+            });
+        }
+        cases
+    }
+
+    /// The cases of a fit with only `size` folds' worth of labels.
+    fn smaller(&self, size: usize) -> Vec<Case<'a>> {
+        let tried = |fold| (size..2 * size).contains(&fold);
+        let head_for = |fold| tried(fold).then(|| FoldSet::first(size));
+        let measured = self
+            .stages
+            .iter()
+            .map(|(stage, models)| stage.measure(models, head_for));
+        self.cases(measured.collect(), tried)
+    }
+}
+
+/// Checks the rows, and gives the one shape of each stage's evidence; `None` if no row reached it.
+pub(super) fn shapes(
+    question: &SpecQuestion,
+    rows: &[Row],
+    options: &FitOptions,
+) -> Result<Vec<Option<Shape>>, FitError> {
+    let route = rows.iter().map(|row| row.evidence.len()).max();
+    let mut shapes = vec![None; route.unwrap_or(0)];
+    for (given, row) in rows.iter().zip(1..) {
+        check_label(question, options, given.class, given.group.as_deref(), row)?;
+        for (evidence, first) in given.evidence.iter().zip(&mut shapes) {
+            let Some(evidence) = evidence else { continue };
+            match Shape::of(evidence, question.question.class_count()) {
+                Some(shape) if shape == *first.get_or_insert(shape) => {}
+                _ => return Err(FitError::BadEvidence { row }),
+            }
+        }
+    }
+    if shapes.iter().all(Option::is_none) {
+        return Err(FitError::NoRows);
+    }
+    Ok(shapes)
 }
 
 pub(super) fn check_label(
@@ -172,35 +319,4 @@ pub(super) fn check_label(
     } else {
         Ok(())
     }
-}
-
-fn evidence_at(row: &Row, stage: usize) -> Option<&Evidence> {
-    row.evidence.get(stage)?.as_ref()
-}
-
-/// The one shape of a stage's evidence; `None` if no row reached it.
-fn shape(rows: &[Row], stage: usize, classes: usize) -> Result<Option<Shape>, FitError> {
-    let mut first = None;
-    for (evidence, row) in rows
-        .iter()
-        .zip(1..)
-        .filter_map(|(given, row)| Some((evidence_at(given, stage)?, row)))
-    {
-        let shape = match (evidence, evidence.width()) {
-            (Evidence::Scores(_), Some(width)) if width == classes => Shape::Scores,
-            (Evidence::Embedding(_) | Evidence::Layers(_), Some(width)) => Shape::Embeddings {
-                width,
-                windowed: false,
-            },
-            (Evidence::Windows(_), Some(width)) => Shape::Embeddings {
-                width,
-                windowed: true,
-            },
-            _ => return Err(FitError::BadEvidence { row }),
-        };
-        if *first.get_or_insert(shape) != shape {
-            return Err(FitError::BadEvidence { row });
-        }
-    }
-    Ok(first)
 }

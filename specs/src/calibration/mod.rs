@@ -1,8 +1,8 @@
 //! From labelled examples to calibrated answers. `docs/calibration.md` explains the method.
 //!
-//! [`fit`] splits each stage's rows, trains a scorer on one part and takes conformal thresholds from the other.
-//! Every row is then assessed by a calibrator that never saw it, and those assessments give the confidence cut
-//! and the [`Report`].
+//! [`fit`] deals the rows into folds and scores each with a head that never saw it. Those scores
+//! give the conformal thresholds, the confidence cut and the [`Report`]. The head that is kept is
+//! trained on every row.
 
 pub mod accounting;
 mod act_error;
@@ -10,33 +10,39 @@ mod assessment;
 mod bands;
 mod binomial;
 mod calibrator;
+mod compare;
 mod conformal;
-mod display;
 pub mod drift;
 mod examples;
 mod fit;
-mod head;
-mod lbfgs;
+mod fitted;
+mod folds;
+mod heads;
 mod packed;
 mod renew;
 mod report;
 mod scorer;
-mod split;
+mod sets;
 mod stage;
 mod tally;
 mod temperature;
 #[cfg(test)]
 mod tests;
-mod training;
+mod trial;
 
 pub use act_error::ActError;
 pub use assessment::{Assessment, is_correct};
-pub use calibrator::{Calibrator, Fitted};
+pub use calibrator::Calibrator;
+pub use compare::{Ranked, compare, comparison_sample};
 pub use conformal::labels_needed;
 pub use examples::{Evidence, Row, fingerprint};
 pub use fit::{FitError, FitOptions, fit};
-pub use renew::{Observed, renew};
-pub use report::{LabelCount, Report, RowCounts};
+pub use fitted::Fitted;
+pub use renew::{Observed, RenewalShortfall, renew};
+pub use report::{
+    Confusion, Curves, Dating, Findings, LabelCount, Overlap, Point, Promise, Report, RowCounts,
+    Suspect, html,
+};
 pub use tally::{ClassFigures, Figures, Rate, Tally};
 
 /// Word pieces in one window of a long document, not counting the model's special tokens.

@@ -1,22 +1,22 @@
 //! New thresholds from sampled labels and the probabilities on record. No text and no model is needed.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use super::bands::Bands;
-use super::calibrator::{Thresholds, conclude, thin};
-use super::conformal::{Quantile, allowed_misses, count_for, rank, thresholds};
 use super::examples::group_index;
 use super::fit::check_label;
-use super::report::HeldOut;
-use super::split::Cell;
-use super::{FitError, FitOptions, Fitted, LabelCount, Report, RowCounts};
+use super::heads::MIN_FITTING;
+use super::trial::{Case, Reading, Terms, Trial, Visit};
+use super::{Calibrator, Curves, Findings, FitError, FitOptions, Fitted, Report, RowCounts};
 use crate::SpecQuestion;
 
-/// Records round to six decimals. Thresholds give way by this for each class, so rounding cannot cost recall.
+/// Records round to six decimals. Thresholds give way by this, so rounding cannot cost recall.
 const RECORD_ROUNDING: f64 = 5e-7;
+/// No search for the labels that a renewal needs goes past this.
+const MOST_LABELS: usize = 1_000_000;
 
 /// A sampled decision of the calibration being renewed, with its label. Give at most one for a subject or a text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Observed {
     /// The stage of the route that answered.
     pub stage: usize,
@@ -26,10 +26,12 @@ pub struct Observed {
     pub group: Option<String>,
     /// Whether the novelty guard held it.
     pub novel: bool,
+    /// Whether the clause check, the language check or the crisis screen held it.
+    pub held: bool,
 }
 
-/// Replaces the thresholds, the confidence cut and the report. Head, temperature and novelty guard stay.
-/// With too few labels the result holds for review, which [`Report::can_act`] shows.
+/// Replaces the thresholds, the confidence cut and the report. The head, the guards and the kind
+/// of promise stay. With too few labels the result holds for review, which [`Report::can_act`] shows.
 pub fn renew(
     fitted: &Fitted,
     question: &SpecQuestion,
@@ -42,102 +44,196 @@ pub fn renew(
     if observed.is_empty() {
         return Err(FitError::NoRows);
     }
-    let bands = Bands::new(question);
-    let misses = allowed_misses(question, 1);
-    // A head that never learnt a band would put it in every set.
-    let mut scorers = fitted
+    let untrained = fitted
         .stages
         .iter()
-        .filter_map(|stage| stage.scorer.as_ref());
-    if !scorers.all(|scorer| {
-        (0..bands.count()).all(|band| bands.classes(band).any(|class| scorer.knows(class)))
-    }) {
-        return Err(FitError::NeverTrained);
-    }
-    let mut counts = RowCounts {
+        .map(|stage| untrained(stage, question))
+        .collect::<Result<Vec<_>, _>>()?;
+    let cases = cases(fitted, question, observed, options)?;
+    let terms = Terms {
+        question,
+        groups: &options.groups,
+        sharing: 1,
+        assured: &fitted.assured,
+        untrained: &untrained,
+        widens: fitted
+            .stages
+            .iter()
+            .any(|stage| stage.unsure_below.is_some()),
+        rounding: RECORD_ROUNDING,
+    };
+    let trial = Trial::run(terms, &cases);
+    let counts = RowCounts {
         given: observed.len(),
+        ungrouped: observed.len() - cases.len(),
+        held: cases.iter().filter(|case| case.held).count(),
         ..RowCounts::default()
     };
-    let mut scores = BTreeMap::<_, Vec<_>>::new();
-    // A fixed shuffle, so that the rows which set a threshold come from the whole period.
-    let mut shuffled: Vec<_> = observed.iter().zip(1..).collect();
-    shuffled.sort_by_cached_key(|&(_, row)| *blake3::hash(&(row as u64).to_le_bytes()).as_bytes());
-    for (seen, row) in shuffled {
+    let mut renewed = fitted.clone();
+    trial.settle(&mut renewed.stages);
+    renewed.report = Report {
+        curves: Some(Curves::new(&trial, &cases, &[])),
+        findings: Some(Findings::new(&trial, &cases, Vec::new())),
+        ..Report::new(&trial, counts)
+    };
+    Ok(renewed)
+}
+
+/// By class: the examples that the stage's head lacks. Renewal cannot make up for them.
+fn untrained(stage: &Calibrator, question: &SpecQuestion) -> Result<Vec<usize>, FitError> {
+    let knows = |class| stage.scorer.iter().all(|scorer| scorer.model.knows(class));
+    let bands = Bands::new(question);
+    for band in 0..bands.count() {
+        if bands.is_essential(question, band) && !bands.classes(band).any(knows) {
+            return Err(FitError::NeverTrained);
+        }
+    }
+    let lacking = |class| if knows(class) { 0 } else { MIN_FITTING };
+    Ok((0..question.question.class_count()).map(lacking).collect())
+}
+
+/// The observations that have a group, in a fixed shuffle, so that those which set a threshold
+/// come from the whole period.
+fn cases(
+    fitted: &Fitted,
+    question: &SpecQuestion,
+    observed: &[Observed],
+    options: &FitOptions,
+) -> Result<Vec<Case<'static>>, FitError> {
+    let mut cases = Vec::new();
+    for (seen, row) in observed.iter().zip(1..) {
         check_label(question, options, seen.class, seen.group.as_deref(), row)?;
         let answered = fitted
             .stages
             .get(seen.stage)
-            .is_some_and(|stage| stage.is_fitted());
+            .is_some_and(Calibrator::is_fitted);
         if !answered
             || crate::jev::check_distribution(&question.question, &seen.probabilities).is_err()
         {
             return Err(FitError::BadEvidence { row });
         }
-        let band = bands.of(seen.class);
-        let mass = bands
-            .masses(&seen.probabilities)
-            .get(band)
-            .copied()
-            .unwrap_or_default();
-        let score = (mass - RECORD_ROUNDING * bands.classes(band).count() as f64).clamp(0.0, 1.0);
-        match group_index(&options.groups, seen.group.as_deref()) {
-            Some(group) => scores
-                .entry((seen.stage, group, band))
-                .or_default()
-                .push((score, row)),
-            None => counts.ungrouped += 1,
-        }
+        let Some(group) = group_index(&options.groups, seen.group.as_deref()) else {
+            continue;
+        };
+        let reading = Reading {
+            probabilities: seen.probabilities.clone(),
+            novel: seen.novel,
+        };
+        cases.push(Case {
+            unit: row,
+            class: seen.class,
+            group,
+            line: 0,
+            held: seen.held,
+            clauses: None,
+            visits: vec![Visit {
+                stage: seen.stage,
+                reading: Some(reading),
+                calibrates: true,
+            }],
+        });
     }
+    cases.sort_by_cached_key(|case| *blake3::hash(&(case.unit as u64).to_le_bytes()).as_bytes());
+    Ok(cases)
+}
 
-    let mut stages = fitted.stages.clone();
-    let mut labels = Vec::new();
-    let mut quantiles = BTreeMap::new();
-    for (index, stage) in stages.iter_mut().enumerate() {
-        stage.groups.clone_from(&options.groups);
-        stage.thresholds.clear();
-        for group in 0..options.groups.len().max(1) {
-            let mut found = Vec::new();
-            let mut counts = Vec::new();
-            for (band, &miss) in misses.iter().enumerate() {
-                let mut scores = scores.remove(&(index, group, band)).unwrap_or_default();
-                let have = scores.len();
-                scores.truncate(count_for(rank(have, miss), miss));
-                let calibrating = scores.iter().map(|&(_, row)| row).collect();
-                let cell = Cell {
-                    group,
-                    band,
-                    have,
-                    more: count_for(1, miss).saturating_sub(have),
-                    calibrating,
-                };
-                labels.push(LabelCount::new(question, options, index, &cell));
-                counts.push(scores.len());
-                found.push(Quantile::conformal(scores, miss));
-            }
-            stage
-                .thresholds
-                .push(thresholds(&found, None).map(|values| Thresholds { values, counts }));
-            quantiles.insert((index, group), found);
+/// A spec will sample too few labels to renew its calibration. `Display` says what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RenewalShortfall {
+    pub expected: usize,
+    /// About how many sampled labels a renewal that can act would take.
+    pub needed: usize,
+    /// The class that sets that number; `None` if it is the error bound.
+    pub class: Option<String>,
+}
+
+impl Fitted {
+    /// Whether `expected` sampled labels, in the mix that was fitted, are too few for a renewal
+    /// that can act. `None` too for a cascade, and for a calibration that cannot act now.
+    pub fn renewal_shortfall(
+        &self,
+        question: &SpecQuestion,
+        expected: usize,
+    ) -> Option<RenewalShortfall> {
+        if self.sharing > 1 || !self.report.can_act() {
+            return None;
         }
-    }
-
-    let held_out = observed.iter().zip(1..).filter_map(|(seen, row)| {
-        let group = group_index(&options.groups, seen.group.as_deref())?;
-        let values = thresholds(quantiles.get(&(seen.stage, group))?, Some(row));
-        let assessment = conclude(
-            &bands,
-            seen.probabilities.clone(),
-            values.as_deref().ok_or(thin(&options.groups)),
-            seen.novel,
-        );
-        Some(HeldOut {
-            assessment: Some(assessment),
-            truth: seen.class,
+        let obstacle = self.renewal_obstacle(question, expected)?;
+        let mut needed = expected;
+        while needed < MOST_LABELS && self.renewal_obstacle(question, needed).is_some() {
+            needed += 1 + needed / 50;
+        }
+        let class = match self
+            .renewal_obstacle(question, needed * 9 / 10)
+            .unwrap_or(obstacle)
+        {
+            Obstacle::Class(class) => Some(class.to_owned()),
+            Obstacle::ErrorBound => None,
+        };
+        Some(RenewalShortfall {
+            expected,
+            needed,
+            class,
         })
-    });
-    Ok(Fitted::new(
-        stages,
-        1,
-        Report::new(question, counts, labels, held_out.collect()),
-    ))
+    }
+
+    /// Scales the fit's own counts to `labels`, and asks whether the Acts left would be enough.
+    fn renewal_obstacle(&self, question: &SpecQuestion, labels: usize) -> Option<Obstacle<'_>> {
+        let bands = Bands::new(question);
+        let allowances = self.allowances(question);
+        let figures = &self.report.figures;
+        let scale = labels as f64 / figures.rows.max(1) as f64;
+        let total: usize = self.report.labels.iter().map(|count| count.have).sum();
+        let mut acts = 0.0;
+        let mut blocker = None;
+        for counts in self.report.labels.chunks(bands.count()) {
+            let group_size: usize = counts.iter().map(|count| count.have).sum();
+            let mut group_acts = 0;
+            let cells = counts.iter().zip(&allowances).zip(&figures.classes);
+            for (band, ((count, allowance), class)) in cells.enumerate() {
+                if count.have as f64 * scale >= allowance.needed() as f64 {
+                    group_acts += class.acts;
+                } else if bands.is_essential(question, band) {
+                    // A group or stage that was already held is no loss.
+                    if count.more == 0 {
+                        blocker = Some(Obstacle::Class(&count.class));
+                    }
+                    group_acts = 0;
+                    break;
+                }
+            }
+            acts += group_acts as f64 * scale * group_size as f64 / total.max(1) as f64;
+        }
+        if self.report.act_error.would_pass(acts.round() as usize) {
+            return None;
+        }
+        blocker.or(Some(Obstacle::ErrorBound))
+    }
+}
+
+enum Obstacle<'a> {
+    Class(&'a str),
+    ErrorBound,
+}
+
+impl fmt::Display for RenewalShortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            expected,
+            needed,
+            class,
+        } = self;
+        write!(
+            f,
+            "about {expected} sampled labels are expected, and renewal needs about {needed} "
+        )?;
+        match class {
+            Some(class) => write!(f, "to have enough of `{class}`")?,
+            None => write!(f, "to prove max_act_error")?,
+        }
+        write!(
+            f,
+            "; raise `sample_rate`, or plan to run `decigate calibrate fit` on new labels"
+        )
+    }
 }

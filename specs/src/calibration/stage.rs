@@ -1,254 +1,235 @@
-//! Fitting one stage of a route, and assessing each of its rows as if it were new.
+//! Cross-fitting one stage of a route: each row is scored by a head that never saw its unit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::bands::Bands;
-use super::calibrator::{Thresholds, conclude, thin};
-use super::conformal::{Quantile, thresholds};
+use super::conformal::Quantile;
 use super::examples::Example;
-use super::scorer::{Model, Reading, Scorer, Shape};
-use super::split::{FOLDS, Split};
-use super::temperature::{self, Scored};
-use super::{Assessment, Calibrator, Evidence};
+use super::folds::{FoldSet, Folds};
+use super::heads::{Lesson, MIN_FITTING};
+use super::scorer::{Model, Scorer, Shape};
+use super::temperature::{self, Scored, softmax};
+use super::trial::Reading;
+use super::{Calibrator, Evidence};
 
-/// A synthetic row's say in the temperature, beside a real one's. Written examples tend to be easy.
+/// A synthetic or picked row's say in the temperature, beside that of a row drawn at random.
 const UNCOUNTED_WEIGHT: f64 = 0.05;
 /// With fewer rows to judge by, a backend's own probabilities are left as they are.
 const MIN_TO_RESCALE: usize = 10;
 
-/// The rows that reached one stage. `evidence` is in the order of `examples`.
+/// A row that reached the stage.
+struct Member<'a> {
+    /// Its place among all the examples.
+    position: usize,
+    example: Example<'a>,
+    evidence: &'a Evidence,
+    fold: usize,
+}
+
 pub(super) struct Stage<'a> {
-    pub examples: Vec<Example<'a>>,
-    pub evidence: Vec<&'a Evidence>,
-    pub shape: Shape,
-    pub split: Split,
-    pub classes: usize,
-    pub bands: &'a Bands,
-    pub misses: &'a [f64],
-    pub groups: &'a [String],
+    members: Vec<Member<'a>>,
+    shape: Shape,
+    /// By class: the fold of each unit that has it.
+    units: Vec<Vec<usize>>,
 }
 
-/// What the calibration rows say under one scorer.
-struct Quantiles {
-    /// In the order of the split's cells.
-    cells: Vec<Option<Quantile>>,
-    novelty: Option<Quantile>,
+/// The models of one stage, by the folds that each was trained on.
+pub(super) struct Models(BTreeMap<FoldSet, Model>);
+
+/// What held-out scores say of a stage.
+pub(super) struct Measured {
+    pub temperature: f64,
+    pub familiar_from: f64,
+    /// By position among all the examples.
+    pub readings: BTreeMap<usize, Reading>,
 }
 
-impl Stage<'_> {
-    pub fn can_fit(&self) -> bool {
-        match self.shape {
-            Shape::Embeddings { .. } => self.split.trained.len() >= 2,
-            Shape::Scores => !self.examples.is_empty(),
+impl<'a> Stage<'a> {
+    /// The examples that have evidence at `index`, which is all of one `shape`.
+    pub fn new(
+        examples: &[Example<'a>],
+        folds: &Folds,
+        index: usize,
+        shape: Shape,
+        classes: usize,
+    ) -> Self {
+        let mut members = Vec::new();
+        let mut seen = BTreeSet::new();
+        let mut units = vec![Vec::new(); classes];
+        for (position, &example) in examples.iter().enumerate() {
+            let Some(evidence) = example.row.evidence_at(index) else {
+                continue;
+            };
+            let fold = folds.of(&example);
+            if seen.insert((example.unit, example.row.class))
+                && let Some(units) = units.get_mut(example.row.class)
+            {
+                units.push(fold);
+            }
+            members.push(Member {
+                position,
+                example,
+                evidence,
+                fold,
+            });
+        }
+        Self {
+            members,
+            shape,
+            units,
         }
     }
 
-    /// The calibrator, with no confidence cut yet, and each counted row's assessment by one that never saw its unit.
-    /// `tick` is called once for each fold and once more.
-    pub fn fit(&self, tick: &mut dyn FnMut()) -> (Calibrator, Vec<Option<Assessment>>) {
-        let mut held_out = vec![None; self.examples.len()];
-        let mut calibrator = Calibrator {
-            scorer: None,
-            familiar_from: -1.0,
-            groups: self.groups.to_vec(),
-            thresholds: vec![None; self.groups.len().max(1)],
-            confident_from: None,
-        };
-        if !self.can_fit() {
-            (0..=FOLDS).for_each(|_| tick());
-            return (calibrator, held_out);
+    /// How many more units of a class the folds in `set` need before a head can learn it.
+    pub fn lacks(&self, class: usize, set: FoldSet) -> usize {
+        if self.shape == Shape::Scores {
+            return 0;
         }
-        // The last model, with no fold left out, is the one that is kept.
-        let left_out = || (0..FOLDS).map(Some).chain([None]);
-        let models: Vec<_> = left_out()
-            .map(|fold| self.train(fold))
-            .inspect(|_| tick())
-            .collect();
-        let shares = self.class_shares();
-        let prior: Vec<_> = shares
+        let units = self.units.get(class).into_iter().flatten();
+        let present = units.filter(|&&fold| set.contains(fold));
+        MIN_FITTING - present.take(MIN_FITTING).count()
+    }
+
+    fn learns(&self, class: usize) -> bool {
+        self.lacks(class, FoldSet::ALL) == 0
+    }
+
+    /// What the head that scores a fold trains on. Heads for documents are slow to train.
+    pub fn training_for(&self, folds: &Folds, fold: usize) -> FoldSet {
+        match self.shape {
+            Shape::Windows { .. } => folds.training_for(fold, 2),
+            Shape::Layers { .. } | Shape::Scores => folds.training_for(fold, 1),
+        }
+    }
+
+    /// A model for each set; none if fewer than two classes can be learnt.
+    pub fn train(&self, sets: BTreeSet<FoldSet>, tick: &mut dyn FnMut(f64)) -> Models {
+        let classes = self.units.len();
+        let learnt = (0..classes).filter(|&class| self.learns(class)).count();
+        if learnt < 2 || self.members.is_empty() {
+            return Models(BTreeMap::new());
+        }
+        let lessons: Vec<_> = self
+            .members
             .iter()
-            .map(|share| {
-                if self.shape == Shape::Scores {
-                    0.0
-                } else {
-                    share.ln()
-                }
+            .filter(|member| self.learns(member.example.row.class))
+            .map(|member| Lesson {
+                evidence: member.evidence,
+                class: member.example.row.class,
+                fold: member.fold,
             })
             .collect();
-        let mut scored = self.out_of_fold(&models, &shares);
+        let sets: Vec<_> = sets.into_iter().collect();
+        let models = Model::train(&lessons, &sets, self.shape, classes, tick);
+        Models(sets.into_iter().zip(models).collect())
+    }
+
+    /// Scores members with the heads that `head_for` names for their folds, then sets the
+    /// temperature and the novelty guard by those scores.
+    pub fn measure(
+        &self,
+        models: &Models,
+        head_for: impl Fn(usize) -> Option<FoldSet>,
+    ) -> Measured {
+        let mut held_out = Vec::new();
+        for member in &self.members {
+            if let Some(model) = head_for(member.fold).and_then(|set| models.0.get(&set))
+                && let Some(logits) = model.logits(member.evidence)
+            {
+                held_out.push((member, logits, model.familiarity(member.evidence)));
+            }
+        }
+
+        let mut scored = Vec::new();
+        let mut familiarities = BTreeMap::new();
+        for (member, logits, familiarity) in &held_out {
+            let Example {
+                row,
+                unit,
+                counts_in,
+            } = member.example;
+            // A class that no head learnt leaves no trace.
+            if !self.learns(row.class) {
+                continue;
+            }
+            let mut weight = UNCOUNTED_WEIGHT;
+            if counts_in.is_some() {
+                weight = 1.0;
+                familiarities.entry(unit).or_insert((*familiarity, unit));
+            }
+            scored.push(Scored {
+                logits,
+                class: row.class,
+                weight,
+            });
+        }
         if self.shape == Shape::Scores && scored.len() < MIN_TO_RESCALE {
             scored.clear();
         }
-        for (model, fold) in models.into_iter().zip(left_out()) {
-            let others: Vec<_> = scored
-                .iter()
-                .filter(|(own, _)| Some(*own) != fold)
-                .map(|(_, row)| row)
-                .collect();
-            let scorer = Scorer {
-                model,
-                temperature: temperature::fit(&others, &prior),
-                prior: prior.clone(),
+        let prior = self.prior();
+        let temperature = temperature::fit(&scored, &prior);
+        let novelty = Quantile::novelty(familiarities.into_values().collect());
+        let familiar_from = |unit| {
+            novelty
+                .as_ref()
+                .map_or(-1.0, |novelty| novelty.without(unit))
+        };
+
+        let mut readings = BTreeMap::new();
+        for (member, logits, familiarity) in held_out {
+            let reading = Reading {
+                probabilities: softmax(&logits, temperature, &prior),
+                novel: familiarity < familiar_from(Some(member.example.unit)),
             };
-            let quantiles = self.quantiles(&scorer);
-            for ((example, evidence), slot) in
-                self.examples.iter().zip(&self.evidence).zip(&mut held_out)
-            {
-                if self.fold(example) == fold {
-                    *slot = scorer
-                        .read(evidence)
-                        .and_then(|reading| self.assess(example, reading, &quantiles));
-                }
-            }
-            if fold.is_none() {
-                let groups = quantiles
-                    .cells
-                    .chunks(self.bands.count())
-                    .zip(self.split.cells.chunks(self.bands.count()));
-                let sets = groups.map(|(quantiles, cells)| {
-                    let counts = cells.iter().map(|cell| cell.calibrating.len()).collect();
-                    Some(Thresholds {
-                        values: thresholds(quantiles, None)?,
-                        counts,
-                    })
-                });
-                calibrator.thresholds = sets.collect();
-                calibrator.familiar_from = quantiles
-                    .novelty
-                    .map_or(-1.0, |novelty| novelty.without(None));
-                calibrator.scorer = Some(scorer);
-            }
+            readings.insert(member.position, reading);
         }
-        (calibrator, held_out)
-    }
-
-    /// `None` for a unit that calibrates.
-    fn fold(&self, example: &Example) -> Option<usize> {
-        self.split.folds.get(&example.unit).copied()
-    }
-
-    fn at<'s>(
-        &'s self,
-        positions: &'s [usize],
-    ) -> impl Iterator<Item = (&'s Example<'s>, &'s Evidence)> {
-        positions.iter().filter_map(|&position| {
-            Some((self.examples.get(position)?, *self.evidence.get(position)?))
-        })
-    }
-
-    fn train(&self, left_out: Option<usize>) -> Model {
-        let rows = self
-            .at(&self.split.training)
-            .filter(|(example, _)| self.fold(example) != left_out);
-        let rows: Vec<_> = rows
-            .map(|(example, evidence)| (evidence, example.row.class))
-            .collect();
-        Model::train(&rows, self.shape, self.classes)
-    }
-
-    /// Each class's share of the counted rows, with one more of each so that none is zero.
-    fn class_shares(&self) -> Vec<f64> {
-        let counted = || {
-            self.examples
-                .iter()
-                .filter(|example| example.counts_in.is_some())
-        };
-        let total = (counted().count() + self.classes) as f64;
-        (0..self.classes)
-            .map(|class| {
-                (counted()
-                    .filter(|example| example.row.class == class)
-                    .count()
-                    + 1) as f64
-                    / total
-            })
-            .collect()
-    }
-
-    /// Each training row's fold, and its logits from the model that left that fold out.
-    /// The weights undo the split, which takes a larger share from a rare class.
-    fn out_of_fold(&self, models: &[Model], shares: &[f64]) -> Vec<(usize, Scored)> {
-        let say = |example: &Example| {
-            if example.counts_in.is_some() {
-                1.0
-            } else {
-                UNCOUNTED_WEIGHT
-            }
-        };
-        let mut totals = BTreeMap::<_, f64>::new();
-        for (example, _) in self.at(&self.split.training) {
-            *totals.entry(example.row.class).or_default() += say(example);
+        Measured {
+            temperature,
+            familiar_from: familiar_from(None),
+            readings,
         }
-        let scored = self
-            .at(&self.split.training)
-            .filter_map(|(example, evidence)| {
-                let fold = self.fold(example)?;
-                let class = example.row.class;
-                let weight = say(example) * shares.get(class)? / totals.get(&class)?;
-                Some((
-                    fold,
-                    Scored {
-                        logits: models.get(fold)?.read(evidence)?.0,
-                        class,
-                        weight,
-                    },
-                ))
-            });
-        scored.collect()
     }
 
-    fn quantiles(&self, scorer: &Scorer) -> Quantiles {
-        let mut familiarity = BTreeMap::new();
-        let cells = self.split.cells.iter().map(|cell| {
-            let scores = self
-                .at(&cell.calibrating)
-                .filter_map(|(example, evidence)| {
-                    let reading = scorer.read(evidence)?;
-                    familiarity
-                        .entry(example.unit)
-                        .or_insert(reading.familiarity);
-                    Some((
-                        *self.bands.masses(&reading.probabilities).get(cell.band)?,
-                        example.unit,
-                    ))
-                });
-            Quantile::conformal(scores.collect(), *self.misses.get(cell.band)?)
+    /// The stage as it is stored, with the head of every fold, and no thresholds yet.
+    pub fn calibrator(&self, models: &Models, measured: &Measured) -> Calibrator {
+        let scorer = models.0.get(&FoldSet::ALL).map(|model| Scorer {
+            model: model.clone(),
+            temperature: measured.temperature,
+            prior: self.prior(),
         });
-        let cells = cells.collect();
-        Quantiles {
-            cells,
-            novelty: Quantile::novelty(
-                familiarity
-                    .into_iter()
-                    .map(|(unit, score)| (score, unit))
-                    .collect(),
-            ),
+        Calibrator {
+            scorer,
+            familiar_from: measured.familiar_from,
+            ..Calibrator::default()
         }
     }
 
-    fn assess(
-        &self,
-        example: &Example,
-        reading: Reading,
-        quantiles: &Quantiles,
-    ) -> Option<Assessment> {
-        let own = Some(example.unit);
-        let values = thresholds(
-            quantiles
-                .cells
-                .chunks(self.bands.count())
-                .nth(example.counts_in?)?,
-            own,
-        );
-        let novel = quantiles
-            .novelty
-            .as_ref()
-            .is_some_and(|novelty| reading.familiarity < novelty.without(own));
-        Some(conclude(
-            self.bands,
-            reading.probabilities,
-            values.as_deref().ok_or(thin(self.groups)),
-            novel,
-        ))
+    /// By class: the log of its share of the counted rows, less that of its share in training.
+    fn prior(&self) -> Vec<f64> {
+        let counted = self.log_shares(|member| member.example.counts_in.is_some());
+        match self.shape {
+            Shape::Layers { .. } => {
+                let trained = self.log_shares(|_| true);
+                counted
+                    .iter()
+                    .zip(trained)
+                    .map(|(real, learnt)| real - learnt)
+                    .collect()
+            }
+            // A head for documents weighs every class alike.
+            Shape::Windows { .. } => counted,
+            Shape::Scores => vec![0.0; counted.len()],
+        }
+    }
+
+    /// Each class starts with one row, so that no share is zero.
+    fn log_shares(&self, included: impl Fn(&Member) -> bool) -> Vec<f64> {
+        let mut counts = vec![1.0; self.units.len()];
+        for member in self.members.iter().filter(|member| included(member)) {
+            if let Some(count) = counts.get_mut(member.example.row.class) {
+                *count += 1.0;
+            }
+        }
+        let total: f64 = counts.iter().sum();
+        counts.iter().map(|count| (count / total).ln()).collect()
     }
 }

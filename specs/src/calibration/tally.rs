@@ -1,5 +1,7 @@
 //! Counting how decisions compare with labels. The calibration report and `eval` share it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Assessment;
@@ -30,7 +32,7 @@ impl Rate {
         Self {
             count,
             of,
-            share: (of > 0).then(|| round(count as f64 / of as f64)),
+            share: mean(count as f64, of),
             low: round(low),
             high: round(high),
         }
@@ -51,6 +53,15 @@ pub struct Figures {
     pub accuracy: Rate,
     /// Expected calibration error of the top answer.
     pub calibration_error: Option<f64>,
+    /// The mean F1 of the top answer, over the classes that were a label or an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub macro_f1: Option<f64>,
+    /// The mean squared distance from the probabilities to the label, from 0 to 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brier: Option<f64>,
+    /// Classes in a set, among the rows that got one. A side of a score's cut counts once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_set_size: Option<f64>,
     /// By option; for a score, by side of its cut.
     pub classes: Vec<ClassFigures>,
 }
@@ -77,6 +88,8 @@ pub struct Tally<'a> {
     counts: Vec<Counts>,
     /// For each bin, its summed confidence less its right answers.
     overconfidence: [f64; BINS],
+    squared_error: f64,
+    set_sizes: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,6 +97,8 @@ struct Counts {
     rows: usize,
     answered: usize,
     right: usize,
+    /// Rows of any label that had this band as their top answer.
+    chosen: usize,
     sets: usize,
     covered: usize,
     acts: usize,
@@ -99,6 +114,8 @@ impl<'a> Tally<'a> {
             counts: vec![Counts::default(); bands.count()],
             bands,
             overconfidence: [0.0; BINS],
+            squared_error: 0.0,
+            set_sizes: 0,
         }
     }
 
@@ -129,6 +146,26 @@ impl<'a> Tally<'a> {
         {
             *bin += confidence - f64::from(right);
         }
+        if let Some(counts) = self.counts.get_mut(top) {
+            counts.chosen += 1;
+        }
+        let masses = self.bands.masses(&assessment.probabilities);
+        for (band, mass) in masses.into_iter().enumerate() {
+            self.squared_error += (mass - f64::from(band == self.bands.of(truth))).powi(2);
+        }
+        let set = assessment.set.iter().flatten();
+        let in_set: BTreeSet<_> = set.map(|&class| self.bands.of(class)).collect();
+        self.set_sizes += in_set.len();
+    }
+
+    fn macro_f1(&self) -> Option<f64> {
+        let scores: Vec<_> = self
+            .counts
+            .iter()
+            .filter(|counts| counts.answered + counts.chosen > 0)
+            .map(|counts| 2.0 * counts.right as f64 / (counts.answered + counts.chosen) as f64)
+            .collect();
+        mean(scores.iter().sum(), scores.len())
     }
 
     pub fn figures(&self) -> Figures {
@@ -157,8 +194,16 @@ impl<'a> Tally<'a> {
             escalations,
             error_among_acts: Rate::new(total(|c| c.wrong_acts), acts),
             accuracy: Rate::new(total(|c| c.right), answered),
-            calibration_error: (answered > 0).then(|| crate::Answer::round(gap / answered as f64)),
+            calibration_error: mean(gap, answered),
+            macro_f1: self.macro_f1(),
+            brier: mean(self.squared_error, answered),
+            mean_set_size: mean(self.set_sizes as f64, total(|c| c.sets)),
             classes: classes.collect(),
         }
     }
+}
+
+/// Rounded as a reply's probabilities are. `None` when there was nothing to count.
+fn mean(sum: f64, count: usize) -> Option<f64> {
+    (count > 0).then(|| crate::Answer::round(sum / count as f64))
 }

@@ -3,8 +3,8 @@
 use super::binomial::bisect;
 
 /// The logits of a row that had no part in training what gave them.
-pub(super) struct Scored {
-    pub logits: Vec<f64>,
+pub(super) struct Scored<'a> {
+    pub logits: &'a [f64],
     pub class: usize,
     pub weight: f64,
 }
@@ -26,17 +26,17 @@ pub(super) fn softmax(logits: &[f64], temperature: f64, prior: &[f64]) -> Vec<f6
 }
 
 /// The temperature with the least log loss, found where the loss's slope changes sign.
-pub(super) fn fit(rows: &[&Scored], prior: &[f64]) -> f64 {
+pub(super) fn fit(rows: &[Scored], prior: &[f64]) -> f64 {
     if rows.is_empty() {
         return 1.0;
     }
     // Labels are trusted only as far as their number allows, or a few easy rows would claim certainty.
     let doubt = 1.0 / (rows.len() + 2) as f64;
     let excess = |row: &Scored, temperature| {
-        let probabilities = softmax(&row.logits, temperature, prior);
+        let probabilities = softmax(row.logits, temperature, prior);
         let expected: f64 = probabilities
             .iter()
-            .zip(&row.logits)
+            .zip(row.logits)
             .map(|(p, logit)| p * logit)
             .sum();
         let mean = row.logits.iter().sum::<f64>() / row.logits.len() as f64;

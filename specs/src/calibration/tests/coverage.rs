@@ -1,7 +1,7 @@
 //! Simulations of the statistical promises, each beside a control that breaks it.
 
 use super::super::act_error::Candidate;
-use super::super::conformal::Quantile;
+use super::super::conformal::{Allowance, Quantile};
 use super::*;
 
 /// The mean recall of one class over many fits.
@@ -14,14 +14,19 @@ fn thresholds_equal_those_of_crepes() {
     #[derive(serde::Deserialize)]
     struct Case {
         floor: f64,
+        risk: Option<f64>,
         thresholds: Vec<Option<f64>>,
         scores: Vec<Vec<f64>>,
     }
     let cases: Vec<Case> = serde_json::from_str(include_str!("crepes.json")).unwrap();
-    assert_eq!(cases.len(), 12);
+    assert_eq!(cases.len(), 18);
     for case in cases {
         let threshold = |scores: Vec<f64>| {
-            Quantile::conformal(scores.into_iter().zip(0..).collect(), 1.0 - case.floor)
+            let allowance = Allowance {
+                miss: 1.0 - case.floor,
+                risk: case.risk,
+            };
+            Quantile::conformal(scores.into_iter().zip(0..).collect(), allowance)
         };
         let ours: Vec<_> = case
             .scores
@@ -35,7 +40,11 @@ fn thresholds_equal_those_of_crepes() {
 #[test]
 fn a_rare_hard_class_is_covered_at_its_floor() {
     let mut rng = Rng::with_seed(1);
-    let mut question = choice(3);
+    // With nothing to act on, no set is widened, so the floor is met and no more.
+    let mut question = SpecQuestion {
+        act: Vec::new(),
+        ..choice(3)
+    };
     question.floors = vec![0.9, 0.9, 0.9];
     let backend = |rng: &mut Rng, class: usize| scores(rng, 3, class, [3.0, 3.0, 0.5][class]);
     let mut control = 0.0;
@@ -65,7 +74,10 @@ fn a_rare_hard_class_is_covered_at_its_floor() {
 #[test]
 fn a_head_is_covered_at_its_floor_and_its_report_is_not_flattered() {
     let mut rng = Rng::with_seed(2);
-    let mut question = choice(2);
+    let mut question = SpecQuestion {
+        act: Vec::new(),
+        ..choice(2)
+    };
     question.floors = vec![0.8, 0.8];
     // With no signal a head can only memorise, so any row that it had seen would score far too well.
     let noise = |rng: &mut Rng, class| embedding(rng, class, 0.0);
@@ -88,6 +100,105 @@ fn a_head_is_covered_at_its_floor_and_its_report_is_not_flattered() {
     });
     assert!((0.775..0.86).contains(&recall), "{recall}");
     assert!(reported < 0.53 && control > 0.6, "{reported} {control}");
+}
+
+/// Wide vectors, few rows and a weak signal: where a head depends most on which rows it saw.
+fn wide(rng: &mut Rng, class: usize, skill: f64) -> Evidence {
+    Evidence::Embedding(unit(signal(rng, 64, class, skill)))
+}
+
+/// The true recall of class 0, in each of many fits.
+fn recalls(question: &SpecQuestion, size: usize, options: &FitOptions) -> Vec<f64> {
+    let mut rng = Rng::with_seed(7);
+    let draw = |rng: &mut Rng, class| wide(rng, class, 3.0);
+    let fresh: Vec<_> = (0..1000).map(|_| draw(&mut rng, 0)).collect();
+    let recall = |_| {
+        let fitted = fitted_with(question, &rows(&mut rng, &[size; 2], draw), options);
+        let covered = fresh
+            .iter()
+            .filter(|evidence| covers(&assess(&fitted, question, evidence), 0));
+        covered.count() as f64 / fresh.len() as f64
+    };
+    (0..100).map(recall).collect()
+}
+
+#[test]
+fn cross_fitted_floors_hold_on_average_and_clinical_ones_with_confidence() {
+    let question = choice(2);
+    let summary = |size, clinical| {
+        let options = FitOptions {
+            clinical,
+            ..FitOptions::default()
+        };
+        let recalls = recalls(&question, size, &options);
+        let mean = recalls.iter().sum::<f64>() / recalls.len() as f64;
+        let below = recalls.iter().filter(|&&recall| recall < 0.95).count();
+        println!("{size} a class, clinical {clinical}: mean recall {mean:.3}, {below} fits below");
+        (mean, below)
+    };
+    assert!(summary(19, false).0 >= 0.95);
+    let (mean, below) = summary(59, false);
+    assert!(mean >= 0.95);
+    assert!(
+        below > 10,
+        "the control: a floor that holds on average often fails"
+    );
+    assert!(summary(59, true).1 <= 5);
+}
+
+#[test]
+fn a_cross_fitted_cut_keeps_error_within_the_limit() {
+    let mut rng = Rng::with_seed(8);
+    let question = SpecQuestion {
+        floors: vec![0.5; 2],
+        ..choice(2)
+    };
+    // Some labels are wrong whatever the text, which the head cannot see in any one row.
+    let draw = |rng: &mut Rng, class: usize| {
+        let looks_like = if rng.u8(..100) < 2 { 1 - class } else { class };
+        wide(rng, looks_like, 2.2)
+    };
+    let fresh = rows(&mut rng, &[1000; 2], draw);
+    let error = |fitted: &Fitted| {
+        let mut tally = Tally::new(&question);
+        for row in &fresh {
+            let assessment = assess(fitted, &question, row.evidence[0].as_ref().unwrap());
+            let (outcome, _) = judge(&question, &assessment, &Standing::CLEAR);
+            tally.add(Some(&assessment), outcome, row.class);
+        }
+        tally.figures().error_among_acts.share.unwrap_or(0.0)
+    };
+    let mut acting = 0;
+    let mut over = 0;
+    let mut over_with_no_cut = 0;
+    for _ in 0..60 {
+        let mut fitted = fitted(&question, &rows(&mut rng, &[300; 2], draw));
+        acting += usize::from(fitted.report.can_act());
+        over += usize::from(error(&fitted) > 0.05);
+        fitted.stages[0].confident_from = Some(0.0);
+        fitted.stages[0].unsure_below = None;
+        over_with_no_cut += usize::from(error(&fitted) > 0.05);
+    }
+    println!("of 60 fits, {acting} act, {over} pass the limit, {over_with_no_cut} with no cut");
+    assert!(acting >= 15 && over <= 3 && over_with_no_cut > 50);
+}
+
+#[test]
+fn an_unsure_answer_gets_a_wide_set_that_does_not_escalate() {
+    let question = SpecQuestion {
+        act: vec![0, 1],
+        escalate: vec![2],
+        ..choice(3)
+    };
+    let set = |unsure_below, probabilities: [f64; 3]| {
+        let rule = sets::SetRule::new(&question, &[], unsure_below);
+        rule.conclude(probabilities.to_vec(), &[Some(0.3); 3])
+            .set
+            .unwrap()
+    };
+    assert_eq!(set(Some(0.85), [0.8, 0.1, 0.1]), [0, 1]);
+    assert_eq!(set(Some(0.85), [0.9, 0.05, 0.05]), [0]);
+    assert_eq!(set(None, [0.8, 0.1, 0.1]), [0]);
 }
 
 #[test]
@@ -120,7 +231,10 @@ fn rounded_scores_with_zeros_and_ties_are_covered() {
 
 #[test]
 fn a_cascade_keeps_the_floor_for_the_whole_route() {
-    let mut question = choice(2);
+    let mut question = SpecQuestion {
+        act: Vec::new(),
+        ..choice(2)
+    };
     question.floors = vec![0.9, 0.9];
     let backend = |rng: &mut Rng, class| scores(rng, 2, class, 0.7);
     let recall = |cascade| {
@@ -238,5 +352,9 @@ fn a_deciding_window_is_found_anywhere_in_a_document() {
         };
         assert!(share(40, || answer(document(&mut rng, class, 120)) == class) > 0.9);
     }
+    let recall = share(300, || {
+        covers(&assess(&fitted, &question, &document(&mut rng, 1, 12)), 1)
+    });
+    assert!(recall > 0.93, "{recall}");
     assert_eq!(fitted.stages[0].assess(&question, &typical(0), None), None);
 }

@@ -114,3 +114,15 @@ fn the_summary_counts_by_side_of_a_cut_and_a_breach_stays() {
             .starts_with("error among Acts has risen above 7.5%")
     );
 }
+
+#[test]
+fn a_class_that_was_promised_no_recall_raises_no_alarm() {
+    let question = choice(3);
+    let alarm = |size| {
+        let mut rng = Rng::with_seed(3);
+        let fitted = fitted(&question, &easy(&mut rng, &[60, 60, size]));
+        let mut monitor = Monitor::for_fitted(&question, &fitted);
+        run(&mut monitor, &mut rng, &[0.0, 0.0, 1.0], 0.0, 20_000).is_some()
+    };
+    assert!(!alarm(18) && alarm(19));
+}

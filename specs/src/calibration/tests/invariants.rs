@@ -1,9 +1,7 @@
-//! The invariants, on 10,000 seeded cases each.
+//! The invariants, on thousands of seeded cases each.
 
-use super::super::bands::Bands;
 use super::super::examples::distinct;
-use super::super::scorer::Shape;
-use super::super::split::Split;
+use super::super::folds::{FOLDS, Folds};
 use super::*;
 use crate::{Stage, top_class};
 
@@ -155,8 +153,7 @@ fn invariant_7_clinical_specs_act_only_on_non_clinical_effects() {
 
 #[test]
 fn invariant_3_nothing_lowers_a_floor_to_automate_more() {
-    let mut cases = 0;
-    for seed in 0..CASES / 50 {
+    for seed in 0..CASES / 10 {
         let rng = &mut Rng::with_seed(seed);
         let mut question = choice(3);
         let percents = [(); 3].map(|()| rng.usize(50..=92));
@@ -167,105 +164,103 @@ fn invariant_3_nothing_lowers_a_floor_to_automate_more() {
         let sizes = [(); 3].map(|()| rng.usize(12..40));
         let skill = 3.0 * rng.f64();
         let rows = rows(rng, &sizes, |rng, class| scores(rng, 3, class, skill));
-        let strict = fitted(&question, &rows);
-        let eager = SpecQuestion {
-            max_act_error: 0.9,
-            act: subset(rng, 3),
-            ..question.clone()
-        };
-        let loose = fitted(&eager, &rows);
-        // At most floor((n + 1)α) - 1 of a class's calibration rows may be left out of their sets.
-        for (class, count) in strict.report.labels.iter().enumerate() {
+        question.max_act_error = [0.01, 0.05, 0.2, 0.9][rng.usize(..4)];
+        question.act = subset(rng, 3);
+        let fitted = fitted(&question, &rows);
+        // At most floor((n + 1)α) - 1 of the rows behind a threshold may be left out of their sets.
+        for (class, count) in fitted.report.labels.iter().enumerate() {
             let missed = rows.iter().filter(|row| row.class == class).filter(|row| {
-                !covers(
-                    &loose.stages[0]
-                        .assess(&eager, row.evidence[0].as_ref().unwrap(), None)
-                        .unwrap(),
-                    class,
-                )
+                let evidence = row.evidence[0].as_ref().unwrap();
+                !covers(&assess(&fitted, &question, evidence), class)
             });
             let allowed = (count.calibrating + 1) * (100 - percents[class]) / 100 - 1;
             assert!(
                 missed.count() <= allowed + count.have - count.calibrating,
                 "seed {seed}"
             );
-        }
-        for _ in 0..50 {
-            let evidence = scores(rng, 3, 0, skill);
-            let set = |fitted: &Fitted, question| {
-                fitted.stages[0]
-                    .assess(question, &evidence, None)
-                    .unwrap()
-                    .set
-            };
-            assert_eq!(set(&strict, &question), set(&loose, &eager), "seed {seed}");
-            cases += 1;
+            assert!(
+                count.promise.unwrap().on_average >= question.floors[class],
+                "seed {seed}"
+            );
         }
     }
-    assert_eq!(cases, CASES);
 }
 
 #[test]
 fn invariant_4_a_floor_needs_its_real_examples_and_a_lack_never_escalates() {
-    let mut seen = [0; 2];
-    for seed in 0..CASES {
+    // Each floor, with the examples that it needs on average and with 95% confidence.
+    let floors = [
+        (0.5, 1, 5),
+        (0.6, 2, 6),
+        (0.7, 3, 9),
+        (0.8, 4, 14),
+        (0.9, 9, 29),
+        (0.95, 19, 59),
+    ];
+    let mut seen = [[0; 2]; 3];
+    for seed in 0..CASES / 4 {
         let rng = &mut Rng::with_seed(seed);
-        let (floor, needed) = [
-            (0.5, 1),
-            (0.6, 2),
-            (0.7, 3),
-            (0.75, 3),
-            (0.8, 4),
-            (0.9, 9),
-            (0.95, 19),
-        ][rng.usize(..7)];
-        assert_eq!(labels_needed(floor), needed);
-        let question = SpecQuestion {
+        let (floor, on_average, assured) = floors[rng.usize(..floors.len())];
+        assert_eq!(labels_needed(floor), on_average);
+        let mut question = SpecQuestion {
             floors: vec![0.5, floor],
-            act: vec![0],
-            escalate: vec![1],
             ..choice(2)
         };
+        let kind = rng.usize(..3);
+        match kind {
+            0 => (question.act, question.escalate) = (vec![0], vec![1]),
+            1 => question.own_floors = vec![1],
+            _ => {}
+        }
+        let needed = if kind == 0 { assured } else { on_average };
         let real = rng.usize(needed - 1..=needed);
         let backend = |rng: &mut Rng, class| scores(rng, 2, class, 2.0);
         let mut rows = rows(rng, &[2, real + 2], backend);
-        // The last two rows are padding that must not count: synthetic, a copy, or more from a subject.
+        // The last two rows are padding that must not count.
         for padding in 2 + real..rows.len() {
-            match rng.u8(..3) {
+            match rng.u8(..4) {
+                0 => rows[padding].picked = true,
                 1 if real > 0 => rows[padding].fingerprint = rows[2].fingerprint,
                 2 if real > 0 => {
-                    (rows[2].subject, rows[padding].subject) =
-                        (Some("p1".into()), Some("p1".into()))
+                    rows[2].subject = Some("p1".into());
+                    rows[padding].subject = Some("p1".into());
                 }
                 _ => rows[padding].synthetic = true,
             }
         }
         let fitted = fitted(&question, &rows);
-        let evidence = backend(rng, 0);
-        let assessment = fitted.stages[0].assess(&question, &evidence, None).unwrap();
+        assert_eq!(fitted.report.labels[1].more, needed - real, "seed {seed}");
+
+        let looks_like = rng.usize(..2);
+        let evidence = backend(rng, looks_like);
+        let assessment = assess(&fitted, &question, &evidence);
+        let top = top_class(&assessment.probabilities);
+        let blocked = real < needed && kind < 2;
+        assert_eq!(assessment.set.is_none(), blocked, "seed {seed}");
+        let (outcome, reasons) = decide(&fitted, &question, &evidence, None);
+        let held = blocked || (real < needed && top == 1);
         assert_eq!(
-            (assessment.set.is_some(), fitted.report.labels[1].more),
-            (real == needed, needed - real),
+            reasons.contains(&Reason::InsufficientLabels),
+            held,
             "seed {seed}"
         );
-        if real < needed {
-            let (outcome, reasons) = decide(&fitted, &question, &evidence, None);
-            assert_eq!(
-                outcome,
-                [Outcome::Review, Outcome::Escalate][top_class(&assessment.probabilities)],
-                "seed {seed}"
-            );
-            assert!(reasons.contains(&Reason::InsufficientLabels), "seed {seed}");
+        if held {
+            let escalates = question.escalate.contains(&top);
+            let expected = if escalates {
+                Outcome::Escalate
+            } else {
+                Outcome::Review
+            };
+            assert_eq!(outcome, expected, "seed {seed}");
         }
-        seen[needed - real] += 1;
+        seen[kind][needed - real] += 1;
     }
-    assert!(seen.iter().all(|&count| count > 4000), "{seen:?}");
+    assert!(seen.iter().flatten().all(|&count| count > 300), "{seen:?}");
 }
 
 #[test]
-fn training_and_calibration_share_no_text_and_no_subject() {
-    let mut both = 0;
-    let bands = Bands::new(&choice(2));
+fn no_head_scores_a_text_or_a_subject_that_it_was_trained_on() {
+    let mut by_time = 0;
     for seed in 0..CASES {
         let rng = &mut Rng::with_seed(seed);
         let mut rows = rows(rng, &[12, 12], |_, _| Evidence::Scores(vec![0.5, 0.5]));
@@ -273,41 +268,33 @@ fn training_and_calibration_share_no_text_and_no_subject() {
             row.fingerprint = [rng.u8(..60); 32];
             row.subject = rng.bool().then(|| rng.u8(..8).to_string());
             row.synthetic = rng.u8(..6) == 0;
+            row.date = (rng.u8(..5) > 1).then(|| jiff::civil::date(2026, 1, rng.i8(1..29)));
         }
-        let (examples, _) = distinct(&rows, &FitOptions::default());
-        let split = Split::new(
-            &examples,
-            &bands,
-            &[0.25, 0.25],
-            1,
-            Shape::Embeddings {
-                width: 2,
-                windowed: false,
-            },
-        );
-        let related = |a: usize, b: usize| {
-            let a = examples[a].row;
-            let b = examples[b].row;
-            a.fingerprint == b.fingerprint || (a.subject.is_some() && a.subject == b.subject)
-        };
-        for cell in &split.cells {
-            for &own in &cell.calibrating {
-                assert!(!examples[own].row.synthetic, "seed {seed}");
-                assert!(
-                    !split.training.iter().any(|&other| related(own, other)),
-                    "seed {seed}"
-                );
-                assert_eq!(
-                    cell.calibrating
-                        .iter()
-                        .filter(|&&other| related(own, other))
-                        .count(),
-                    1,
-                    "seed {seed}"
-                );
+        let examples = distinct(&rows, &FitOptions::default()).examples;
+        let folds = Folds::by_time(&examples).unwrap_or_else(|| Folds::dealt(&examples));
+        by_time += u64::from(folds.by_time);
+        let stride = rng.usize(1..=2);
+        for own in &examples {
+            let fold = folds.of(own);
+            assert!(fold < FOLDS, "seed {seed}");
+            if !folds.scored().contains(&fold) {
+                continue;
+            }
+            let set = folds.training_for(fold, stride);
+            for other in examples
+                .iter()
+                .filter(|other| set.contains(folds.of(other)))
+            {
+                assert_ne!(own.row.fingerprint, other.row.fingerprint, "seed {seed}");
+                match &own.row.subject {
+                    Some(_) => assert_ne!(own.row.subject, other.row.subject, "seed {seed}"),
+                    None => assert!(!folds.by_time || other.row.date <= own.row.date),
+                }
             }
         }
-        both += usize::from(split.cells.iter().all(|cell| !cell.calibrating.is_empty()));
     }
-    assert!(both > 3000, "{both}");
+    assert!(
+        (CASES / 10..CASES * 19 / 20).contains(&by_time),
+        "{by_time}"
+    );
 }

@@ -2,12 +2,6 @@
 
 use super::*;
 
-const ACT: (Outcome, Vec<Reason>) = (Outcome::Act, Vec::new());
-
-fn review(reason: Reason) -> (Outcome, Vec<Reason>) {
-    (Outcome::Review, vec![reason])
-}
-
 #[test]
 fn forty_labels_a_class_reach_act_and_a_strange_input_does_not() {
     let question = choice(3);
@@ -17,7 +11,8 @@ fn forty_labels_a_class_reach_act_and_a_strange_input_does_not() {
         steps.push((done, of))
     })
     .unwrap();
-    assert_eq!(steps, (0..=6).map(|done| (done, 6)).collect::<Vec<_>>());
+    assert!(steps.is_sorted());
+    assert_eq!((steps[0], steps[steps.len() - 1]), ((0, 100), (100, 100)));
     assert_eq!(decide(&fitted, &question, &typical(1), None), ACT);
     assert!(
         decide(&fitted, &question, &typical(7), None)
@@ -62,7 +57,10 @@ fn a_backend_with_its_own_scores_needs_no_rows_beyond_the_floor() {
 #[test]
 fn the_report_asks_for_exactly_the_labels_that_are_missing() {
     let mut rng = Rng::with_seed(2);
-    let question = choice(3);
+    let question = SpecQuestion {
+        own_floors: vec![2],
+        ..choice(3)
+    };
     let mut rows = easy(&mut rng, &[60, 60, 1]);
     let thin = fitted(&question, &rows);
     assert_eq!(
@@ -70,11 +68,11 @@ fn the_report_asks_for_exactly_the_labels_that_are_missing() {
         review(Reason::InsufficientLabels)
     );
     assert!(
-        thin.report.to_string().contains("c2: has 1, needs 21 more"),
+        thin.report.to_string().contains("c2: has 1, needs 18 more"),
         "{}",
         thin.report
     );
-    rows.extend(easy(&mut rng, &[0, 0, 20]));
+    rows.extend(easy(&mut rng, &[0, 0, 17]));
     assert_eq!(
         fitted(&question, &rows)
             .report
@@ -85,6 +83,108 @@ fn the_report_asks_for_exactly_the_labels_that_are_missing() {
     );
     rows.extend(easy(&mut rng, &[0, 0, 1]));
     assert_eq!(fitted(&question, &rows).report.shortfalls().count(), 0);
+}
+
+#[test]
+fn a_rare_class_is_never_acted_on_and_does_not_hold_the_others() {
+    let question = choice(3);
+    let fitted = fitted(&question, &easy(&mut Rng::with_seed(11), &[60, 60, 10]));
+    assert_eq!(decide(&fitted, &question, &typical(0), None), ACT);
+    assert_eq!(
+        decide(&fitted, &question, &typical(2), None),
+        review(Reason::InsufficientLabels)
+    );
+    assert!(fitted.report.to_string().contains("no: never acted on"));
+
+    // Naming its floor leaves the spec's digest as it was, so the stored fit must heed it.
+    let stricter = SpecQuestion {
+        own_floors: vec![2],
+        ..question
+    };
+    assert_eq!(
+        decide(&fitted, &stricter, &typical(0), None),
+        review(Reason::InsufficientLabels)
+    );
+}
+
+#[test]
+fn the_cases_of_rare_classes_count_against_the_error_bound() {
+    let question = choice(8);
+    let report = |looks_like: fn(usize) -> usize| {
+        let sizes = [70, 70, 2, 2, 2, 2, 2, 2];
+        let evidence = |rng: &mut Rng, class| embedding(rng, looks_like(class), 9.0);
+        fitted(&question, &rows(&mut Rng::with_seed(12), &sizes, evidence)).report
+    };
+    let disguised = report(|class| class % 2);
+    assert!(
+        !disguised.can_act() && disguised.act_error.wrong > 0,
+        "{disguised}"
+    );
+    assert!(
+        report(|class| class).can_act(),
+        "the control: the novelty guard holds these"
+    );
+}
+
+#[test]
+fn a_spec_says_which_floors_are_a_class_s_own_without_changing_its_digest() {
+    let spec = |floors: Value| {
+        let question = json!({
+            "type": "choice", "instructions": "Which?", "criteria": {"a": null, "b": null},
+            "floors": floors,
+        });
+        crate::Spec::parse(&json!({"id": "s", "questions": {"q": question}}).to_string()).unwrap()
+    };
+    let shared = spec(json!({"*": 0.9}));
+    let named = spec(json!({"*": 0.9, "b": 0.9}));
+    assert!(shared.questions[0].own_floors.is_empty());
+    assert_eq!(named.questions[0].own_floors, [1]);
+    assert_eq!(shared.calibration_digest(), named.calibration_digest());
+}
+
+#[test]
+fn a_clinical_spec_needs_59_examples_of_a_class_to_act_on_it() {
+    let question = choice(3);
+    let rows = easy(&mut Rng::with_seed(13), &[80, 59, 58]);
+    let options = FitOptions {
+        clinical: true,
+        ..FitOptions::default()
+    };
+    let clinical = fitted_with(&question, &rows, &options);
+    let plain = fitted(&question, &rows);
+    let decisions = |fitted| [1, 2].map(|class| decide(fitted, &question, &typical(class), None));
+    assert_eq!(
+        decisions(&clinical),
+        [ACT, review(Reason::InsufficientLabels)]
+    );
+    assert_eq!(decisions(&plain), [ACT, ACT]);
+    assert!(clinical.assures_every_floor(&question) && !plain.assures_every_floor(&question));
+
+    // From 59 examples: the lowest score, or the third lowest. See scipy.stats.beta.ppf.
+    let figures = |fitted: &Fitted| {
+        let promise = fitted.report.labels[1].promise.unwrap();
+        (promise.on_average, promise.with_confidence, promise.assured)
+    };
+    assert_eq!(figures(&clinical), (0.983333, 0.950492, true));
+    assert_eq!(figures(&plain), (0.95, 0.897111, false));
+}
+
+#[test]
+fn held_rows_count_as_not_automated_and_picked_rows_do_not_count() {
+    let question = choice(2);
+    let rows = easy(&mut Rng::with_seed(14), &[100, 100]);
+    let figures = |mark: fn(&mut Row)| {
+        let mut rows = rows.clone();
+        rows.iter_mut().step_by(4).for_each(mark);
+        fitted(&question, &rows).report.figures
+    };
+    assert!(figures(|_| {}).automation.count > 190);
+    let held = figures(|row| row.held = true);
+    assert!(
+        held.rows == 200 && (140..=150).contains(&held.automation.count),
+        "{held}"
+    );
+    assert_eq!(figures(|row| row.picked = true).rows, 150);
 }
 
 #[test]
@@ -251,7 +351,7 @@ fn a_score_is_calibrated_on_its_cut() {
     // Levels 3 and 4 look alike, and level 4 alone has too few rows for a floor.
     let rows = rows(
         &mut Rng::with_seed(9),
-        &[40, 30, 30, 90, 12],
+        &[60, 30, 30, 90, 12],
         |rng, level| embedding(rng, level.min(3), 9.0),
     );
     let fitted = fitted(&question, &rows);
@@ -325,6 +425,11 @@ fn the_tally_counts_what_happened() {
             figures.reviews
         ),
         (Some(0.15), 1, 0)
+    );
+    // As sklearn's f1_score(average="macro") and brier_score_loss(scale_by_half=False) give.
+    assert_eq!(
+        (figures.macro_f1, figures.brier, figures.mean_set_size),
+        (Some(0.428571), Some(0.42), Some(1.0))
     );
     assert_eq!(
         (

@@ -1,17 +1,24 @@
 //! Simulated backends and questions for the calibration tests.
 
 mod artifact;
+mod clauses;
 mod coverage;
+mod dates;
 mod drift;
+mod encoders;
+mod format_1;
 mod invariants;
 mod labels;
+mod report;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::outcome::{Standing, judge};
-use crate::{Outcome, Question, Reason, SpecQuestion};
+use crate::{Answer, Outcome, Question, Reason, SpecQuestion};
+
+const ACT: (Outcome, Vec<Reason>) = (Outcome::Act, Vec::new());
 
 /// A choice that acts on every option.
 fn choice(classes: usize) -> SpecQuestion {
@@ -51,7 +58,10 @@ fn scores(rng: &mut Rng, classes: usize, class: usize, skill: f64) -> Evidence {
 }
 
 fn unit_vector(rng: &mut Rng, class: usize, skill: f64) -> Vec<f32> {
-    let values = signal(rng, 12, class, skill);
+    unit(signal(rng, 12, class, skill))
+}
+
+fn unit(values: Vec<f64>) -> Vec<f32> {
     let length = values.iter().map(|value| value * value).sum::<f64>().sqrt();
     values.iter().map(|value| (value / length) as f32).collect()
 }
@@ -77,9 +87,7 @@ fn rows(
             evidence: vec![Some(evidence(rng, class))],
             class,
             fingerprint,
-            subject: None,
-            group: None,
-            synthetic: false,
+            ..Row::default()
         }
     };
     classes.map(row).collect()
@@ -116,6 +124,28 @@ fn decide(
 /// The embedding at the very centre of a class.
 fn typical(class: usize) -> Evidence {
     Evidence::Embedding((0..12).map(|place| f32::from(place == class)).collect())
+}
+
+/// Sampled decisions as the audit trail would give them back.
+fn observe(fitted: &Fitted, question: &SpecQuestion, rows: &[Row]) -> Vec<Observed> {
+    let observed = rows.iter().map(|row| {
+        let assessment = assess(fitted, question, row.evidence[0].as_ref().unwrap());
+        let recorded = assessment.probabilities.into_iter().map(Answer::round);
+        Observed {
+            probabilities: recorded.collect(),
+            class: row.class,
+            ..Observed::default()
+        }
+    });
+    observed.collect()
+}
+
+fn assess(fitted: &Fitted, question: &SpecQuestion, evidence: &Evidence) -> Assessment {
+    fitted.stages[0].assess(question, evidence, None).unwrap()
+}
+
+fn review(reason: Reason) -> (Outcome, Vec<Reason>) {
+    (Outcome::Review, vec![reason])
 }
 
 fn share(trials: usize, mut happens: impl FnMut() -> bool) -> f64 {

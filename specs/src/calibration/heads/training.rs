@@ -1,11 +1,11 @@
-//! Training a head: multinomial logistic regression, which for long documents is multiple-instance learning.
+//! Training a linear head on long documents, which is multiple-instance learning.
 
 use ndarray::{
     Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Slice, aview1,
 };
 
-use super::Evidence;
 use super::lbfgs::{dot, minimise};
+use crate::calibration::Evidence;
 
 /// The constant feature. It is large so that the penalty on weights barely touches the bias.
 const BIAS_FEATURE: f32 = 5.0;
@@ -232,7 +232,7 @@ fn whiten(mut features: ArrayViewMut2<f32>) -> Array2<f32> {
 }
 
 /// Returns the smooth maximum of `values`, and leaves each one's share of it in its place.
-fn soften(mut values: ArrayViewMut1<f32>) -> f32 {
+pub(super) fn soften(mut values: ArrayViewMut1<f32>) -> f32 {
     let top = values.fold(f32::MIN, |top, &value| top.max(value));
     if values.len() == 1 {
         values.fill(1.0);
