@@ -1,4 +1,4 @@
-"""Checks the conformal thresholds in a fixture against crepes and SciPy, independent libraries.
+"""Checks the conformal thresholds in a fixture against crepes, SciPy and NumPy, independent libraries.
 
 A Rust test checks Decigate's own code against the same fixture. `--write` makes it afresh, from those alone.
 Needs: pip install crepes==0.9.1 scikit-learn
@@ -59,6 +59,30 @@ def thresholds(floor: str, risk: float | None, classes: list[list[int]]) -> list
     return found
 
 
+def interpolated(floor: str, risk: float | None, classes: list[list[int]]) -> list[float | None]:
+    """The thresholds of a fit with a head, which may lie between two scores. Each score is one more, to have a log."""
+    found: list[float | None] = []
+    for scores, exact in zip(classes, thresholds(floor, risk, classes), strict=True):
+        if exact is None:
+            found.append(None)
+        elif risk is not None:
+            found.append(exact + 1.0)
+        else:
+            quantile = np.quantile(np.log1p(scores), level(floor, len(scores), None), method="weibull")
+            found.append(round(float(np.exp(quantile)), 6))
+    return found
+
+
+def expected(floor: str, risk: float | None, classes: list[list[int]]) -> dict[str, object]:
+    return {
+        "floor": float(floor),
+        "risk": risk,
+        "thresholds": thresholds(floor, risk, classes),
+        "interpolated": interpolated(floor, risk, classes),
+        "scores": classes,
+    }
+
+
 def write() -> None:
     random = np.random.default_rng(7)
     cases = []
@@ -68,9 +92,7 @@ def write() -> None:
         # The coarse step gives ties and exact zeros, as a backend that rounds does.
         for step in (1, 100):
             classes = [(random.beta(2, 1, size) * SCALE // step * step).astype(int).tolist() for size in sizes]
-            found = thresholds(floor, risk, classes)
-            case = {"floor": float(floor), "risk": risk, "thresholds": found, "scores": classes}
-            cases.append(json.dumps(case, separators=(",", ":")))
+            cases.append(json.dumps(expected(floor, risk, classes), separators=(",", ":")))
     FIXTURE.write_text("[\n" + ",\n".join(cases) + "\n]\n", encoding="utf-8")
 
 
@@ -80,9 +102,7 @@ def main() -> int:
     if parser.parse_args().write:
         write()
     cases = json.loads(FIXTURE.read_text(encoding="utf-8"))
-    wrong = [
-        case for case in cases if thresholds(str(case["floor"]), case["risk"], case["scores"]) != case["thresholds"]
-    ]
+    wrong = [case for case in cases if expected(str(case["floor"]), case["risk"], case["scores"]) != case]
     for case in wrong:
         print(f"crepes disagrees with the fixture at floor {case['floor']}", file=sys.stderr)
     print(f"{len(cases) - len(wrong)} of {len(cases)} cases agree with crepes")

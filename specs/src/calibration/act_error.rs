@@ -12,6 +12,9 @@ const MAX_OWN_RISK: f64 = 3.0;
 /// Each cut allows this share of the doubt that the next looser one does.
 const STEP: f64 = 0.8;
 const CUTS: i32 = 24;
+/// Some labels are wrong however sure the answer. So the start is chosen as if this share of an
+/// Act's chance of being wrong were a flat half of the limit, and only the rest were the model's.
+const FLAT_SHARE: f64 = 0.4;
 
 /// A held-out row that only the cut could stop from being an Act.
 #[derive(Clone, Copy)]
@@ -50,6 +53,7 @@ impl ActError {
         let promise = |step: &i32| {
             let expected: f64 = above(cut(*step))
                 .map(|candidate| 1.0 - candidate.confidence)
+                .map(|doubt| (1.0 - FLAT_SHARE) * doubt + FLAT_SHARE * limit / 2.0)
                 .sum();
             match fewest_failing(above(cut(*step)).count(), limit) {
                 0 => f64::MIN,

@@ -1,4 +1,6 @@
-//! Conformal thresholds: one order statistic of the held-out scores of each band.
+//! Conformal thresholds: a low quantile of the held-out scores of each band.
+
+use std::collections::BTreeMap;
 
 use super::bands::Bands;
 use super::binomial::{RISK, fewest_likely, upper_bound};
@@ -55,13 +57,22 @@ impl Allowance {
         }
     }
 
-    /// How many of `count` examples to take the threshold from. On average, more at the same rank
-    /// would only lower it.
-    pub fn usable(self, count: usize) -> usize {
+    /// The most of `count` examples for which the allowance falls on a whole rank. More at that
+    /// rank would only lower an order statistic, except where it is held with confidence.
+    pub fn whole(self, count: usize) -> usize {
         match (self.rank(count), self.risk) {
             (0, _) => 0,
             (_, Some(_)) => count,
             (rank, None) => self.count_for(rank),
+        }
+    }
+
+    /// How far the allowance lies from its rank toward the next.
+    fn fraction(self, count: usize) -> f64 {
+        if count > self.whole(count) {
+            ((count as f64 + 1.0) * self.miss).fract()
+        } else {
+            0.0
         }
     }
 
@@ -71,55 +82,76 @@ impl Allowance {
 
     /// The share that a threshold from `count` examples misses, on average over fits.
     pub fn mean_miss(self, count: usize) -> f64 {
-        self.rank(count) as f64 / (count as f64 + 1.0)
+        (self.rank(count) as f64 + self.fraction(count)) / (count as f64 + 1.0)
     }
 
     /// The share of misses that such a threshold exceeds with a chance of `risk`: a beta quantile.
+    /// One between two ranks is taken to be at the higher.
     pub fn worst_miss(self, count: usize, risk: f64) -> f64 {
-        upper_bound(self.rank(count).saturating_sub(1), count, risk)
+        let rank = self.rank(count) + usize::from(self.fraction(count) > 0.0);
+        upper_bound(rank.saturating_sub(1), count, risk)
     }
 }
 
-/// The k-th lowest of some scores, each from its own unit.
+/// A low quantile of some scores, each from its own unit: the k-th lowest, or a point between that
+/// and the next.
 #[derive(Clone, Debug)]
 pub(super) struct Quantile {
     value: f64,
-    next: f64,
-    /// The units of the k lowest scores, sorted.
-    lowest: Vec<usize>,
+    /// What it would be at the same rank without a unit, for each unit that it depends on.
+    without: BTreeMap<usize, f64>,
 }
 
 impl Quantile {
-    /// A new score from the same population is below the result no more often than is allowed.
+    /// A new score from the same population is below the result about as often as is allowed, and
+    /// provably no more often if the allowance falls on a whole rank.
     pub fn conformal(scores: Vec<(f64, usize)>, allowance: Allowance) -> Option<Self> {
-        let rank = allowance.rank(scores.len());
-        Self::at(scores, rank)
+        let count = scores.len();
+        Self::at(scores, allowance.rank(count), allowance.fraction(count))
     }
 
     /// The familiarity below which an input is novel.
     pub fn novelty(scores: Vec<(f64, usize)>) -> Option<Self> {
         let rank = Allowance::on_average(NOVEL_SHARE).rank(scores.len());
-        Self::at(scores, rank.max(1))
+        Self::at(scores, rank.max(1), 0.0)
     }
 
-    fn at(mut scores: Vec<(f64, usize)>, rank: usize) -> Option<Self> {
+    pub fn at(mut scores: Vec<(f64, usize)>, rank: usize, fraction: f64) -> Option<Self> {
         scores.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let &(value, _) = scores.get(rank.checked_sub(1)?)?;
-        let mut lowest: Vec<_> = scores.iter().take(rank).map(|&(_, unit)| unit).collect();
-        lowest.sort_unstable();
+        let score = |index: usize| scores.get(index).map(|&(score, _)| score);
+        let low = score(rank.checked_sub(1)?)?;
+        let next = score(rank);
+        let after_next = score(rank + 1);
+        let mut without = BTreeMap::new();
+        for (index, &(_, unit)) in scores.iter().enumerate().take(rank + 1) {
+            let low = if index < rank {
+                next.unwrap_or(f64::INFINITY)
+            } else {
+                low
+            };
+            without.insert(unit, between(low, after_next, fraction));
+        }
         Some(Self {
-            value,
-            next: scores.get(rank).map_or(f64::INFINITY, |&(score, _)| score),
-            lowest,
+            value: between(low, next, fraction),
+            without,
         })
     }
 
     /// The threshold, or what it is at the same rank once a unit's score is taken out.
     pub fn without(&self, unit: Option<usize>) -> f64 {
-        if unit.is_some_and(|unit| self.lowest.binary_search(&unit).is_ok()) {
-            self.next
-        } else {
-            self.value
+        let own = unit.and_then(|unit| self.without.get(&unit));
+        own.copied().unwrap_or(self.value)
+    }
+}
+
+/// On a log scale, where low scores thin out toward zero, so that this errs toward a wider set.
+fn between(low: f64, high: Option<f64>, fraction: f64) -> f64 {
+    match high {
+        Some(high) if fraction > 0.0 => {
+            let mixed = low.powf(1.0 - fraction) * high.powf(fraction);
+            // Rounding must not lift it past a tie.
+            mixed.max(low).min(high)
         }
+        _ => low,
     }
 }

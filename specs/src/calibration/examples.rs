@@ -76,9 +76,10 @@ impl Evidence {
     }
 }
 
-/// Which of `depth` layers a head reads: an early one, which is close to the words, and the last.
+/// Which of `depth` layers a head reads: the last, and the fifth before it, which is closer to
+/// the words.
 pub(super) fn layers_read(depth: usize) -> Vec<usize> {
-    let mut layers = vec![depth / 6, depth.saturating_sub(1)];
+    let mut layers = vec![depth.saturating_sub(6), depth.saturating_sub(1)];
     layers.dedup();
     layers
 }

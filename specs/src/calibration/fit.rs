@@ -131,6 +131,7 @@ pub fn fit(
         assured: &assured,
         untrained: &untrained,
         widens: true,
+        interpolates: trains,
         rounding: 0.0,
     };
     let cases = route.cases(measured, |fold| folds.scored().contains(&fold));

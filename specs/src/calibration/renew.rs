@@ -60,6 +60,7 @@ pub fn renew(
             .stages
             .iter()
             .any(|stage| stage.unsure_below.is_some()),
+        interpolates: false,
         rounding: RECORD_ROUNDING,
     };
     let trial = Trial::run(terms, &cases);

@@ -52,6 +52,9 @@ pub(super) struct Terms<'a> {
     pub untrained: &'a [Vec<usize>],
     /// Whether unsure answers get wide sets. Those of format 1 do not.
     pub widens: bool,
+    /// Whether a threshold may lie between two scores, unless its band is essential. Otherwise it
+    /// comes from a part of the examples, and the luck of that draw can halve the automation.
+    pub interpolates: bool,
     /// Thresholds give way by this for each class, where probabilities were rounded.
     pub rounding: f64,
 }
@@ -181,13 +184,20 @@ fn cells(terms: &Terms, rule: &SetRule, cases: &[&Case]) -> Cells {
             let to_learn = classes()
                 .filter_map(|class| untrained.get(class).copied())
                 .min();
+            let interpolates = terms.interpolates && !rule.bands.is_essential(terms.question, band);
             let give = terms.rounding * classes().count() as f64;
             for group in 0..terms.groups.len().max(1) {
                 let readings = found.remove(&(stage, group, band)).unwrap_or_default();
                 let have = readings.len();
                 let to_calibrate = allowance.needed().saturating_sub(have);
                 let more = to_calibrate.max(to_learn.unwrap_or_default());
-                let usable = if more == 0 { allowance.usable(have) } else { 0 };
+                let usable = if more > 0 {
+                    0
+                } else if interpolates {
+                    have
+                } else {
+                    allowance.whole(have)
+                };
                 let scores: Vec<_> = readings
                     .into_iter()
                     .take(usable)

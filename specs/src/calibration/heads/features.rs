@@ -137,6 +137,6 @@ mod tests {
             values.iter().map(|value| value * value).sum::<f32>(),
             1240.0
         );
-        assert_eq!(values[..4], [0.0; 4]);
+        assert_eq!(values[..4], [-3.5, -1.5, -9.5, -7.5]);
     }
 }

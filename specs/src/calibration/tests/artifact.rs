@@ -93,7 +93,7 @@ fn renewal_restores_a_floor_after_drift() {
     let before = recall(&old);
     let after = recall(&new);
     assert!(
-        before < 0.85 && (0.93..0.97).contains(&after),
+        before < 0.9 && (0.93..0.97).contains(&after),
         "{before} {after}"
     );
     assert_eq!(

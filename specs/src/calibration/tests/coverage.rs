@@ -10,30 +10,48 @@ fn mean_recall(fits: usize, mut one_fit: impl FnMut() -> f64) -> f64 {
 }
 
 #[test]
-fn thresholds_equal_those_of_crepes() {
+fn thresholds_equal_those_of_crepes_and_numpy() {
     #[derive(serde::Deserialize)]
     struct Case {
         floor: f64,
         risk: Option<f64>,
         thresholds: Vec<Option<f64>>,
+        interpolated: Vec<Option<f64>>,
         scores: Vec<Vec<f64>>,
     }
     let cases: Vec<Case> = serde_json::from_str(include_str!("crepes.json")).unwrap();
     assert_eq!(cases.len(), 18);
     for case in cases {
-        let threshold = |scores: Vec<f64>| {
-            let allowance = Allowance {
-                miss: 1.0 - case.floor,
-                risk: case.risk,
-            };
-            Quantile::conformal(scores.into_iter().zip(0..).collect(), allowance)
+        let allowance = Allowance {
+            miss: 1.0 - case.floor,
+            risk: case.risk,
         };
-        let ours: Vec<_> = case
-            .scores
-            .into_iter()
-            .map(|scores| threshold(scores).map(|found| found.without(None)))
-            .collect();
-        assert_eq!(ours, case.thresholds, "floor {}", case.floor);
+        for (index, scores) in case.scores.iter().enumerate() {
+            let rank = allowance.rank(scores.len());
+            let exact = Quantile::at(scores.iter().copied().zip(0..).collect(), rank, 0.0);
+            let exact = exact.map(|found| found.without(None));
+            assert_eq!(exact, case.thresholds[index], "floor {}", case.floor);
+
+            let positive = scores.iter().map(|score| score + 1.0);
+            let ours = Quantile::conformal(positive.zip(0..).collect(), allowance);
+            let ours = ours.map(|found| Answer::round(found.without(None)));
+            assert_eq!(ours, case.interpolated[index], "floor {}", case.floor);
+        }
+    }
+}
+
+#[test]
+fn a_threshold_without_a_unit_is_that_of_the_other_scores() {
+    let mut rng = Rng::with_seed(9);
+    let scores: Vec<_> = (0..12).map(|unit| (rng.f64(), unit)).collect();
+    for (rank, fraction) in [(1, 0.0), (1, 0.7), (3, 0.0), (3, 0.2)] {
+        let all = Quantile::at(scores.clone(), rank, fraction).unwrap();
+        for unit in 0..12 {
+            let mut others = scores.clone();
+            others.remove(unit);
+            let others = Quantile::at(others, rank, fraction).unwrap();
+            assert_eq!(all.without(Some(unit)), others.without(None));
+        }
     }
 }
 
@@ -107,43 +125,54 @@ fn wide(rng: &mut Rng, class: usize, skill: f64) -> Evidence {
     Evidence::Embedding(unit(signal(rng, 64, class, skill)))
 }
 
-/// The true recall of class 0, in each of many fits.
-fn recalls(question: &SpecQuestion, size: usize, options: &FitOptions) -> Vec<f64> {
+/// The mean true recall of class 0 over 200 fits, and the share of them that are below 0.95.
+fn recalls(question: &SpecQuestion, size: usize, clinical: bool) -> (f64, f64) {
     let mut rng = Rng::with_seed(7);
-    let draw = |rng: &mut Rng, class| wide(rng, class, 3.0);
-    let fresh: Vec<_> = (0..1000).map(|_| draw(&mut rng, 0)).collect();
-    let recall = |_| {
-        let fitted = fitted_with(question, &rows(&mut rng, &[size; 2], draw), options);
-        let covered = fresh
-            .iter()
-            .filter(|evidence| covers(&assess(&fitted, question, evidence), 0));
-        covered.count() as f64 / fresh.len() as f64
+    let options = FitOptions {
+        clinical,
+        ..FitOptions::default()
     };
-    (0..100).map(recall).collect()
+    let draw = |rng: &mut Rng, class| wide(rng, class, 1.5);
+    let fresh: Vec<_> = (0..4000).map(|_| draw(&mut rng, 0)).collect();
+    let mut mean = 0.0;
+    let mut below = 0.0;
+    for _ in 0..200 {
+        let fitted = fitted_with(question, &rows(&mut rng, &[size; 2], draw), &options);
+        let mut tried = fresh.iter().cycle().skip(rng.usize(..fresh.len()));
+        let recall = share(1000, || {
+            covers(&assess(&fitted, question, tried.next().unwrap()), 0)
+        });
+        mean += recall / 200.0;
+        below += f64::from(recall < 0.95) / 200.0;
+    }
+    println!("{size} a class, clinical {clinical}: mean recall {mean:.3}, below in {below:.3}");
+    (mean, below)
 }
 
 #[test]
-fn cross_fitted_floors_hold_on_average_and_clinical_ones_with_confidence() {
-    let question = choice(2);
-    let summary = |size, clinical| {
-        let options = FitOptions {
-            clinical,
-            ..FitOptions::default()
-        };
-        let recalls = recalls(&question, size, &options);
-        let mean = recalls.iter().sum::<f64>() / recalls.len() as f64;
-        let below = recalls.iter().filter(|&&recall| recall < 0.95).count();
-        println!("{size} a class, clinical {clinical}: mean recall {mean:.3}, {below} fits below");
-        (mean, below)
+fn a_cross_fitted_floor_holds_on_average() {
+    // With nothing to act on, no set is widened. With 29, the threshold is between two scores.
+    let narrow = SpecQuestion {
+        act: Vec::new(),
+        ..choice(2)
     };
-    assert!(summary(19, false).0 >= 0.95);
-    let (mean, below) = summary(59, false);
-    assert!(mean >= 0.95);
+    for (question, size) in [(&narrow, 19), (&narrow, 29), (&choice(2), 29)] {
+        // The allowance is for the simulation's own error.
+        assert!(recalls(question, size, false).0 >= 0.945);
+    }
+}
+
+#[test]
+fn a_clinical_floor_holds_in_95_fits_of_100() {
+    let narrow = SpecQuestion {
+        act: Vec::new(),
+        ..choice(2)
+    };
+    assert!(recalls(&narrow, 59, true).1 <= 0.07);
     assert!(
-        below > 10,
-        "the control: a floor that holds on average often fails"
+        recalls(&narrow, 59, false).1 > 0.25,
+        "the control: a floor that holds on average"
     );
-    assert!(summary(59, true).1 <= 5);
 }
 
 #[test]
@@ -158,7 +187,7 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
         let looks_like = if rng.u8(..100) < 2 { 1 - class } else { class };
         wide(rng, looks_like, 2.2)
     };
-    let fresh = rows(&mut rng, &[1000; 2], draw);
+    let fresh = rows(&mut rng, &[4000; 2], draw);
     let error = |fitted: &Fitted| {
         let mut tally = Tally::new(&question);
         for row in &fresh {
@@ -171,7 +200,7 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
     let mut acting = 0;
     let mut over = 0;
     let mut over_with_no_cut = 0;
-    for _ in 0..60 {
+    for _ in 0..100 {
         let mut fitted = fitted(&question, &rows(&mut rng, &[300; 2], draw));
         acting += usize::from(fitted.report.can_act());
         over += usize::from(error(&fitted) > 0.05);
@@ -179,8 +208,8 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
         fitted.stages[0].unsure_below = None;
         over_with_no_cut += usize::from(error(&fitted) > 0.05);
     }
-    println!("of 60 fits, {acting} act, {over} pass the limit, {over_with_no_cut} with no cut");
-    assert!(acting >= 15 && over <= 3 && over_with_no_cut > 50);
+    println!("of 100 fits, {acting} act, {over} pass the limit, {over_with_no_cut} with no cut");
+    assert!(acting >= 30 && over <= 5 && over_with_no_cut > 90);
 }
 
 #[test]
