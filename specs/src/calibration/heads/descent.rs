@@ -37,7 +37,7 @@ pub fn descend(
         .clamp(FEWEST_STEPS, MOST_STEPS)
         .max(steps_in_pass);
     // A class's gradient shrinks with its share of the rows, so more classes take longer steps.
-    let first_rate = (classes as f32 / 2.0).clamp(8.0, 40.0);
+    let first_rate = (classes as f32).clamp(8.0, 70.0);
     let sizes: Vec<_> = sets
         .iter()
         .map(|set| {
@@ -105,6 +105,12 @@ fn shuffled_passes<'a>(lessons: &'a [Lesson]) -> impl Iterator<Item = &'a Lesson
 }
 
 fn into_slopes(mut logits: ArrayViewMut1<f32>, class: usize, weight: f32) {
+    // A margin keeps a head learning from rows that it already gets right. It is on the scale of
+    // the loss of a guess, and the temperature later undoes the larger logits.
+    let margin = (logits.len() as f32).ln();
+    if let Some(logit) = logits.get_mut(class) {
+        *logit -= margin;
+    }
     soften(logits.view_mut());
     if let Some(probability) = logits.get_mut(class) {
         *probability -= 1.0;
