@@ -77,9 +77,6 @@ impl Fitted {
             {
                 let stored = StoredHead {
                     centroids: head.centroids.view(),
-                    weights: head.weights.view(),
-                    bias: &head.bias,
-                    temperature: scorer.temperature,
                     familiar_from: stage.familiar_from,
                 };
                 return ClauseCheck::from_head(question, &stored);

@@ -11,11 +11,11 @@ use crate::calibration::{Evidence, packed};
 #[serde(deny_unknown_fields)]
 pub struct LinearHead {
     /// Trained on windows of documents. Only format 1 has such a head for whole short texts.
-    pub windowed: bool,
+    windowed: bool,
     /// A row for each class.
     #[serde(with = "packed")]
-    pub weights: Array2<f32>,
-    pub bias: Vec<f32>,
+    weights: Array2<f32>,
+    bias: Vec<f32>,
     pub centroids: Centroids,
 }
 
