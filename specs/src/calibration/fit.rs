@@ -107,7 +107,7 @@ pub fn fit(
                 .then(|| stage.training_for(&folds, fold))
         };
         let scores = stage.measure(models, head_for);
-        stages.push(stage.calibrator(models, &scores));
+        stages.push(stage.calibrator(models, &folds, &scores));
         measured.push(scores);
         let classes = 0..question.question.class_count();
         untrained.push(

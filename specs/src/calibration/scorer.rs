@@ -102,6 +102,17 @@ impl Model {
         }
     }
 
+    /// The length of all its weights together, with which its logits grow.
+    pub fn scale(&self) -> f64 {
+        let weights = match self {
+            Self::Linear(head) => &head.weights,
+            Self::Layered(head) => &head.weights,
+            Self::Scores { .. } => return 1.0,
+        };
+        let squares = weights.iter().map(|&weight| f64::from(weight).powi(2));
+        squares.sum::<f64>().sqrt()
+    }
+
     pub fn knows(&self, class: usize) -> bool {
         match self {
             Self::Linear(head) => head.centroids.knows(class),

@@ -16,6 +16,9 @@ const UNCOUNTED_WEIGHT: f64 = 0.05;
 /// With fewer rows to judge by, a backend's own probabilities are left as they are.
 const MIN_TO_RESCALE: usize = 10;
 
+/// Keeps the temperature usable where the folds' heads learnt next to nothing.
+const MOST_GROWTH: f64 = 4.0;
+
 /// A row that reached the stage.
 struct Member<'a> {
     /// Its place among all the examples.
@@ -189,12 +192,24 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// The stage as it is stored, with the head of every fold, and no thresholds yet.
-    pub fn calibrator(&self, models: &Models, measured: &Measured) -> Calibrator {
-        let scorer = models.0.get(&FoldSet::ALL).map(|model| Scorer {
-            model: model.clone(),
-            temperature: measured.temperature,
-            prior: self.prior(),
+    /// The stage as it is stored, with the head of all folds, and no thresholds yet.
+    pub fn calibrator(&self, models: &Models, folds: &Folds, measured: &Measured) -> Calibrator {
+        let scale = |fold| Some(models.0.get(&self.training_for(folds, fold))?.scale());
+        let typical = folds.scored().filter_map(scale).sum::<f64>() / folds.scored().len() as f64;
+        let scorer = models.0.get(&FoldSet::ALL).map(|model| {
+            // More rows make larger weights. Left alone, they would push more of a class below
+            // the thresholds that the held-out scores set.
+            let growth = model.scale() / typical;
+            let growth = if growth > 1.0 {
+                growth.min(MOST_GROWTH)
+            } else {
+                1.0
+            };
+            Scorer {
+                model: model.clone(),
+                temperature: measured.temperature * growth,
+                prior: self.prior(),
+            }
         });
         Calibrator {
             scorer,

@@ -16,7 +16,7 @@ pub struct LayeredHead {
     features: Features,
     /// A row for each class.
     #[serde(with = "packed::half")]
-    weights: Array2<f32>,
+    pub weights: Array2<f32>,
     /// Of the last layer.
     pub centroids: Centroids,
 }

@@ -14,7 +14,7 @@ pub struct LinearHead {
     windowed: bool,
     /// A row for each class.
     #[serde(with = "packed")]
-    weights: Array2<f32>,
+    pub weights: Array2<f32>,
     bias: Vec<f32>,
     pub centroids: Centroids,
 }

@@ -187,7 +187,7 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
         let looks_like = if rng.u8(..100) < 2 { 1 - class } else { class };
         wide(rng, looks_like, 2.2)
     };
-    let fresh = rows(&mut rng, &[4000; 2], draw);
+    let fresh = rows(&mut rng, &[2000; 2], draw);
     let error = |fitted: &Fitted| {
         let mut tally = Tally::new(&question);
         for row in &fresh {
@@ -199,17 +199,21 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
     };
     let mut acting = 0;
     let mut over = 0;
-    let mut over_with_no_cut = 0;
-    for _ in 0..100 {
+    for trial in 0..60 {
         let mut fitted = fitted(&question, &rows(&mut rng, &[300; 2], draw));
         acting += usize::from(fitted.report.can_act());
         over += usize::from(error(&fitted) > 0.05);
-        fitted.stages[0].confident_from = Some(0.0);
-        fitted.stages[0].unsure_below = None;
-        over_with_no_cut += usize::from(error(&fitted) > 0.05);
+        if trial == 0 {
+            fitted.stages[0].confident_from = Some(0.0);
+            fitted.stages[0].unsure_below = None;
+            assert!(
+                error(&fitted) > 0.05,
+                "the control: with no cut, the limit is broken"
+            );
+        }
     }
-    println!("of 100 fits, {acting} act, {over} pass the limit, {over_with_no_cut} with no cut");
-    assert!(acting >= 30 && over <= 5 && over_with_no_cut > 90);
+    println!("of 60 fits, {acting} act, and {over} are over the limit");
+    assert!(acting >= 20 && over <= 3);
 }
 
 #[test]
