@@ -1,13 +1,15 @@
 //! The confidence cut: act less, rather than not at all, until wrong Acts are provably rare enough.
 //!
-//! Cuts are tested in a fixed sequence, from a strict one to looser ones, stopping at the first failure. Such a
-//! sequence needs no correction for the number of tests, provided that the labels had no say in where it starts.
+//! Cuts are tested in a fixed sequence, from a strict one to looser ones, stopping at the first
+//! failure. Such a sequence needs no correction for the number of tests, provided that the labels
+//! had no say in where it starts.
 
 use serde::{Deserialize, Serialize};
 
 use super::binomial::{RISK, fewest_likely, upper_bound};
 
-/// No Act's own chance of being wrong may exceed `max_act_error` by more than this factor, whatever the average.
+/// No Act's own chance of being wrong may exceed `max_act_error` by more than this factor, whatever
+/// the average.
 const MAX_OWN_RISK: f64 = 3.0;
 /// Each cut allows this share of the doubt that the next looser one does.
 const STEP: f64 = 0.8;
@@ -37,7 +39,8 @@ pub struct ActError {
     /// The one-sided 95% upper bound on error among Acts.
     pub upper_bound: f64,
     pub proven: bool,
-    /// If unproven: the further Acts that would prove it at the same error rate, where that rate is low enough.
+    /// If unproven: the further Acts that would prove it at the same error rate, where that rate is
+    /// low enough.
     pub more_acts: Option<usize>,
 }
 

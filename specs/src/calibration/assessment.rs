@@ -32,7 +32,8 @@ impl Assessment {
         }
     }
 
-    /// The most probable class. For a score, the most probable level on the most probable side of its cut.
+    /// The most probable class. For a score, the most probable level on the most probable side of
+    /// its cut.
     pub fn answer_class(&self, question: &SpecQuestion) -> usize {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);
@@ -44,8 +45,8 @@ impl Assessment {
         top_class(&inside.collect::<Vec<_>>())
     }
 
-    /// Whether there is a valid set that does not single out the answer. A cascade moves on from these.
-    /// One that escalates is settled, since no later stage may downgrade it.
+    /// Whether there is a valid set that does not single out the answer. A cascade moves on from
+    /// these. One that escalates is settled, since no later stage may downgrade it.
     pub fn is_ambiguous(&self, question: &SpecQuestion) -> bool {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);

@@ -1,4 +1,5 @@
-//! What is calibrated. A band is one option of a choice or noul, or the levels on one side of a score's cut.
+//! What is calibrated. A band is one option of a choice or noul, or the levels on one side of a
+//! score's cut.
 
 use crate::{QuestionType, SpecQuestion, top_class};
 

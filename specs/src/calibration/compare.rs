@@ -16,8 +16,6 @@ use super::stage::Stage;
 use super::{FitOptions, Row};
 use crate::SpecQuestion;
 
-/// More rows than this would take longer to embed, and seldom change the choice.
-const SAMPLE: usize = 1500;
 const PARTS: usize = 5;
 /// To win, an encoder's log loss must be below this share of the other's.
 const MARGIN: f64 = 0.95;
@@ -31,15 +29,6 @@ pub struct Ranked {
     pub candidate: usize,
     pub accuracy: f64,
     pub log_loss: f64,
-}
-
-/// Which rows are worth embedding with every encoder, given each row's fingerprint.
-pub fn comparison_sample(fingerprints: &[[u8; 32]]) -> Vec<usize> {
-    let mut order: Vec<_> = fingerprints.iter().zip(0..).collect();
-    order.sort_unstable();
-    let mut sample: Vec<_> = order.into_iter().take(SAMPLE).map(|(_, row)| row).collect();
-    sample.sort_unstable();
-    sample
 }
 
 /// Ranks encoders: the one to use, then the rest by log loss. Each candidate is the same rows,

@@ -1,8 +1,9 @@
 //! Watching sampled labels for a broken promise.
 //!
-//! Each class's recall, and the error among Acts, has a sequential test. It sums the likelihood ratios of "the rate
-//! rose at label t" over every t, with weights that total one. While the rate stays within its tolerance that sum is
-//! a supermartingale, so by Ville's inequality it reaches `1/δ` with a chance of at most δ, however long it runs.
+//! Each class's recall, and the error among Acts, has a sequential test. It sums the likelihood
+//! ratios of "the rate rose at label t" over every t, with weights that total one. While the rate
+//! stays within its tolerance that sum is a supermartingale, so by Ville's inequality it reaches
+//! `1/δ` with a chance of at most δ, however long it runs.
 
 use std::fmt;
 
@@ -16,7 +17,8 @@ use crate::SpecQuestion;
 
 /// The chance, over all tests and all time, of an alarm while every rate is within its tolerance.
 const FALSE_ALARM: f64 = 0.01;
-/// The chance that an unlucky calibration set leaves some class beyond its tolerance with no drift at all.
+/// The chance that an unlucky calibration set leaves some class beyond its tolerance with no drift
+/// at all.
 const UNLUCKY_FIT: f64 = 0.01;
 /// Every tolerance is at least this multiple of the promised rate.
 const MARGIN: f64 = 1.5;
@@ -66,8 +68,8 @@ pub struct ClassSummary {
 }
 
 impl Monitor {
-    /// Assumes the fewest calibration examples that each floor allows, which gives the widest tolerances.
-    /// Prefer [`Monitor::for_fitted`].
+    /// Assumes the fewest calibration examples that each floor allows, which gives the widest
+    /// tolerances. Prefer [`Monitor::for_fitted`].
     pub fn new(question: &SpecQuestion) -> Self {
         let allowances = Allowance::for_bands(question, 1, &[]);
         let risk = UNLUCKY_FIT / allowances.len() as f64;
@@ -77,7 +79,8 @@ impl Monitor {
         Self::with(question, worst.collect())
     }
 
-    /// Takes its tolerances from the number of examples behind each threshold, so it notices a smaller drift.
+    /// Takes its tolerances from the number of examples behind each threshold, so it notices a
+    /// smaller drift.
     pub fn for_fitted(question: &SpecQuestion, fitted: &Fitted) -> Self {
         let allowances = fitted.allowances(question);
         let sets: Vec<_> = fitted
@@ -117,7 +120,8 @@ impl Monitor {
         }
     }
 
-    /// One sampled decision: its set (empty if it had none), its answer if it was an Act, and its label.
+    /// One sampled decision: its set (empty if it had none), its answer if it was an Act, and its
+    /// label.
     pub fn observe(&mut self, set: &[usize], acted_on: Option<usize>, truth: usize) {
         let band = self.bands.of(truth);
         let missed = (!set.is_empty()).then(|| (band, !set.contains(&truth)));
@@ -219,7 +223,8 @@ impl fmt::Display for Breach {
                 let limit = setting(*promised);
                 write!(
                     f,
-                    "error among Acts has risen above {tolerated}, against a max_act_error of {limit}"
+                    "error among Acts has risen above {tolerated}, against a max_act_error of \
+                     {limit}"
                 )?;
                 write!(f, " ({failures} wrong in all {labels} sampled Acts)")
             }

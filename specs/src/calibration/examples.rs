@@ -61,7 +61,8 @@ impl Evidence {
             return sound.then_some(scores.len());
         }
         let width = self.windows().first()?.len();
-        // The allowance is for rounding. It also refuses NaN, and values that would overflow a logit.
+        // The allowance is for rounding. It also refuses NaN, and values that would overflow a
+        // logit.
         let sound =
             |vector: &Vec<f32>| vector.len() == width && vector.iter().all(|x| x.abs() <= 1.01);
         let layers = self.layers();
@@ -100,6 +101,7 @@ pub struct Row {
     pub picked: bool,
     /// The crisis screen or the language check would hold it, so it counts as not automated.
     pub held: bool,
+    /// If other rows have clauses, one with none trains and sets thresholds, but is in no figure.
     pub clauses: Vec<Clause>,
     /// When the text was written.
     pub date: Option<Date>,

@@ -40,11 +40,13 @@ pub struct FitOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FitError {
     #[error(
-        "there is no labelled row that a backend could answer; add some, or see `decigate backends list`"
+        "there is no labelled row that a backend could answer; add some, or see `decigate \
+         backends list`"
     )]
     NoRows,
     #[error(
-        "too few labels to train on; give at least two classes {MIN_FITTING} different examples each"
+        "too few labels to train on; give at least two classes {MIN_FITTING} different examples \
+         each"
     )]
     TooFewRows,
     #[error("row {row} has a label that the question lacks; correct it")]
@@ -54,15 +56,18 @@ pub enum FitError {
     )]
     UnknownGroup { row: usize },
     #[error(
-        "the scores for row {row} are malformed or unlike the other rows'; run `decigate backends test`"
+        "the scores for row {row} are malformed or unlike the other rows'; run `decigate backends \
+         test`"
     )]
     BadEvidence { row: usize },
     #[error(
-        "a cascade cannot be renewed, as only its last answer is recorded; run `decigate calibrate fit`"
+        "a cascade cannot be renewed, as only its last answer is recorded; run `decigate \
+         calibrate fit`"
     )]
     CascadeRenewal,
     #[error(
-        "the head never learnt a class that escalates or has its own floor; run `decigate calibrate fit` with more examples of it"
+        "the head never learnt a class that escalates or has its own floor; run `decigate \
+         calibrate fit` with more examples of it"
     )]
     NeverTrained,
 }
@@ -264,6 +269,7 @@ impl<'a> Route<'a> {
                 line: row.line,
                 held: row.held,
                 clauses: self.verdicts.get(position),
+                complete: self.verdicts.is_empty() || !row.clauses.is_empty(),
                 visits,
             });
         }

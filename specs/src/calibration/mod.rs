@@ -21,6 +21,7 @@ mod heads;
 mod packed;
 mod renew;
 mod report;
+mod samples;
 mod scorer;
 mod sets;
 mod stage;
@@ -33,7 +34,7 @@ mod trial;
 pub use act_error::ActError;
 pub use assessment::{Assessment, is_correct};
 pub use calibrator::Calibrator;
-pub use compare::{Ranked, compare, comparison_sample};
+pub use compare::{Ranked, compare};
 pub use conformal::labels_needed;
 pub use examples::{Evidence, Row, fingerprint};
 pub use fit::{FitError, FitOptions, fit};
@@ -43,6 +44,7 @@ pub use report::{
     Confusion, Curves, Dating, Findings, LabelCount, Overlap, Point, Promise, Report, RowCounts,
     Suspect, html,
 };
+pub use samples::{clause_sample, comparison_sample};
 pub use tally::{ClassFigures, Figures, Rate, Tally};
 
 /// Word pieces in one window of a long document, not counting the model's special tokens.

@@ -1,4 +1,5 @@
-//! New thresholds from sampled labels and the probabilities on record. No text and no model is needed.
+//! New thresholds from sampled labels and the probabilities on record. No text and no model is
+//! needed.
 
 use std::fmt;
 
@@ -15,7 +16,8 @@ const RECORD_ROUNDING: f64 = 5e-7;
 /// No search for the labels that a renewal needs goes past this.
 const MOST_LABELS: usize = 1_000_000;
 
-/// A sampled decision of the calibration being renewed, with its label. Give at most one for a subject or a text.
+/// A sampled decision of the calibration being renewed, with its label. Give at most one for a
+/// subject or a text.
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     /// The stage of the route that answered.
@@ -30,8 +32,8 @@ pub struct Observed {
     pub held: bool,
 }
 
-/// Replaces the thresholds, the confidence cut and the report. The head, the guards and the kind
-/// of promise stay. With too few labels the result holds for review, which [`Report::can_act`] shows.
+/// Replaces the thresholds, the confidence cut and the report. The head, the guards and the kind of
+/// promise stay. With too few labels the result holds for review, which [`Report::can_act`] shows.
 pub fn renew(
     fitted: &Fitted,
     question: &SpecQuestion,
@@ -127,6 +129,7 @@ fn cases(
             line: 0,
             held: seen.held,
             clauses: None,
+            complete: true,
             visits: vec![Visit {
                 stage: seen.stage,
                 reading: Some(reading),
@@ -183,7 +186,11 @@ impl Fitted {
         let bands = Bands::new(question);
         let allowances = self.allowances(question);
         let figures = &self.report.figures;
-        let scale = labels as f64 / figures.rows.max(1) as f64;
+        // The figures may be from a sample of the rows that set thresholds.
+        let first_stage = self.report.labels.iter().filter(|count| count.stage == 0);
+        let fitted_on = figures.rows.max(first_stage.map(|count| count.have).sum());
+        let label_scale = labels as f64 / fitted_on.max(1) as f64;
+        let act_scale = labels as f64 / figures.rows.max(1) as f64;
         let total: usize = self.report.labels.iter().map(|count| count.have).sum();
         let mut acts = 0.0;
         let mut blocker = None;
@@ -192,7 +199,7 @@ impl Fitted {
             let mut group_acts = 0;
             let cells = counts.iter().zip(&allowances).zip(&figures.classes);
             for (band, ((count, allowance), class)) in cells.enumerate() {
-                if count.have as f64 * scale >= allowance.needed() as f64 {
+                if count.have as f64 * label_scale >= allowance.needed() as f64 {
                     group_acts += class.acts;
                 } else if bands.is_essential(question, band) {
                     // A group or stage that was already held is no loss.
@@ -203,7 +210,7 @@ impl Fitted {
                     break;
                 }
             }
-            acts += group_acts as f64 * scale * group_size as f64 / total.max(1) as f64;
+            acts += group_acts as f64 * act_scale * group_size as f64 / total.max(1) as f64;
         }
         if self.report.act_error.would_pass(acts.round() as usize) {
             return None;

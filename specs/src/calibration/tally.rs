@@ -119,7 +119,8 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// `assessment` is `None` for a decision with no answer. `truth` is one of the question's classes.
+    /// `assessment` is `None` for a decision with no answer. `truth` is one of the question's
+    /// classes.
     pub fn add(&mut self, assessment: Option<&Assessment>, outcome: Outcome, truth: usize) {
         let Some(counts) = self.counts.get_mut(self.bands.of(truth)) else {
             return;

@@ -30,7 +30,8 @@ pub(super) fn fit(rows: &[Scored], prior: &[f64]) -> f64 {
     if rows.is_empty() {
         return 1.0;
     }
-    // Labels are trusted only as far as their number allows, or a few easy rows would claim certainty.
+    // Labels are trusted only as far as their number allows, or a few easy rows would claim
+    // certainty.
     let doubt = 1.0 / (rows.len() + 2) as f64;
     let excess = |row: &Scored, temperature| {
         let probabilities = softmax(row.logits, temperature, prior);

@@ -23,6 +23,8 @@ pub(super) struct Case<'a> {
     /// Something other than its scores bars Act.
     pub held: bool,
     pub clauses: Option<&'a HeldOut>,
+    /// Whether all is known that decides its outcome. If not, it only sets thresholds.
+    pub complete: bool,
     /// The stages that it reached, in order.
     pub visits: Vec<Visit>,
 }
@@ -86,6 +88,8 @@ pub(super) struct Trial<'a> {
     pub cells: BTreeMap<(usize, usize), Vec<Cell>>,
     /// One case speaks for each unit, so that a subject with many cannot narrow an interval.
     pub speakers: Vec<&'a Case<'a>>,
+    /// How many units there are, with those that have no complete case to speak for them.
+    pub units: usize,
     pub act_error: ActError,
 }
 
@@ -94,6 +98,8 @@ impl<'a> Trial<'a> {
         let rule = SetRule::new(terms.question, terms.groups, terms.unsure_below());
         let mut speakers: Vec<_> = cases.into_iter().collect();
         let cells = cells(&terms, &rule, &speakers);
+        let units = speakers.chunk_by(|a, b| a.unit == b.unit).count();
+        speakers.retain(|case| case.complete);
         speakers.dedup_by_key(|case| case.unit);
 
         let mut candidates = Vec::new();
@@ -112,6 +118,7 @@ impl<'a> Trial<'a> {
             rule,
             cells,
             speakers,
+            units,
         }
     }
 

@@ -14,7 +14,8 @@ struct Curvature {
     product: f32,
 }
 
-/// Descends from `point`, and returns the loss where it stops. `objective` gives the loss and its gradient.
+/// Descends from `point`, and returns the loss where it stops. `objective` gives the loss and its
+/// gradient.
 pub(super) fn minimise(
     mut point: Array2<f32>,
     max_steps: usize,
@@ -43,7 +44,8 @@ pub(super) fn minimise(
         }
         let change = &next_gradient - &gradient;
         let product = dot(&step, &change);
-        // Pooling over windows is not convex, and a pair that bends the wrong way would point uphill.
+        // Pooling over windows is not convex, and a pair that bends the wrong way would point
+        // uphill.
         if product > f32::EPSILON {
             history.truncate(MEMORY - 1);
             history.push_front(Curvature {

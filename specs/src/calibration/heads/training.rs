@@ -13,7 +13,8 @@ const MAX_STEPS: usize = 40;
 /// A smooth maximum over windows, from one that hears them all to one that is nearly exact.
 const SHARPNESS: [f32; 3] = [3.0, 10.0, 30.0];
 const STEPS_PER_SHARPNESS: usize = 15;
-/// How many windows are tried as a class's deciding passage, and against how many documents on each side.
+/// How many windows are tried as a class's deciding passage, and against how many documents on each
+/// side.
 const PASSAGES_TRIED: usize = 512;
 const WITNESSES: usize = 40;
 /// How far the covariance of windows is drawn toward the identity.
@@ -73,7 +74,8 @@ impl Training {
                 weight,
             }
         });
-        // The temperature makes up for the overall size of the weights, so a wide range of penalties does as well.
+        // The temperature makes up for the overall size of the weights, so a wide range of
+        // penalties does as well.
         let penalty = (1000.0 / classes as f32).clamp(50.0, 300.0) * width as f32 / 384.0;
         Self {
             bags: bags.collect(),
@@ -92,7 +94,8 @@ impl Training {
         let solution = if self.features.nrows() == self.bags.len() {
             minimise(zero, MAX_STEPS, |point| self.loss(point, 1.0)).1
         } else {
-            // With windows the loss has several minima. Each of these two starts finds passages that the other misses.
+            // With windows the loss has several minima. Each of these two starts finds passages
+            // that the other misses.
             let descend = |start, schedule: &[f32]| {
                 schedule
                     .iter()
@@ -122,7 +125,8 @@ impl Training {
         (weights.as_standard_layout().into_owned(), bias)
     }
 
-    /// A first guess at a class's weights: the kind of window that its documents have and the others lack.
+    /// A first guess at a class's weights: the kind of window that its documents have and the
+    /// others lack.
     fn passage(&self, class: usize) -> Array1<f32> {
         // Short documents have the fewest windows that are not the passage.
         let shortest = |own: bool| {
@@ -206,8 +210,9 @@ impl Training {
     }
 }
 
-/// Damps the directions in which windows vary most, which are the filler's, so that a short passage stands out.
-/// Returns the new basis, a row for each feature: the inverse Cholesky factor of the shrunken covariance.
+/// Damps the directions in which windows vary most, which are the filler's, so that a short passage
+/// stands out. Returns the new basis, a row for each feature: the inverse Cholesky factor of the
+/// shrunken covariance.
 fn whiten(mut features: ArrayViewMut2<f32>) -> Array2<f32> {
     let identity = Array2::<f32>::eye(features.ncols());
     let covariance = features.t().dot(&features) * ((1.0 - SHRINKAGE) / features.nrows() as f32)

@@ -7,7 +7,8 @@ use super::{Point, Report, percent, setting};
 const WORTHWHILE: f64 = 0.05;
 
 impl Report {
-    /// Plain instructions, the most pressing first. A step may have further lines that list classes.
+    /// Plain instructions, the most pressing first. A step may have further lines that list
+    /// classes.
     pub fn next_steps(&self) -> Vec<String> {
         let mut steps = Vec::new();
         steps.extend(self.stale_labels());
@@ -19,7 +20,8 @@ impl Report {
         steps.extend(self.more_labels());
         steps.extend(self.missing_labels(
             true,
-            "These classes have too few labels, so they are never acted on. Add some to automate them:",
+            "These classes have too few labels, so they are never acted on. Add some to automate \
+             them:",
         ));
         steps.extend(self.merge());
         steps.extend(self.other_settings());

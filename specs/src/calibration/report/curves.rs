@@ -99,6 +99,6 @@ impl Point {
     }
 
     fn by_labels(trial: &Trial) -> Self {
-        Self::new(trial.speakers.len() as f64, trial)
+        Self::new(trial.units as f64, trial)
     }
 }

@@ -67,7 +67,7 @@ impl Findings {
         let mut suspects = Vec::new();
         let mut last_unit = None;
         for case in cases {
-            let speaks = last_unit.replace(case.unit) != Some(case.unit);
+            let speaks = case.complete && last_unit.replace(case.unit) != Some(case.unit);
             let (Some(assessment), _) = trial.decide(case) else {
                 continue;
             };

@@ -48,7 +48,9 @@ fn section(report: &Report) -> Markup {
         p { (report.rows) }
         @if let Some(dating) = &report.dating { p { (dating) } }
         p { (HELD_OUT) }
-        dl { @for (name, value) in tables::totals(&report.figures) { dt { (name) } dd { (value) } } }
+        dl {
+            @for (name, value) in tables::totals(&report.figures) { dt { (name) } dd { (value) } }
+        }
         div.plots {
             @for series in tables::series(report) {
                 figure { figcaption { (series.caption) } (plot(&series)) }
@@ -91,7 +93,11 @@ fn grid(table: &Table, cell: impl Fn(usize, usize, &str) -> Markup) -> Markup {
                     }
                 }
                 @for (row, cells) in table.rows.iter().enumerate() {
-                    tr { @for (column, text) in cells.iter().enumerate() { (cell(row, column, text)) } }
+                    tr {
+                        @for (column, text) in cells.iter().enumerate() {
+                            (cell(row, column, text))
+                        }
+                    }
                 }
             }
         }

@@ -116,18 +116,21 @@ impl Display for ActError {
             )?;
             return write!(
                 f,
-                "The 95% upper bound on error among Acts is {bound}, within max_act_error ({limit})."
+                "The 95% upper bound on error among Acts is {bound}, within max_act_error \
+                 ({limit})."
             );
         }
         writeln!(
             f,
-            "Cannot act yet: the labels do not show that error among Acts is within max_act_error ({limit})."
+            "Cannot act yet: the labels do not show that error among Acts is within max_act_error \
+             ({limit})."
         )?;
         let acts = self.acts;
         let wrong = self.wrong;
         writeln!(
             f,
-            "At a probability of at least {cut}, {acts} rows would be Acts and {wrong} wrong: a 95% upper bound of {bound}."
+            "At a probability of at least {cut}, {acts} rows would be Acts and {wrong} wrong: a \
+             95% upper bound of {bound}."
         )?;
         match self.more_acts {
             Some(more) if acts > 0 => {

@@ -81,10 +81,22 @@ fn the_report_counts_what_the_check_holds() {
     let mut rows = spoken(&[100; 2]);
     let acts = |rows: &[Row]| fitted(&question, rows).report.figures.automation.count;
     let before = acts(&rows);
-    for row in rows.iter_mut().step_by(10) {
+    // Each of these also asks for what the other class is about.
+    for row in rows.iter_mut().step_by(50) {
+        row.clauses.push(clause_like(&typical(1 - row.class)));
+    }
+    assert!(acts(&rows) < before);
+}
+
+#[test]
+fn a_row_that_was_not_split_sets_thresholds_and_is_in_no_figure() {
+    let mut rows = spoken(&[100; 2]);
+    for row in rows.iter_mut().step_by(2) {
         row.clauses.clear();
     }
-    assert!((17..=20).contains(&(before - acts(&rows))));
+    let report = fitted(&choice(2), &rows).report;
+    assert_eq!((report.labels[0].have, report.figures.rows), (100, 100));
+    assert!(report.figures.automation.share > Some(0.85), "{report}");
 }
 
 #[test]

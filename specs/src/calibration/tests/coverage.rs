@@ -97,7 +97,8 @@ fn a_head_is_covered_at_its_floor_and_its_report_is_not_flattered() {
         ..choice(2)
     };
     question.floors = vec![0.8, 0.8];
-    // With no signal a head can only memorise, so any row that it had seen would score far too well.
+    // With no signal a head can only memorise, so any row that it had seen would score far too
+    // well.
     let noise = |rng: &mut Rng, class| embedding(rng, class, 0.0);
     let mut reported = 0.0;
     let mut control = 0.0;
