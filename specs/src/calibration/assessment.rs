@@ -1,5 +1,6 @@
 //! What calibration says about one input.
 
+use super::accounting::Verdict;
 use super::bands::Bands;
 use crate::{Reason, SpecQuestion, top_class};
 
@@ -22,7 +23,17 @@ impl Assessment {
         }
     }
 
-    /// The most probable class. For a score, the most probable level on the most probable side of its cut.
+    /// Adds the hold that the clause check calls for.
+    pub(super) fn note(&mut self, verdict: Verdict) {
+        match verdict {
+            Verdict::Accounted => {}
+            Verdict::Unaccounted => self.holds.push(Reason::UnaccountedText),
+            Verdict::Escalates => self.holds.push(Reason::EscalateOption),
+        }
+    }
+
+    /// The most probable class. For a score, the most probable level on the most probable side of
+    /// its cut.
     pub fn answer_class(&self, question: &SpecQuestion) -> usize {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);
@@ -34,8 +45,8 @@ impl Assessment {
         top_class(&inside.collect::<Vec<_>>())
     }
 
-    /// Whether there is a valid set that does not single out the answer. A cascade moves on from these.
-    /// One that escalates is settled, since no later stage may downgrade it.
+    /// Whether there is a valid set that does not single out the answer. A cascade moves on from
+    /// these. One that escalates is settled, since no later stage may downgrade it.
     pub fn is_ambiguous(&self, question: &SpecQuestion) -> bool {
         let bands = Bands::new(question);
         let (top, _) = bands.top(&self.probabilities);
@@ -44,8 +55,11 @@ impl Assessment {
         self.set.as_ref().is_some_and(unsettled) && !self.escalates(question)
     }
 
-    /// Whether an `escalate` option is the top answer, or is in a valid set.
+    /// Whether an `escalate` option is the top answer, is in a valid set, or is what a clause says.
     pub fn escalates(&self, question: &SpecQuestion) -> bool {
+        if self.holds.contains(&Reason::EscalateOption) {
+            return true;
+        }
         let listed = |class: &usize| question.escalate.contains(class);
         let on_top = || {
             [top_class(&self.probabilities), self.answer_class(question)]

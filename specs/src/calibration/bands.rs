@@ -1,4 +1,5 @@
-//! What is calibrated. A band is one option of a choice or noul, or the levels on one side of a score's cut.
+//! What is calibrated. A band is one option of a choice or noul, or the levels on one side of a
+//! score's cut.
 
 use crate::{QuestionType, SpecQuestion, top_class};
 
@@ -48,6 +49,15 @@ impl Bands {
 
     pub fn classes(&self, band: usize) -> impl Iterator<Item = usize> {
         (0..self.of_class.len()).filter(move |&class| self.of(class) == band)
+    }
+
+    pub fn has_any(&self, band: usize, classes: &[usize]) -> bool {
+        classes.iter().any(|&class| self.of(class) == band)
+    }
+
+    /// Invariant 4: whether too few examples of this band hold the other bands too.
+    pub fn is_essential(&self, question: &SpecQuestion, band: usize) -> bool {
+        self.has_any(band, &question.escalate) || self.has_any(band, &question.own_floors)
     }
 
     /// The probability of each band.
