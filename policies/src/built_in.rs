@@ -1,4 +1,4 @@
-//! The models that every bundle has as backends, and what each is for.
+//! The models that Decigate knows by name, and what each is for.
 
 /// Something that the gateway needs a model for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,23 +9,38 @@ pub enum Duty {
     DefaultFit,
     /// Reads text for the safeguards, whichever backend answers.
     Safeguards,
+    /// Reads for the safeguards what is not in English.
+    OtherLanguages,
 }
 
 /// In the order of the default plan.
-const BUILT_IN: [(&str, &[Duty]); 2] = [
+const BUILT_IN: [(&str, &[Duty]); 4] = [
     ("julia-1", &[Duty::DefaultPlan]),
-    ("minilm", &[Duty::DefaultPlan, Duty::DefaultFit, Duty::Safeguards]),
+    (
+        "minilm",
+        &[Duty::DefaultPlan, Duty::DefaultFit, Duty::Safeguards],
+    ),
+    ("e5-small", &[Duty::DefaultFit]),
+    ("multilingual", &[Duty::DefaultFit, Duty::OtherLanguages]),
 ];
 
+/// Whether a backend may name the model without a `[model]` table.
 pub fn is_built_in(model: &str) -> bool {
     BUILT_IN.iter().any(|(name, _)| *name == model)
 }
 
+/// Whether every bundle has the model as a backend, so that none may declare another by its name.
+pub fn is_reserved(model: &str) -> bool {
+    Duty::DefaultPlan.models().any(|name| name == model)
+}
+
 impl Duty {
-    /// The names of the models that can do it, best first.
+    /// The names of the models that can do it, the default first.
     pub fn models(self) -> impl DoubleEndedIterator<Item = &'static str> {
-        let able = BUILT_IN.into_iter().filter(move |(_, duties)| duties.contains(&self));
-        able.map(|(name, _)| name)
+        BUILT_IN
+            .into_iter()
+            .filter(move |(_, duties)| duties.contains(&self))
+            .map(|(name, _)| name)
     }
 
     /// The name of the model that does it.

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-use crate::built_in::is_built_in;
+use crate::built_in::{is_built_in, is_reserved};
 use crate::toml_file::TomlFile;
 
 named_enum! {
@@ -214,7 +214,7 @@ impl Backend {
             onnx && !known,
             "model",
             "there is no such embedded model",
-            "use minilm or julia-1, or run `decigate models add`",
+            "use one that `decigate models list` shows, or run `decigate models add`",
         );
         let named = jev::is_model_name(&self.model) || onnx || (wasm && self.model.is_empty());
         forbid(
@@ -373,20 +373,21 @@ impl ModelEntry {
     pub(crate) fn check(&self, name: &str, file: &mut TomlFile<'_>) {
         let path = ["model", name];
         file.forbid(
-            !is_name(name) || is_built_in(name),
+            !is_name(name) || is_reserved(name),
             &path,
             "this name cannot be used",
             "choose another",
         );
         let pinned = |(file, digest): (&String, &String)| is_name(file) && digest.len() == 64;
         let complete = self.files.iter().all(pinned)
-            && ["model.onnx", "tokenizer.json"]
+            && self.files.contains_key("tokenizer.json")
+            && ["model.onnx", "model.safetensors"]
                 .iter()
-                .all(|f| self.files.contains_key(*f));
+                .any(|weights| self.files.contains_key(*weights));
         file.forbid(
             !complete,
             &path,
-            "`files` must pin model.onnx and tokenizer.json by SHA-256",
+            "`files` must pin the weights and tokenizer.json by SHA-256",
             "let `decigate models add` write it",
         );
         let misfiled = self.role != ModelRole::Extract

@@ -11,7 +11,7 @@ mod tenant;
 pub mod toml_file;
 pub mod workbench;
 
-pub use built_in::{Duty, is_built_in};
+pub use built_in::{Duty, is_built_in, is_reserved};
 pub use cedar::{Policy, schema_text};
 pub use destination::{
     Backend, BackendKind, Limits, ModelEntry, ModelProfile, ModelRole,

@@ -107,6 +107,23 @@ Wants::Scores => false,
         readings
     }
 
+    pub async fn passages(
+        &self,
+        tenant: &str,
+        passages: Vec<String>,
+    ) -> Result<Vec<Arc<[f32]>>, Reason> {
+        let mut vectors = Vec::new();
+        for text in passages {
+            let size = text.len();
+            let begin = move |graph: &Graph| match graph.tokens(&text, MAX_TOKENS) {
+                Err(Reason::EmptyInput) => graph.pass(&[]),
+                ids => graph.pass(&ids?),
+            };
+            vectors.push(self.pooled(tenant, size, begin).await?.into());
+        }
+        Ok(vectors)
+    }
+
     pub async fn scan(
         &self,
         tenant: &str,
@@ -215,11 +232,7 @@ Wants::Scores => false,
         question: &Question,
         state: &Evidence,
     ) -> Result<Evidence, Reason> {
-        let windows = match state {
-            Evidence::Embedding(vector) => std::slice::from_ref(vector),
-            Evidence::Windows(windows) => windows,
-            Evidence::Scores(_) => return Err(Reason::Unsupported),
-        };
+        let windows = state.windows();
         let mut weights = Vec::new();
         for (label, description) in question.classes().zip(question.descriptions()) {
             let label = label.replace(['_', '-'], " ");

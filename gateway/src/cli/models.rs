@@ -12,7 +12,7 @@ use decigate_embedded::{Assets, Listing, Models, sha256_of};
 use decigate_backend_api::{Authority, Leave, selftest};
 use decigate_runtime::Fleet;
 use decigate_policies::{
-    Backend, BackendKind, Duty, is_built_in, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
+    Backend, BackendKind, Duty, is_reserved, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
     Situation, Sources,
 };
 use decigate_specs::{DataClass, Reason, Spec, is_name};
@@ -178,7 +178,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             role,
         } => {
             ensure!(
-                is_name(&name) && !is_built_in(&name),
+                is_name(&name) && !is_reserved(&name),
                 "choose a name of letters, digits, `.`, `_` and `-` that no built-in model has"
             );
             let limited = ModelEntry::extracts_only(&format!(

@@ -1,6 +1,6 @@
 //! The files that Decigate will load, each pinned by SHA-256.
 
-use decigate_policies::{Duty, ModelEntry, ModelProfile, ModelRole};
+use decigate_policies::{Duty, ModelEntry, ModelProfile, ModelRole, is_reserved};
 use decigate_specs::nearest;
 use indexmap::IndexMap;
 
@@ -9,47 +9,116 @@ use crate::Error;
 /// From 1.29 the Linux library holds a telemetry uploader.
 pub const RUNTIME_VERSION: &str = "1.28.0";
 
-const MINILM: &str = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
-const MINILM_FILES: &[[&str; 3]] = &[
-    [
-        "model.onnx",
-        "onnx/model_quantized.onnx",
-        "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
-    ],
-    [
-        "tokenizer.json",
-        "tokenizer.json",
-        "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-    ],
-];
-
-const JULIA: &str = "SupersonicLabs/Julia-1-ONNX/resolve/82a2fadf8fccfccdc5fd4e1009ba8f1a265eb7a8";
-const JULIA_FILES: &[[&str; 3]] = &[
-    [
-        "model.onnx",
-        "model.onnx",
-        "97141d0cfb1da6204e9f8f24d581af72eaeb82cda21149d83eaa6df7160fbcd9",
-    ],
-    [
-        "model.onnx.data",
-        "model.onnx.data",
-        "fd915be810d7ebfb80fb05a48dd33c9484d17ae1b6bcb9e1f544cbaaa913ded1",
-    ],
-    [
-        "tokenizer.json",
-        "tokenizer.json",
-        "609d8f4c067cd3950f88594c5a802616cea245823836ef5848ee4fc40aab5b6f",
-    ],
-    [
-        "tokenizer_config.json",
-        "tokenizer_config.json",
-        "6b069e57db0ce0794c22547725275f22618809c4ef4249307337e651a0dfef8c",
-    ],
-    [
-        "parity-cases.json",
-        "parity-cases.json",
-        "534670f25823f3f9abf9e812500918fabc606682dfd4e2456d827889d9bdca20",
-    ],
+const PUBLISHED: &[Published] = &[
+    Published {
+        name: "minilm",
+        profile: ModelProfile::Embedding,
+        form: Form::QuantisedBert,
+        licence: "Apache-2.0",
+        repository: "Xenova/all-MiniLM-L6-v2",
+        revision: "751bff37182d3f1213fa05d7196b954e230abad9",
+        prefix: "",
+        files: &[
+            [
+                "model.onnx",
+                "onnx/model_quantized.onnx",
+                "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+            ],
+            [
+                "tokenizer.json",
+                "tokenizer.json",
+                "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+            ],
+        ],
+    },
+    Published {
+        name: "e5-small",
+        profile: ModelProfile::Embedding,
+        form: Form::Safetensors,
+        licence: "MIT",
+        repository: "intfloat/e5-small-v2",
+        revision: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+        prefix: "query: ",
+        files: &[
+            [
+                "config.json",
+                "config.json",
+                "5dfb0363cd0243be179c03bcaafd1542d0fbb95e8cbcf575fff3e229342adc2f",
+            ],
+            [
+                "model.safetensors",
+                "model.safetensors",
+                "45bfa60070649aae2244fbc9d508537779b93b6f353c17b0f95ceccb1c5116c1",
+            ],
+            [
+                "tokenizer.json",
+                "tokenizer.json",
+                "d241a60d5e8f04cc1b2b3e9ef7a4921b27bf526d9f6050ab90f9267a1f9e5c66",
+            ],
+        ],
+    },
+    Published {
+        name: "multilingual",
+        profile: ModelProfile::Embedding,
+        form: Form::Safetensors,
+        licence: "Apache-2.0",
+        repository: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        revision: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+        prefix: "",
+        files: &[
+            [
+                "config.json",
+                "config.json",
+                "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e",
+            ],
+            [
+                "model.safetensors",
+                "model.safetensors",
+                "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
+            ],
+            [
+                "tokenizer.json",
+                "tokenizer.json",
+                "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8",
+            ],
+        ],
+    },
+    Published {
+        name: "julia-1",
+        profile: ModelProfile::Julia,
+        form: Form::Graph,
+        licence: "Apache-2.0",
+        repository: "SupersonicLabs/Julia-1-ONNX",
+        revision: "82a2fadf8fccfccdc5fd4e1009ba8f1a265eb7a8",
+        prefix: "",
+        files: &[
+            [
+                "model.onnx",
+                "model.onnx",
+                "97141d0cfb1da6204e9f8f24d581af72eaeb82cda21149d83eaa6df7160fbcd9",
+            ],
+            [
+                "model.onnx.data",
+                "model.onnx.data",
+                "fd915be810d7ebfb80fb05a48dd33c9484d17ae1b6bcb9e1f544cbaaa913ded1",
+            ],
+            [
+                "tokenizer.json",
+                "tokenizer.json",
+                "609d8f4c067cd3950f88594c5a802616cea245823836ef5848ee4fc40aab5b6f",
+            ],
+            [
+                "tokenizer_config.json",
+                "tokenizer_config.json",
+                "6b069e57db0ce0794c22547725275f22618809c4ef4249307337e651a0dfef8c",
+            ],
+            [
+                "parity-cases.json",
+                "parity-cases.json",
+                "534670f25823f3f9abf9e812500918fabc606682dfd4e2456d827889d9bdca20",
+            ],
+        ],
+    },
 ];
 
 const WHEELS: &[Wheel] = &[
@@ -83,6 +152,30 @@ const WHEELS: &[Wheel] = &[
     },
 ];
 
+/// A model that can be fetched from its publisher.
+struct Published {
+    name: &'static str,
+    profile: ModelProfile,
+    form: Form,
+    licence: &'static str,
+    repository: &'static str,
+    revision: &'static str,
+    prefix: &'static str,
+    /// Each file's name here, its path in the repository, and its SHA-256.
+    files: &'static [[&'static str; 3]],
+}
+
+/// How a model's weights are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// An ONNX graph, which is run as it is.
+    Graph,
+    /// An int8 ONNX export of BERT, of which only the weights are used.
+    QuantisedBert,
+    /// BERT's weights as they were trained.
+    Safetensors,
+}
+
 /// A model and its files.
 #[derive(Clone, Debug)]
 pub struct Listing {
@@ -93,6 +186,10 @@ pub struct Listing {
     pub(crate) files: Vec<PinnedFile>,
     /// Not ready until `models verify` has passed on this machine.
     pub must_prove_itself: bool,
+    pub(crate) form: Form,
+    /// What a sentence model was trained to see before each text.
+    pub(crate) prefix: &'static str,
+    pub(crate) other_languages: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -112,35 +209,45 @@ pub(crate) struct Wheel {
     pub library_sha256: &'static str,
 }
 
-impl Listing {
-    /// A built-in model, or one of a bundle's `own`.
-    pub fn find(name: &str, own: &IndexMap<String, ModelEntry>) -> Result<Self, Error> {
-        let (profile, source, files) = match (name, own.get(name)) {
-            ("minilm", _) => (ModelProfile::Embedding, MINILM, MINILM_FILES),
-            ("julia-1", _) => (ModelProfile::Julia, JULIA, JULIA_FILES),
-            (_, Some(entry)) => return Ok(Self::own(name, entry)),
-            _ => {
-                return Err(Error(format!(
-                    "there is no model `{name}`; {}",
-                    nearest(name, Self::names(own))
-                )));
-            }
-        };
+impl Published {
+    fn listing(&self) -> Listing {
         let pinned = |[name, path, sha256]: &[&str; 3]| PinnedFile {
             name: (*name).into(),
             sha256: (*sha256).into(),
-            published: Some(format!("{source}/{path}")),
+            published: Some(format!(
+                "{}/resolve/{}/{path}",
+                self.repository, self.revision
+            )),
         };
-        let files = files.iter().map(pinned).collect();
-        let must_prove_itself = profile == ModelProfile::Julia;
-        Ok(Self {
-            name: name.into(),
-            profile,
-            licence: "Apache-2.0".into(),
+        Listing {
+            name: self.name.into(),
+            profile: self.profile,
+            licence: self.licence.into(),
             role: ModelRole::Decide,
-            files,
-            must_prove_itself,
-        })
+            files: self.files.iter().map(pinned).collect(),
+            must_prove_itself: self.profile == ModelProfile::Julia,
+            form: self.form,
+            prefix: self.prefix,
+            other_languages: Duty::OtherLanguages.models().any(|name| name == self.name),
+        }
+    }
+}
+
+impl Listing {
+    /// One of a bundle's `own` models, or else a built-in one.
+    pub fn find(name: &str, own: &IndexMap<String, ModelEntry>) -> Result<Self, Error> {
+        if let Some(entry) = own.get(name)
+            && !is_reserved(name)
+        {
+            return Ok(Self::own(name, entry));
+        }
+        match PUBLISHED.iter().find(|model| model.name == name) {
+            Some(model) => Ok(model.listing()),
+            None => Err(Error(format!(
+                "there is no model `{name}`; {}",
+                nearest(name, Self::names(own))
+            ))),
+        }
     }
 
     pub fn own(name: &str, entry: &ModelEntry) -> Self {
@@ -149,21 +256,35 @@ impl Listing {
             sha256: sha256.clone(),
             published: None,
         };
-        let files = entry.files.iter().map(pinned).collect();
-        let licence = entry.licence.clone();
-        Self {
+        let mut listing = Self {
             name: name.into(),
             profile: entry.profile,
-            licence,
+            licence: entry.licence.clone(),
             role: entry.role,
-            files,
+            files: entry.files.iter().map(pinned).collect(),
             must_prove_itself: false,
+            form: Form::Graph,
+            prefix: "",
+            other_languages: false,
+        };
+        if listing.profile == ModelProfile::Embedding && !listing.has("model.onnx") {
+            listing.form = Form::Safetensors;
+            // A copy of a built-in encoder is that encoder, under whatever name.
+            let mut published = PUBLISHED.iter().map(Published::listing);
+            if let Some(same) = published.find(|model| model.digest() == listing.digest()) {
+                listing.prefix = same.prefix;
+                listing.other_languages = same.other_languages;
+            }
         }
+        listing
     }
 
+    /// The built-in models and a bundle's `own`, each name once.
     pub fn names(own: &IndexMap<String, ModelEntry>) -> impl Iterator<Item = &str> {
-        Duty::DefaultPlan.models()
-            .rev()
+        PUBLISHED
+            .iter()
+            .map(|model| model.name)
+            .filter(|name| !own.contains_key(*name))
             .chain(own.keys().map(String::as_str))
     }
 

@@ -13,6 +13,7 @@ use indexmap::IndexMap;
 use ort::session::Session;
 use parking_lot::Mutex;
 
+use super::catalogue::Form;
 use super::{Assets, Listing, RUNTIME_VERSION, minilm};
 use crate::embedder::Embedder;
 use crate::encoder::{self, Encoder, Profile};
@@ -21,7 +22,6 @@ use crate::{Error, runtime};
 
 /// How long a failed load is believed. After that, files that were pulled meanwhile are noticed.
 const RETRY_LOAD: Duration = Duration::from_secs(2);
-const MINILM: &str = "minilm";
 const PASSED: &str = "checks-passed";
 const FAILED: &str = "checks-failed";
 
@@ -159,7 +159,7 @@ impl Model {
 
     pub fn pipeline(&self, long_documents: bool) -> String {
         let recipe = match self.listing.profile {
-            _ if self.listing.name == MINILM => {
+            _ if self.listing.form == Form::QuantisedBert => {
                 format!("{} {}", minilm::VERSION, Embedder::recipe(long_documents))
             }
             ModelProfile::Embedding => Embedder::recipe(long_documents),
@@ -182,6 +182,34 @@ impl Model {
         tokio::time::timeout(ask.time_left, answering)
             .await
             .unwrap_or_else(|_| Readings::failed(ask, Reason::Overloaded))
+    }
+
+    /// The sentence embedding of each short passage, in order, as [`Self::answer`] would give it.
+    pub async fn embed(
+        self: &Arc<Self>,
+        tenant: &str,
+        passages: Vec<String>,
+        time_left: Duration,
+    ) -> Result<Vec<Arc<[f32]>>, Reason> {
+        let embedding = async {
+            match self.loaded().await {
+                Err(_) => Err(Reason::ModelMissing),
+                Ok(Loaded::Embedder(embedder)) => embedder.passages(tenant, passages).await,
+                Ok(Loaded::Encoder(..)) => Err(Reason::Unsupported),
+            }
+        };
+        tokio::time::timeout(time_left, embedding)
+            .await
+            .unwrap_or(Err(Reason::Overloaded))
+    }
+
+    pub fn is_sentence_model(&self) -> bool {
+        self.listing.profile == ModelProfile::Embedding
+    }
+
+    /// Whether it is known to read more than English. That goes by its files, not by its name.
+    pub fn reads_other_languages(&self) -> bool {
+        self.listing.other_languages
     }
 
     pub async fn scan(
@@ -253,8 +281,8 @@ impl Model {
         };
         let profile = match self.listing.profile {
             ModelProfile::Embedding => {
-                let copies = match self.listing.name.as_str() {
-                    MINILM => minilm::copies(&std::fs::read(&graph)?, cores.min(16))?,
+                let copies = match self.listing.form {
+                    Form::QuantisedBert => minilm::copies(&std::fs::read(&graph)?, cores.min(16))?,
                     _ => sessions()?.into_iter().map(|whole| vec![whole]).collect(),
                 };
                 return Embedder::new(&read("tokenizer.json").unwrap_or_default(), copies)
