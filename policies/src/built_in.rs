@@ -35,14 +35,8 @@ pub fn is_reserved(model: &str) -> bool {
 }
 
 impl Duty {
-    /// The names of the models that can do it, best first.
-    pub fn models<'a>(self) -> impl DoubleEndedIterator<Item = &'a str> {
-        let able = BUILT_IN
-            .into_iter()
-            .filter(move |(_, duties)| duties.contains(&self));
-        able.map(|(name, _)| name)
     /// The names of the models that can do it, the default first.
-    pub fn models(self) -> impl DoubleEndedIterator<Item = &'static str> {
+    pub fn models<'a>(self) -> impl DoubleEndedIterator<Item = &'a str> {
         BUILT_IN
             .into_iter()
             .filter(move |(_, duties)| duties.contains(&self))

@@ -281,9 +281,6 @@ impl Listing {
 
     /// The built-in models and a bundle's `own`, each name once.
     pub fn names(own: &IndexMap<String, ModelEntry>) -> impl Iterator<Item = &str> {
-        Duty::DefaultPlan
-            .models()
-            .rev()
         PUBLISHED
             .iter()
             .map(|model| model.name)
