@@ -11,7 +11,7 @@ pub use decigate_specs::{Answer, Outcome, Reason};
 pub mod pipeline {
     pub use decigate_engine::{
         AdviceRequest, Audit, DecideRequest, ErrorType, Options, QuestionResult, Refusal, Reply,
-        Submission, Task,
+        Submission, Task, Tripwire,
     };
     pub use decigate_policies::Route;
 }

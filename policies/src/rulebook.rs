@@ -134,14 +134,6 @@ impl Rulebook {
         }
     }
 
-    /// The backends for a request, which may name a backend or an alias in `model`.
-    pub fn plan_for(&self, spec: &Spec, model: Option<&str>) -> Vec<&Arc<Backend>> {
-        match model {
-            Some(model) => self.resolve(model).unwrap_or_default(),
-            None => self.plan(spec),
-        }
-    }
-
     /// A spec's backends, in order.
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
         let mut names: Vec<&str> = spec.backends.iter().map(String::as_str).collect();

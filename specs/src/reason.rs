@@ -22,6 +22,8 @@ explained_enum! {
         Tripwire = "tripwire": "A tripwire rule matched. Bring in a person now.",
         EscalateOption = "escalate_option": "An option that escalates is the top answer or cannot be ruled out.",
         GuardEscalate = "guard_escalate": "A required guard called for escalation.",
+        CrisisScreen = "crisis_screen": "The text looks like a crisis to the crisis screen. A person must read it, at once if it escalates.",
+        Unreadable = "unreadable": "Part of the text is in a form or a language that the safeguards or the model cannot read. See docs/reading.md.",
         GuardReview = "guard_review": "A required guard asked for review.",
         GuardUnavailable = "guard_unavailable": "A required guard gave no usable answer. See `decigate backends list`.",
         NoCalibration = "no_calibration": "No calibration covers this question and route. Run `decigate calibrate fit`, then sign.",

@@ -29,6 +29,7 @@ pub struct Spec {
     pub cascade: bool,
     pub hosted_fallback: bool,
     pub long_documents: bool,
+    pub input: Input,
     pub shadow: Option<Shadow>,
     pub sample_rate: f64,
 }
@@ -79,6 +80,17 @@ named_enum! {
         #[default]
         Review = "review",
         Act = "act",
+    }
+}
+
+named_enum! {
+    /// What a spec's state is.
+    #[derive(Default)]
+    Input {
+        #[default]
+        Text = "text",
+        /// All of it is scanned, and only its new text is classified.
+        Email = "email",
     }
 }
 
@@ -138,13 +150,11 @@ impl Spec {
 
     /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its calibration.
     pub fn calibration_digest(&self) -> String {
-        let bound = json!([
-            self.id,
-            self.questions,
-            self.groups,
-            self.cascade,
-            self.long_documents
-        ]);
+        let mut bound = json!([self.id, self.questions, self.groups, self.cascade, self.long_documents]);
+        // The default adds nothing, so that it voids no stored calibration.
+        if let (Input::Email, Value::Array(parts)) = (self.input, &mut bound) {
+            parts.push(json!(self.input));
+        }
         blake3::hash(bound.to_string().as_bytes())
             .to_hex()
             .to_string()
@@ -231,6 +241,8 @@ pub(crate) struct SpecFile {
     /// Read all of a text in windows.
     #[serde(default)]
     long_documents: bool,
+    #[serde(default)]
+    input: Input,
     shadow: Option<Shadow>,
     /// The share of decisions flagged for a reviewer's label.
     #[serde(default)]
@@ -308,6 +320,7 @@ impl SpecFile {
             cascade: self.cascade,
             hosted_fallback: self.hosted_fallback,
             long_documents: self.long_documents,
+input: self.input,
             shadow: self.shadow,
             sample_rate: self.sample_rate,
         }

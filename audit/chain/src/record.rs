@@ -168,6 +168,9 @@ pub struct Decision {
     /// A `restrict` rule kept the request on the device.
     #[serde(default, skip_serializing_if = "is_false")]
     pub restricted: bool,
+    /// What the crisis screen made of the request, if it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crisis_screen: Option<Screened>,
     /// Kinds that the gate found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
@@ -188,6 +191,18 @@ pub struct Decision {
     /// Set on an escalation that was delivered while the store was down: when it was delivered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivered_unaudited: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Screened {
+    Clear,
+    /// It could not read all of the request, and found nothing in the rest.
+    Incomplete,
+    /// It forbade Act.
+    Weak,
+    /// It escalated.
+    Strong,
 }
 
 /// What policy said about a spec or a destination.

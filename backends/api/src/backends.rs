@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use decigate_policies::Backend;
+use decigate_policies::{Backend, Duty};
 use decigate_rulepacks::gate::{self, Findings};
 use decigate_specs::Reason;
 
@@ -27,6 +27,9 @@ pub trait Backends {
         ask: &Ask<'_>,
         authority: &mut impl Authority,
     ) -> Readings;
+
+    /// Each passage's embedding, from the sentence model that has this duty.
+    async fn embed(&self, duty: Duty, tenant: &str, passages: Vec<String>, time_left: Duration) -> Result<Vec<Arc<[f32]>>, Reason>;
 
     /// Runs the sensitivity gate's model. Any failure is a finding that vetoes.
     async fn run_gate(

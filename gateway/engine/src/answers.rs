@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use decigate_backend_api::{Asked, Backends, Reading, Wants};
 use decigate_policies::Backend;
+use decigate_rulepacks::language::Language;
 use decigate_specs::calibration::{Assessment, Evidence};
 use decigate_specs::{Reason, SpecQuestion};
 
@@ -11,6 +12,8 @@ use crate::bundle::{Artifact, FittedStage};
 use crate::case::Case;
 use crate::clearance::{Call, Calls, Skipped, consult};
 use crate::host::Host;
+use crate::message;
+use crate::screening::Embedded;
 use crate::observer::Observer;
 use crate::router::{Router, Stop, Visit};
 
@@ -18,6 +21,8 @@ use crate::router::{Router, Stop, Visit};
 pub(crate) struct Answers<'a> {
     pub each: Vec<Attempted<'a>>,
     pub calls: Calls,
+    /// An embedding that the crisis screen need not make again.
+    pub embedded: Option<Embedded>,
 }
 
 #[derive(Default)]
@@ -50,7 +55,7 @@ impl<'a> Answers<'a> {
     pub async fn gather<H: Host>(case: &Case<'a, H>, observer: &impl Observer) -> Self {
         let spec = case.request.spec;
         let mut router = Router::new(case.plan, spec.questions.len())
-            .keeping_calibrations(&case.snapshot().rules, spec);
+            .keeping_calibrations(&case.snapshot().rules, spec, routing_language(case));
         let mut answers = Self {
             each: spec
                 .questions
@@ -58,6 +63,7 @@ impl<'a> Answers<'a> {
                 .map(|_| Attempted::default())
                 .collect(),
             calls: Calls::default(),
+embedded: None,
         };
         while !answers.calls.disclosure_failed
             && let Some(stop) = router.next_stop()
@@ -69,8 +75,11 @@ impl<'a> Answers<'a> {
                 purpose: case.purpose,
                 fallback: stop.fallback,
             };
-            match consult(case, call, &asked, &mut answers.calls, observer).await {
+            let state = message::for_backend(case.request.state, spec, stop.backend);
+            match consult(case, call, &state, &asked, &mut answers.calls, observer).await {
                 Ok(readings) => {
+                    let mut evidence = readings.iter().flatten().map(|reading| &reading.evidence);
+                    answers.embedded = evidence.find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
                     for (open, reading) in open.iter().zip(readings) {
                         let answer =
                             reading.and_then(|reading| open.assess(case, stop.backend, reading));
@@ -126,6 +135,15 @@ impl Attempted<'_> {
     pub fn assessment(&self) -> Option<&Assessment> {
         self.answer.as_ref().map(|answer| &answer.assessment)
     }
+}
+
+/// The language to route by, where a spec has several calibrations to choose from.
+fn routing_language<H: Host>(case: &Case<'_, H>) -> Option<Language> {
+    let request = case.request;
+    if case.snapshot().rules.artifacts(&request.spec.id).len() < 2 {
+        return None;
+    }
+    request.language.or_else(|| message::main_language(request.state, request.spec.input))
 }
 
 fn open_questions<'a, H: Host>(

@@ -9,6 +9,8 @@ use decigate_policies::{Backend, Permit, Verdict};
 use decigate_specs::Reason;
 use decigate_specs::jev::Usage;
 
+use serde_json::Value;
+
 use crate::case::{Case, Purpose};
 use crate::host::Host;
 use crate::observer::Observer;
@@ -53,6 +55,7 @@ pub(crate) struct Clearance<'a, H: Host> {
 pub(crate) async fn consult<H: Host>(
     case: &Case<'_, H>,
     call: Call<'_>,
+    state: &Value,
     questions: &[Asked<'_>],
     calls: &mut Calls,
     observer: &impl Observer,
@@ -63,7 +66,7 @@ pub(crate) async fn consult<H: Host>(
     observer.routed(call.backend);
     let ask = Ask {
         tenant: case.tenant(),
-        state: case.request.state,
+        state,
         questions,
         long_documents: case.request.spec.long_documents,
         time_left,

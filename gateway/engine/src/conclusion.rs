@@ -14,10 +14,12 @@ pub struct Conclusion {
     top_class: Option<usize>,
 }
 
-/// A conclusion for each question, given an assessment for each that was answered.
+/// A conclusion for each question, given an assessment for each that was answered. `is_crisis` is
+/// the crisis screen's strong signal, which escalates them all.
 pub fn conclude<'a>(
     spec: &Spec,
     standing: &Standing<'_>,
+    is_crisis: bool,
     assessments: impl IntoIterator<Item = Option<&'a Assessment>>,
 ) -> Vec<Conclusion> {
     let mut conclusions: Vec<Conclusion> = Vec::with_capacity(spec.questions.len());
@@ -32,7 +34,7 @@ pub fn conclude<'a>(
                 holds.push(Reason::ParentNotAct);
             }
         }
-        let (outcome, reasons) = match assessment {
+        let (mut outcome, mut reasons) = match assessment {
             Some(assessment) => outcome::judge(
                 question,
                 assessment,
@@ -44,6 +46,11 @@ pub fn conclude<'a>(
             None if holds.contains(&Reason::GuardEscalate) => (Outcome::Escalate, holds),
             None => (Outcome::Review, holds),
         };
+        if is_crisis {
+            outcome = Outcome::Escalate;
+            reasons.retain(|&reason| reason != Reason::CrisisScreen);
+            reasons.insert(0, Reason::CrisisScreen);
+        }
         let top_class = assessment.map(|assessment| top_class(&assessment.probabilities));
         conclusions.push(Conclusion {
             outcome,

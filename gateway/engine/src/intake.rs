@@ -8,6 +8,7 @@ use decigate_chain::DigestKey;
 use decigate_chain::record::Context;
 use decigate_policies::{Backend, Classes, Role, Rulebook, Verdict};
 use decigate_rulepacks::Text;
+use decigate_rulepacks::language::Language;
 use decigate_specs::{DataClass, Spec};
 use serde_json::Value;
 
@@ -37,6 +38,8 @@ pub(crate) struct Intake<'a, B> {
     pub principal: &'a Principal,
     pub session: &'a Session<B>,
     pub dialect: Dialect,
+    /// The state, even of a request that is refused.
+    pub state: Option<&'a Value>,
     /// What the decision's record and its disclosures share.
     pub context: Context,
     pub tripwires: Tripwires<'a>,
@@ -58,6 +61,8 @@ pub(crate) struct Request<'a> {
     pub model: Option<&'a str>,
     /// A group that the spec declares.
     pub group: Option<&'a str>,
+    /// The language that the host says it is in.
+    pub language: Option<Language>,
     /// Whether the caller may ask this.
     pub access: Verdict,
 }
@@ -89,6 +94,7 @@ impl<'a, B> Intake<'a, B> {
             principal: arrival.principal,
             session,
             dialect: task.dialect(),
+state: task.state(),
             request,
             refusal,
         }
@@ -100,6 +106,7 @@ impl<'a, B> Intake<'a, B> {
             principal: arrival.principal,
             session: &arrival.standing.session,
             dialect: arrival.task.dialect(),
+state: None,
             context: bare_context(arrival),
             tripwires: Tripwires::default(),
             request: None,
@@ -109,9 +116,6 @@ impl<'a, B> Intake<'a, B> {
 }
 
 impl<'a> Request<'a> {
-    pub fn plan<'b>(&self, book: &'b Rulebook) -> Vec<&'b Arc<Backend>> {
-        book.plan_for(self.spec, self.model)
-    }
 
     /// `None` for a scan, which has no questions.
     fn resolve<B>(
@@ -152,6 +156,8 @@ impl<'a> Request<'a> {
                 "`state` must be text, an object or an array",
             ));
         };
+        let not_a_tag = || Refusal::invalid("`lang` must be a language tag, such as es or pt-BR");
+        let language = options.lang.as_deref().map(|tag| Language::from_tag(tag).ok_or_else(not_a_tag)).transpose()?;
         let classes = Classes::of(&session.caller, options.data_class);
         Ok(Some(Self {
             spec,
@@ -163,6 +169,7 @@ impl<'a> Request<'a> {
             group: group
                 .filter(|group| spec.groups.contains(group))
                 .map(String::as_str),
+            language,
             access: right.verdict(session, spec, classes),
         }))
     }

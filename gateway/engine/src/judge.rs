@@ -1,11 +1,13 @@
 //! Everything between the tripwires and the commit.
 
-use decigate_specs::{Outcome, Reason};
+use decigate_backend_api::Backends;
+use decigate_specs::{Input, Outcome, Reason};
 use futures::future::join;
 
+use crate::accounting::screen_and_account;
+use crate::screening::{Screen, Screening};
 use crate::answers::Answers;
 use crate::case::{Case, Purpose};
-use crate::clearance::{Calls, recorded};
 use crate::engine::Engine;
 use crate::guards::Guards;
 use crate::host::Host;
@@ -26,33 +28,65 @@ pub(crate) async fn judge<H: Host>(
     if intake.tripwires.escalate() {
         return tripped(intake);
     }
-    if let Some(refusal) = &intake.refusal {
-        return Judgement::refusing(refusal.clone());
-    }
+    let (Some(request), None) = (&intake.request, &intake.refusal) else {
+        return without_questions(engine, intake).await;
+    };
     let _admitted = match admit(engine, intake, purpose) {
         Ok(admitted) => admitted,
         Err(refusal) => return Judgement::refusing(refusal),
     };
-    let Some(request) = &intake.request else {
-        // A scan that matches nothing: a pack's silence is not permission to act.
-        return Judgement::bare(Outcome::Review);
-    };
-    let plan = request.plan(&intake.session.snapshot.rules.book);
-    let case = timed(
-        observer,
-        Step::Gate,
-        Case::open(engine, intake, request, &plan, purpose),
-    )
-    .await;
-    if let Some(barred) = timed(observer, Step::Policy, refuse_if_barred(&case)).await {
-        return barred;
-    }
+    let plan = intake.session.snapshot.rules.plan(request.spec, request.model);
+    let opening = Case::open(engine, intake, request, &plan, purpose);
+    let case = timed(observer, Step::Gate, opening).await;
+    let barred = timed(observer, Step::Policy, barred_by_policy(&case)).await;
+
     // Invariant 11: guards do not wait on the main backend, so they run whatever becomes of it.
     let answering = timed(observer, Step::Backend, Answers::gather(&case, observer));
     let guarding = timed(observer, Step::Guards, Guards::run(&case));
-    let (answers, guards) = join(answering, guarding).await;
+    let (mut answers, guards) = join(answering, guarding).await;
+    let screening = timed(observer, Step::Screen, screen_and_account(&case, &mut answers)).await;
+
     let _span = observer.begin(Step::Outcome);
-    conclude(&case, answers, guards)
+    let judgement = conclude(&case, answers, guards, screening.as_ref());
+    match barred.or_else(|| refusal_of_results(&case, &judgement)) {
+        Some(refusal) => judgement.refused(refusal),
+        None => judgement,
+    }
+}
+
+/// A scan, or a request that is refused. A clinical tenant's is screened all the same.
+async fn without_questions<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>) -> Judgement {
+    let session = intake.session;
+    let to_screen = intake.state.filter(|_| session.caller.tenant.clinical);
+    if let (Some(refusal), None) = (&intake.refusal, to_screen) {
+        return Judgement::refusing(refusal.clone());
+    }
+    let _admitted = match engine.host.admit(&session.caller) {
+        Ok(admitted) => admitted,
+        Err(limit) => return Judgement::refusing(intake.refusal.clone().unwrap_or(limit)),
+    };
+    // A pack's silence is not permission to act.
+    let mut judgement = Judgement::bare(Outcome::Review);
+    if let Some(state) = to_screen {
+        let screen = Screen {
+            rules: &session.snapshot.rules,
+            backends: &session.snapshot.backends,
+            tenant: session.tenant(),
+            packs: &session.caller.tenant.tripwires,
+            input: Input::Text,
+time_left: session.snapshot.backends.patience(),
+            clause_encoder: None,
+        };
+        let screening = screen.read(state, None).await;
+        judgement.screened = Some(screening.recorded());
+        if screening.escalates() {
+            judgement.outcome = Some(Outcome::Escalate);
+        }
+    }
+    match &intake.refusal {
+        Some(refusal) => judgement.refused(refusal.clone()),
+        None => judgement,
+    }
 }
 
 /// Rows of an evaluation are not traffic, and count against no limit.
@@ -75,8 +109,7 @@ fn tripped<B>(intake: &Intake<'_, B>) -> Judgement {
         .as_ref()
         .is_some_and(|refusal| refusal.error_type == ErrorType::Authentication);
     if intake.dialect == Dialect::Jev && !is_signed_out {
-        let message = "a tripwire matched, so there is no answer; bring in a person now";
-        return escalation.refused(Refusal::new(ErrorType::Tripwire, message));
+        return escalation.refused(escalation_for_jev());
     }
     if let Some(refusal) = &intake.refusal {
         return escalation.refused(refusal.clone());
@@ -96,65 +129,46 @@ fn tripped<B>(intake: &Intake<'_, B>) -> Judgement {
 }
 
 /// A request that named its backend, or needs every answer, and may use none of its plan.
-async fn refuse_if_barred<H: Host>(case: &Case<'_, H>) -> Option<Judgement> {
+async fn barred_by_policy<H: Host>(case: &Case<'_, H>) -> Option<Refusal> {
     if case.request.model.is_none() && case.intake.dialect != Dialect::Jev {
         return None;
     }
-    let mut calls = Calls::default();
     let mut causes = Vec::new();
     for backend in case.plan {
         let verdict = case.verdict(backend, false);
         verdict.denied?;
-        calls
-            .verdicts
-            .push(recorded(&backend.name, &verdict, false));
-        causes.push(format!(
-            "this request may not go to {}: {verdict}",
-            backend.name
-        ));
+        causes.push(format!("this request may not go to {}: {verdict}", backend.name));
     }
     let found: Vec<_> = case.gate.findings.kinds().collect();
     if !found.is_empty() {
         causes.push(format!("the gate found: {}", found.join(", ")));
     }
-    // Invariant 11: a refusal does not excuse the guards, whose escalation it then carries.
-    let guards = Guards::run(case).await;
-    let escalates = guards.holds().any(|reason| reason == Reason::GuardEscalate);
-    calls.absorb(guards.calls);
-    Some(Judgement {
-        outcome: escalates.then_some(Outcome::Escalate),
-        refusal: Some(Refusal::new(ErrorType::Policy, causes.join("; "))),
-        gate: case.gate,
-        guards: guards.results,
-        calls,
-        ..Judgement::default()
-    })
+    Some(Refusal::new(ErrorType::Policy, causes.join("; ")))
 }
 
-fn conclude<H: Host>(case: &Case<'_, H>, answers: Answers<'_>, guards: Guards) -> Judgement {
-    let questions = results::of(case, answers.each, guards.holds().collect());
+fn conclude<H: Host>(case: &Case<'_, H>, answers: Answers<'_>, guards: Guards, screening: Option<&Screening>) -> Judgement {
+    let questions = results::of(case, answers.each, guards.holds().collect(), screening);
     let mut calls = answers.calls;
     calls.absorb(guards.calls);
-    let judgement = Judgement {
+    Judgement {
         gate: case.gate,
+        screened: screening.map(Screening::recorded),
         guards: guards.results,
         calls,
         ..Judgement::of(questions)
-    };
-    match refusal_for_unanswered(case, &judgement) {
-        Some(refusal) if !judgement.escalates() => judgement.refused(refusal),
-        _ => judgement,
     }
 }
 
-/// Jev's contract allows no partial answer, and a full queue is cured by a retry.
-fn refusal_for_unanswered<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Option<Refusal> {
+/// Jev's contract has no place for an escalation or a partial answer, and a retry cures a full queue.
+fn refusal_of_results<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Option<Refusal> {
+    let is_jev = case.intake.dialect == Dialect::Jev;
+    if judgement.escalates() {
+        return is_jev.then(escalation_for_jev);
+    }
     let results = judgement.questions.iter().map(|judged| &judged.result);
     let unanswered = results.filter(|result| result.answer.is_none());
-    let reasons: Vec<_> = unanswered
-        .flat_map(|result| result.reasons.iter().copied())
-        .collect();
-    if case.intake.dialect != Dialect::Jev && !reasons.contains(&Reason::Overloaded) {
+    let reasons: Vec<_> = unanswered.flat_map(|result| result.reasons.iter().copied()).collect();
+    if !is_jev && !reasons.contains(&Reason::Overloaded) {
         return None;
     }
     let mut refusal = Refusal::unanswered(&reasons)?;
@@ -163,4 +177,9 @@ fn refusal_for_unanswered<H: Host>(case: &Case<'_, H>, judgement: &Judgement) ->
         refusal.message = format!("{} {hint}", refusal.message).into();
     }
     Some(refusal)
+}
+
+fn escalation_for_jev() -> Refusal {
+    let message = "a tripwire or the crisis screen matched, so there is no answer; bring in a person now";
+    Refusal::new(ErrorType::Tripwire, message)
 }

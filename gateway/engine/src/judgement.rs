@@ -1,6 +1,6 @@
 //! What was decided, before it is recorded. None of it may reach a caller without a commit.
 
-use decigate_chain::record::GuardResult;
+use decigate_chain::record::{GuardResult, Screened};
 use decigate_specs::Outcome;
 use decigate_specs::calibration::Assessment;
 
@@ -16,6 +16,7 @@ pub(crate) struct Judgement {
     pub refusal: Option<Refusal>,
     pub questions: Vec<Judged>,
     pub gate: GateReport,
+    pub screened: Option<Screened>,
     pub guards: Vec<GuardResult>,
     pub calls: Calls,
     /// Drawn at random for a reviewer's label.

@@ -7,6 +7,7 @@
     reason = "a browser's futures are not Send, so no bound is stated; a native host's are inferred"
 )]
 
+mod accounting;
 mod answers;
 pub mod bundle;
 mod case;
@@ -22,6 +23,7 @@ mod in_force;
 mod intake;
 mod judge;
 mod judgement;
+pub mod message;
 mod observer;
 pub mod readiness;
 mod record;
@@ -32,6 +34,7 @@ mod request;
 mod results;
 pub mod router;
 pub mod salvage;
+pub mod screening;
 mod session;
 mod shadow;
 pub mod sign_in;
@@ -45,7 +48,7 @@ pub use in_force::{InForce, Snapshot};
 pub use judgement::Judged;
 pub use observer::{Observer, Step};
 pub use refusal::{ErrorType, Refusal};
-pub use reply::{Audit, QuestionResult, Reply};
+pub use reply::{Audit, QuestionResult, Reply, Tripwire};
 pub use request::{
     AdviceRequest, DecideRequest, Dialect, Malformed, Options, SCAN_ROUTE, ScanRequest, Task,
 };

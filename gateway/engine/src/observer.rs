@@ -12,6 +12,7 @@ pub enum Step {
     Policy,
     Backend,
     Guards,
+    Screen,
     Outcome,
     Commit,
 }

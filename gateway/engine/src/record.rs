@@ -22,6 +22,7 @@ pub(crate) fn of<B>(intake: &Intake<'_, B>, judgement: &Judgement) -> Decision {
         access: request.map(|request| recorded("", &request.access, false)),
         tripwires: intake.tripwires.names(),
         restricted: intake.tripwires.restrict(),
+        crisis_screen: judgement.screened,
         findings: judgement.gate.findings.kinds().map(Into::into).collect(),
         model_scanned: judgement.gate.model_scanned,
         verdicts: judgement.calls.verdicts.clone(),

@@ -92,6 +92,7 @@ fn released<B>(
 ) -> Reply {
     Reply {
         spec: spec_shown(intake),
+        tripwires: intake.tripwires.described(),
         outcome: judgement.outcome,
         results: judgement
             .questions
@@ -122,6 +123,7 @@ fn unaudited<B>(intake: &Intake<'_, B>, mut judgement: Judgement, code: &'static
     }
     Reply {
         spec: spec_shown(intake),
+        tripwires: intake.tripwires.described(),
         outcome: judgement.outcome,
         results,
         sampled: false,

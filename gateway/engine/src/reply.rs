@@ -23,6 +23,9 @@ pub struct Reply {
     pub outcome: Option<Outcome>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub results: IndexMap<String, QuestionResult>,
+    /// The rules that matched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tripwires: Vec<Tripwire>,
     /// This decision was drawn at random for a reviewer's label.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sampled: bool,
@@ -51,6 +54,16 @@ pub struct QuestionResult {
     pub locality: Option<Locality>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+}
+
+/// A rule that matched. It never holds the text.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Tripwire {
+    /// As `pack/rule`.
+    pub rule: String,
+    pub category: String,
+    /// `low`, `medium`, `high` or `critical`.
+    pub severity: &'static str,
 }
 
 /// Whether the decision is on the record. A committed one is a receipt: keep it to check exports against.
@@ -88,6 +101,7 @@ impl Reply {
             spec: None,
             outcome: None,
             results: IndexMap::new(),
+tripwires: Vec::new(),
             sampled: false,
             refusal: Some(Refusal::internal()),
             audit: Audit::Failed {

@@ -78,6 +78,8 @@ pub struct Options {
     /// The host's id for the person or case, kept as a keyed digest.
     #[schemars(extend("type" = ["string", "number", "null"]))]
     pub subject: Option<String>,
+    /// The text's language, as a tag such as `es` or `pt-BR`. Without it the language is detected.
+    pub lang: Option<String>,
     /// Answer with server-sent events, as `Accept: text/event-stream` does.
     pub stream: Option<bool>,
 }
@@ -336,12 +338,13 @@ impl Options {
                 .map_err(|fix| Refusal::invalid(format!("`data_class`: {fix}")))?,
             reference: fields.identifier("ref")?,
             subject: fields.identifier("subject")?,
+            lang: fields.text("lang")?,
             stream: fields.flag("stream"),
         })
     }
 
     fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        [&self.model, &self.reference, &self.subject]
+        [&self.model, &self.lang, &self.reference, &self.subject]
             .into_iter()
             .flatten()
             .map(Cow::from)

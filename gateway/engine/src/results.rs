@@ -1,7 +1,8 @@
 //! From what the backends and guards found to each question's result.
 
+use decigate_rulepacks::screen::Signal;
 use decigate_specs::outcome::Standing;
-use decigate_specs::{Answer, Reason, SpecQuestion, Stage, json};
+use decigate_specs::{Answer, Outcome, Reason, SpecQuestion, Stage, json};
 
 use crate::answers::{Answered, Attempted};
 use crate::case::{Case, Purpose};
@@ -9,13 +10,13 @@ use crate::conclusion::{Conclusion, conclude};
 use crate::host::Host;
 use crate::judgement::Judged;
 use crate::reply::QuestionResult;
+use crate::screening::Screening;
 
 /// `holds` bar Act on every question.
 pub(crate) fn of<H: Host>(
     case: &Case<'_, H>,
     attempts: Vec<Attempted<'_>>,
-    mut holds: Vec<Reason>,
-) -> Vec<Judged> {
+    mut holds: Vec<Reason>, screening: Option<&Screening>) -> Vec<Judged> {
     let spec = case.request.spec;
     let expired = case.is_expired();
     if expired {
@@ -27,6 +28,9 @@ pub(crate) fn of<H: Host>(
     }
     if has_drifted(case, &attempts) {
         holds.push(Reason::Drift);
+    }
+    if screening.is_some_and(|screening| screening.signal != Signal::Clear) {
+        holds.push(Reason::CrisisScreen);
     }
     // An evaluation shows what the spec would do at stage `act`.
     let ignores_stage = case.purpose == Purpose::Evaluation || spec.is_inline();
@@ -40,7 +44,8 @@ pub(crate) fn of<H: Host>(
         holds: &holds,
     };
     let withheld = expired || standing.stage == Stage::Shadow;
-    let conclusions = conclude(spec, &standing, attempts.iter().map(Attempted::assessment));
+    let is_crisis = screening.is_some_and(Screening::escalates);
+    let conclusions = conclude(spec, &standing, is_crisis, attempts.iter().map(Attempted::assessment));
 
     let mut results = Vec::with_capacity(attempts.len());
     for (((name, question), mut attempted), conclusion) in
@@ -143,7 +148,11 @@ fn unanswered(attempted: Attempted<'_>, conclusion: Conclusion) -> QuestionResul
     if reasons.is_empty() {
         reasons.push(Reason::NoEligibleBackend);
     }
-    reasons.extend(conclusion.reasons);
+    if conclusion.outcome == Outcome::Escalate {
+        reasons.splice(..0, conclusion.reasons);
+    } else {
+        reasons.extend(conclusion.reasons);
+    }
     let mut result = QuestionResult::unanswered(conclusion.outcome, reasons);
     if needs_a_model && let Some(fix) = attempted.fix {
         result.message = Some(fix.into());

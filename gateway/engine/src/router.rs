@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use decigate_policies::{Backend, BackendKind};
+use decigate_rulepacks::language::Language;
 use decigate_specs::{Reason, Spec};
 
 use crate::bundle::Rules;
@@ -64,8 +65,8 @@ impl<'a> Router<'a> {
     }
 
     /// Installing a model never changes who answers a calibrated question: an embedded model with
-    /// no calibration gives way to a later one that has.
-    pub fn keeping_calibrations(mut self, rules: &Rules, spec: &Spec) -> Self {
+    /// no calibration, or none for this language, gives way to a later one that has.
+    pub fn keeping_calibrations(mut self, rules: &Rules, spec: &Spec, language: Option<Language>) -> Self {
         let embedded = self
             .plan
             .iter()
@@ -75,7 +76,9 @@ impl<'a> Router<'a> {
             return self;
         }
         for (name, progress) in spec.questions.keys().zip(&mut self.questions) {
-            let is_calibrated = |backend: &&str| rules.is_calibrated(spec, name, backend);
+            let covers = |backend| rules.is_calibrated(spec, name, backend, language);
+            let language = language.filter(|_| embedded.clone().any(covers));
+            let is_calibrated = |backend: &&str| rules.is_calibrated(spec, name, backend, language);
             let up_to_last_calibrated = embedded
                 .clone()
                 .rev()

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use decigate_backend_api::selftest::{self, Check};
 use decigate_backend_api::{Asked, Reading, Wants};
-use decigate_policies::{Backend, LOCAL_TENANT};
+use decigate_policies::{Backend, Duty, LOCAL_TENANT};
 use decigate_specs::Reason;
 
+use crate::screening::{Embedded, Screening};
+use crate::{accounting, message};
 use crate::case::{Case, Purpose};
 use crate::clearance::{Call, Calls, Clearance, Skipped, consult};
 use crate::engine::Engine;
@@ -41,8 +43,12 @@ pub enum Sample {
     NotReached,
 }
 
-/// For each question, a sample from each backend of the plan.
-pub type Samples = Vec<Vec<Sample>>;
+/// What a plan and the safeguards made of one labelled row.
+pub struct Samples {
+    /// For each question, a sample from each backend of the plan.
+    pub by_question: Vec<Vec<Sample>>,
+    pub screening: Option<Screening>,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrialError {
@@ -62,12 +68,12 @@ pub enum TrialError {
 }
 
 impl<H: Host> Trial<'_, H> {
-    /// Puts a labelled row to a plan. `None` if a tripwire keeps the row from any model.
+    /// Puts a labelled row to a plan. `None` if a tripwire keeps the row from any model. With a
+    /// `clause_encoder` the row is also screened, and its clauses embedded, as a decision's would be.
     pub async fn sample(
         &self,
         row: DecideRequest,
-        plan: &[&Arc<Backend>],
-    ) -> Result<Option<Samples>, TrialError> {
+        plan: &[&Arc<Backend>], clause_encoder: Option<Duty>) -> Result<Option<Samples>, TrialError> {
         let task = Task::Decide(row);
         let standing = self.standing(&task)?;
         let intake = self.take_in(&standing, &task, Right::Fit(plan));
@@ -79,9 +85,19 @@ impl<H: Host> Trial<'_, H> {
         };
         let case = Case::open(self.engine, &intake, request, plan, Purpose::Calibration).await;
         let mut calls = Calls::default();
-        let samples = sample_plan(&case, &mut calls).await;
+        let mut embedded = None;
+        let by_question = sample_plan(&case, &mut calls, &mut embedded).await;
         self.record(Purpose::Calibration, calls).await?;
-        samples.map(Some)
+        let mut samples = Samples { by_question: by_question?, screening: None };
+        if clause_encoder.is_some() {
+            let screen = accounting::screen(&case, clause_encoder);
+            let screening = screen.read(request.state, embedded).await;
+            if let Some(reason) = screening.gap.filter(|&gap| gap != Reason::Unreadable) {
+                return Err(TrialError::BackendFailed { backend: "the crisis screen".into(), reason });
+            }
+            samples.screening = Some(screening);
+        }
+        Ok(Some(samples))
     }
 
     /// Judges a labelled row as `decide` would at stage `act`, and records only what left the process.
@@ -212,8 +228,7 @@ impl<H: Host> Trial<'_, H> {
 /// Walks the plan as serving does. A cascade has no thresholds yet, so every stage gets the row.
 async fn sample_plan<H: Host>(
     case: &Case<'_, H>,
-    calls: &mut Calls,
-) -> Result<Samples, TrialError> {
+    calls: &mut Calls, embedded: &mut Option<Embedded>) -> Result<Vec<Vec<Sample>>, TrialError> {
     let spec = case.request.spec;
     let mut samples = vec![vec![Sample::NotReached; case.plan.len()]; spec.questions.len()];
     let mut router = Router::new(case.plan, spec.questions.len());
@@ -236,8 +251,11 @@ async fn sample_plan<H: Host>(
             fallback: stop.fallback,
         };
         let mut found = Vec::new();
-        match consult(case, call, &asked, calls, &()).await {
+        let state = message::for_backend(case.request.state, spec, stop.backend);
+        match consult(case, call, &state, &asked, calls, &()).await {
             Ok(readings) => {
+                let mut evidence = readings.iter().flatten().map(|reading| &reading.evidence);
+                *embedded = evidence.find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
                 for reading in readings {
                     found.push(of_reading(stop.backend, reading, spec.cascade)?);
                 }

@@ -5,6 +5,7 @@ use decigate_rulepacks::{Effect, Rule, Text};
 use decigate_specs::Spec;
 
 use crate::bundle::Rules;
+use crate::reply::Tripwire;
 
 /// The rules that matched.
 #[derive(Default)]
@@ -52,10 +53,16 @@ impl<'a> Tripwires<'a> {
 
     /// As `pack/rule`.
     pub fn names(&self) -> Vec<String> {
-        self.0
-            .iter()
-            .map(|hit| format!("{}/{}", hit.pack, hit.rule.id))
-            .collect()
+                self.described().into_iter().map(|tripwire| tripwire.rule).collect()
+    }
+
+    pub(crate) fn described(&self) -> Vec<Tripwire> {
+        let describe = |hit: &Hit<'_>| Tripwire {
+            rule: format!("{}/{}", hit.pack, hit.rule.id),
+            category: hit.rule.category.clone(),
+            severity: hit.rule.severity.as_str(),
+        };
+        self.0.iter().map(describe).collect()
     }
 
     fn any(&self, effect: Effect) -> bool {

@@ -25,6 +25,7 @@ pub struct Fleet {
     runners: HashMap<String, Runner>,
     pipelines: Pipelines,
     safeguards: Arc<Model>,
+    other_languages: Arc<Model>,
     patience: Duration,
 }
 
@@ -73,6 +74,8 @@ impl Fleet {
             runners,
             pipelines: Pipelines::default(),
             safeguards: models.get(Duty::Safeguards.model(), &book.models)?,
+            // Never a site's own model of that name: the crisis screen was trained on this one.
+            other_languages: models.get(Duty::OtherLanguages.model(), &Default::default())?,
             patience: USUAL_PATIENCE,
         })
     }
@@ -82,6 +85,10 @@ impl Fleet {
         let mut needed = BTreeSet::new();
         for artifact in rules.all_artifacts() {
             needed.extend(artifact.stages().map(|stage| stage.backend.as_str()));
+            needed.insert(Duty::Safeguards.model());
+        }
+        if rules.book.tenants.values().any(|tenant| tenant.clinical) {
+            needed.insert(Duty::Safeguards.model());
         }
         for backend in rules
             .book
@@ -113,9 +120,9 @@ impl Fleet {
         }
     }
 
-    /// The sentence model that the safeguards read with.
-    pub fn safeguards(&self) -> &Arc<Model> {
-        &self.safeguards
+    /// The sentence model that the safeguards read English with, or other languages.
+    pub fn encoder(&self, duty: Duty) -> &Arc<Model> {
+        if duty == Duty::OtherLanguages { &self.other_languages } else { &self.safeguards }
     }
 }
 
@@ -168,6 +175,10 @@ impl Backends for Fleet {
                 Box::pin(adapted.answer(backend, ask, authority)).await
             }
         }
+    }
+
+    async fn embed(&self, duty: Duty, tenant: &str, passages: Vec<String>, time_left: Duration) -> Result<Vec<Arc<[f32]>>, Reason> {
+        self.encoder(duty).embed(tenant, passages, time_left).await
     }
 
     async fn run_gate(

@@ -30,6 +30,9 @@ pub struct Args {
     data_class: Option<DataClass>,
     #[arg(long)]
     group: Option<String>,
+    /// The text's language, such as es [default: detected]
+    #[arg(long, value_name = "TAG")]
+    lang: Option<String>,
     /// Your own id for this request
     #[arg(long = "ref", value_name = "ID")]
     reference: Option<String>,
@@ -108,6 +111,7 @@ impl Args {
                 options: Options {
                     model: self.model.clone(),
                     data_class: self.data_class,
+lang: self.lang.clone(),
                     reference: self.reference.clone(),
                     subject: self.subject.clone(),
                     ..Options::default()
@@ -204,6 +208,9 @@ pub(super) fn describe(reply: &Reply) -> String {
                 .as_ref()
                 .map(|message| format!("    {}: {message}", list(&result.reasons))),
         );
+    }
+    for tripwire in &reply.tripwires {
+        lines.push(format!("  matched {} ({}, {})", tripwire.rule, tripwire.category, tripwire.severity));
     }
     lines.push(match &reply.audit {
         Audit::Committed(receipt) => format!("  record {}", receipt.id()),

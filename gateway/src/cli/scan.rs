@@ -188,7 +188,7 @@ pub(super) async fn gate(context: &Context, command: Gate) -> Result<Status> {
                 .unwrap_or_default();
             let examples = rows.into_iter().map(example).collect::<Result<Vec<_>>>()?;
             let meter = Meter::new();
-            let fitting = fleet.safeguards().lend(move |encoder| {
+            let fitting = fleet.encoder(Duty::Safeguards).lend(move |encoder| {
                 gate::fit(&examples, encoder, &mut |done, all| {
                     meter.at("Fitting the gate", done, all)
                 })

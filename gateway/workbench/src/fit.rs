@@ -1,21 +1,21 @@
 //! `calibrate fit`: from labelled examples to a calibration file.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
 use decigate_backend_api::Backends;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
-use decigate_engine::trial::{Sample, Samples};
-use decigate_policies::{Backend, Duty};
+use decigate_engine::trial::Sample;
 use decigate_runtime::{Deployment, files};
-use decigate_specs::calibration::{self, FitOptions, Row, fingerprint};
-use decigate_specs::{Spec, SpecQuestion, json};
+use decigate_specs::{SpecQuestion, calibration};
 use indexmap::IndexMap;
 
+use crate::encoders;
 use crate::job::Job;
 use crate::labels::{Example, Truth, require_known};
+use crate::sampled::{Labelled, Sampled};
 
+/// Below this share of Acts, another encoder is worth a try.
+const GOOD_AUTOMATION: f64 = 0.8;
 const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if they are too long, set \
     `long_documents` in the spec";
 
@@ -27,18 +27,23 @@ pub struct Candidate {
 
 /// Fits a spec's plan, or else the backend or alias that the job names.
 pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
-    let spec = &*job.spec;
-    require_known(examples, spec)?;
-    let plan = plan(job)?;
-    let mut sampled: Vec<Option<Samples>> = Vec::with_capacity(examples.len());
-    let sample = async |row| job.trial.sample(row, &plan).await;
-    job.for_each_row("Reading examples", examples, sample, |_, samples| {
-        sampled.push(samples)
-    })
-    .await?;
+    require_known(examples, &job.spec)?;
+    from_samples(job, examples, &sample(job, examples).await?)
+}
 
-    let mut notes = Vec::new();
-    let tripped = sampled.iter().filter(|samples| samples.is_none()).count();
+/// Chooses the backends, and has them read every row, labelled or not.
+pub async fn sample(job: &Job<'_>, examples: &[Example]) -> Result<Sampled> {
+    let choice = encoders::choose(job, examples).await?;
+    let examples: Vec<_> = examples.iter().collect();
+    let sampled = Sampled::read(job, "Reading examples", &examples, &choice.plan, Some(choice.languages)).await?;
+    Ok(Sampled { notes: choice.notes, ..sampled })
+}
+
+/// Fits the labels that `examples` now have. They are the rows that were sampled, in their order.
+pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> Result<Candidate> {
+    let spec = &*job.spec;
+    let mut notes = sampled.notes.clone();
+    let tripped = sampled.rows.iter().filter(|row| row.is_none()).count();
     note_left_out(
         &mut notes,
         tripped,
@@ -49,12 +54,12 @@ pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
         let is_blank = |example: &&Example| example.labels.get(index) == Some(&Truth::Blank);
         let blank = examples.iter().filter(is_blank).count();
         note_left_out(&mut notes, blank, &format!("have no label for `{name}`"));
-        let rows = labelled_rows(examples, &sampled, index);
+        let rows = sampled.labelled(examples, index);
         if !rows.is_empty() {
             let fitting = Fitting {
                 job,
                 question,
-                plan: &plan,
+                sampled,
                 rows,
             };
             let calibrated = fitting
@@ -68,24 +73,16 @@ pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
         "no labelled row reached a model: {}",
         notes.join("; ")
     );
+    let automation = |calibrated: &Calibrated| calibrated.fitted.report.figures.automation.share.unwrap_or(0.0);
+    if questions.values().any(|calibrated| automation(calibrated) < GOOD_AUTOMATION) {
+        notes.extend(encoders::worth_installing(job));
+    }
     let path = match job.model {
         Some(model) => format!("calibration/{}@{model}.json", spec.id),
         None => format!("calibration/{}.json", spec.id),
     };
-    let artifact = Artifact::new(spec, path, questions, job.trial.engine.host.now());
+    let artifact = Artifact::new(spec, path, questions, sampled.languages.clone(), job.trial.engine.host.now());
     Ok(Candidate { artifact, notes })
-}
-
-/// The backends that the job's rows may reach.
-pub fn plan<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>> {
-    let book = &job.trial.snapshot.rules.book;
-    let model = match job.model {
-        Some(model) => model,
-        None if job.spec.backends.is_empty() => Duty::DefaultFit.model(),
-        None => return Ok(book.plan(&job.spec)),
-    };
-    book.resolve(model)
-        .with_context(|| format!("there is no backend `{model}`; see `decigate backends list`"))
 }
 
 impl Candidate {
@@ -97,14 +94,6 @@ impl Candidate {
     }
 }
 
-pub(crate) fn options(spec: &Spec, demo: bool) -> FitOptions {
-    FitOptions {
-        groups: spec.groups.clone(),
-        cascade: spec.cascade,
-        count_synthetic: demo,
-    }
-}
-
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
     let note = format!("{rows} rows were left out: they {why}");
     if rows > 0 && !notes.contains(&note) {
@@ -112,38 +101,11 @@ fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
     }
 }
 
-/// A row with a label for one question, and what each backend of the plan made of it.
-struct Labelled<'a> {
-    example: &'a Example,
-    class: usize,
-    samples: &'a [Sample],
-}
-
-fn labelled_rows<'a>(
-    examples: &'a [Example],
-    sampled: &'a [Option<Samples>],
-    question: usize,
-) -> Vec<Labelled<'a>> {
-    let mut rows = Vec::new();
-    for (example, samples) in examples.iter().zip(sampled) {
-        if let Some(&Truth::Class(class)) = example.labels.get(question)
-            && let Some(samples) = samples.as_ref().and_then(|samples| samples.get(question))
-        {
-            rows.push(Labelled {
-                example,
-                class,
-                samples,
-            });
-        }
-    }
-    rows
-}
-
 /// The fit of one question.
 struct Fitting<'a> {
     job: &'a Job<'a>,
     question: &'a SpecQuestion,
-    plan: &'a [&'a Arc<Backend>],
+    sampled: &'a Sampled,
     rows: Vec<Labelled<'a>>,
 }
 
@@ -158,7 +120,7 @@ struct Route {
 impl Fitting<'_> {
     fn run(&self, notes: &mut Vec<String>) -> Result<Calibrated> {
         let route = self.route(notes)?;
-        let mut rows: Vec<_> = self.rows.iter().map(|row| row.along(&route)).collect();
+        let mut rows: Vec<_> = self.rows.iter().map(|row| row.along(&route.positions, &self.sampled.languages)).collect();
         rows.retain(|row| row.evidence.iter().any(Option::is_some));
         let unsuited = self.rows.len() - rows.len();
         note_left_out(
@@ -166,10 +128,7 @@ impl Fitting<'_> {
             unsuited,
             &format!("suit no backend of the plan; {SEE_LIMITS}"),
         );
-        let options = options(
-            &self.job.spec,
-            self.job.trial.snapshot.signed.trust.root().demo,
-        );
+        let options = self.job.options();
         let mut progress = |done, all| (self.job.progress)("Fitting", done, all);
         let fitted = calibration::fit(self.question, &rows, &options, &mut progress)?;
         Ok(Calibrated {
@@ -183,7 +142,7 @@ impl Fitting<'_> {
         let mut route = Route::default();
         let mut read_through = 0;
         let mut skipped = Vec::new();
-        for (position, backend) in self.plan.iter().enumerate() {
+        for (position, backend) in self.sampled.plan.iter().enumerate() {
             let name = &backend.name;
             let samples = || {
                 self.rows
@@ -234,19 +193,3 @@ impl Fitting<'_> {
     }
 }
 
-impl Labelled<'_> {
-    fn along(&self, route: &Route) -> Row {
-        let evidence_at = |&position: &usize| {
-            let reading = self.samples.get(position)?.reading()?;
-            Some((*reading.evidence).clone())
-        };
-        Row {
-            evidence: route.positions.iter().map(evidence_at).collect(),
-            class: self.class,
-            fingerprint: fingerprint(&json::plain_text(&self.example.state)),
-            subject: self.example.subject.clone(),
-            group: self.example.group.clone(),
-            synthetic: self.example.synthetic,
-        }
-    }
-}

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use decigate_engine::trial::{Trial, TrialError};
-use decigate_engine::{DecideRequest, Options, Principal};
-use decigate_runtime::{Gateway, NativeHost};
+use decigate_specs::calibration::FitOptions;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use decigate_engine::{Clock, DecideRequest, Options, Principal};
+use decigate_runtime::{Gateway, NativeHost, Snapshot};
 use decigate_specs::Spec;
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
@@ -48,26 +51,35 @@ impl<'a> Job<'a> {
         })
     }
 
+    pub(crate) fn options(&self) -> FitOptions {
+        let snapshot = &self.trial.snapshot;
+        fit_options(&self.spec, snapshot, self.trial.engine.host.now())
+    }
+
+    /// Rows to have under way. One long document fills the model's threads.
+    pub(crate) fn at_once(&self) -> usize {
+        if self.spec.long_documents { 2 } else { 32 }
+    }
+
     /// Runs `work` on several rows at once, and gives `take` each result in order. After a failure
     /// the rows under way still finish, so that each disclosure gets its result.
     pub(crate) async fn for_each_row<T>(
         &self,
         stage: &'static str,
-        examples: &[Example],
-        work: impl AsyncFn(DecideRequest) -> Result<T, TrialError>,
+        examples: &[&Example],
+        at_once: usize,
+        work: impl AsyncFn(&Example) -> Result<T, TrialError>,
         mut take: impl FnMut(&Example, T),
     ) -> Result<()> {
-        // One long document fills the model's threads.
-        let at_once = if self.spec.long_documents { 2 } else { 16 };
         let stop = self.stop.child_token();
         let run = async |example| {
             if stop.is_cancelled() {
                 return None;
             }
-            let result = work(self.request(example)).await;
+            let result = work(example).await;
             Some((example, result.inspect_err(|_| stop.cancel())))
         };
-        let mut results = stream::iter(examples).map(run).buffered(at_once);
+        let mut results = stream::iter(examples.iter().copied()).map(run).buffered(at_once);
         let mut outcome = Ok(());
         let mut done = 0;
         while let Some(result) = results.next().await {
@@ -85,7 +97,7 @@ impl<'a> Job<'a> {
         outcome
     }
 
-    fn request(&self, example: &Example) -> DecideRequest {
+    pub(crate) fn request(&self, example: &Example) -> DecideRequest {
         DecideRequest {
             spec: self.spec.id.clone(),
             group: example.group.clone(),
@@ -96,5 +108,17 @@ impl<'a> Job<'a> {
                 ..Options::default()
             },
         }
+    }
+}
+
+pub(crate) fn fit_options(spec: &Spec, snapshot: &Snapshot, now: Timestamp) -> FitOptions {
+    let tenants = snapshot.rules.book.tenants.values();
+    let mut users = tenants.filter(|tenant| spec.admits(&tenant.name));
+    FitOptions {
+        groups: spec.groups.clone(),
+        cascade: spec.cascade,
+        count_synthetic: snapshot.signed.trust.root().demo,
+        clinical: spec.is_clinical(users.any(|tenant| tenant.clinical)),
+        now: Some(now.to_zoned(TimeZone::UTC).date()),
     }
 }

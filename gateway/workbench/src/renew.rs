@@ -11,7 +11,11 @@ use decigate_specs::{Reason, Spec};
 use decigate_store::{Filter, Store};
 use indexmap::IndexMap;
 
-use crate::fit::{Candidate, options};
+use crate::fit::Candidate;
+use crate::job::fit_options;
+
+/// What holds an answer whatever its thresholds are.
+const HELD_BY_READING: [Reason; 4] = [Reason::UnaccountedText, Reason::Unreadable, Reason::CrisisScreen, Reason::WindowUnknown];
 
 /// Uses the labels of decisions that this very calibration scored, so none is older than it is.
 pub async fn renew(
@@ -28,7 +32,7 @@ pub async fn renew(
         "there are no sampled labels for this calibration; set the spec's `sample_rate` and label \
          what it flags, or run `decigate calibrate fit`"
     );
-    let options = options(spec, gateway.snapshot().signed.trust.root().demo);
+    let options = fit_options(spec, &gateway.snapshot(), gateway.now());
     let mut questions = IndexMap::new();
     for (name, Calibrated { route, fitted }) in &artifact.questions {
         let own = labels
@@ -49,7 +53,7 @@ pub async fn renew(
             },
         );
     }
-    let artifact = Artifact::new(spec, artifact.path.clone(), questions, gateway.now());
+    let artifact = Artifact::new(spec, artifact.path.clone(), questions, artifact.languages().clone(), gateway.now());
     Ok(Candidate {
         artifact,
         notes: Vec::new(),
@@ -111,6 +115,7 @@ fn observed(label: &Label, route: &[RouteStage]) -> Option<Observed> {
         probabilities: label.result.probabilities.clone(),
         class: label.class,
         group: label.group.clone(),
+        held: label.result.reasons.iter().any(|reason| HELD_BY_READING.contains(reason)),
         novel: label.result.reasons.contains(&Reason::NovelInput),
     })
 }

@@ -49,6 +49,11 @@ pub fn own_words(message: &str) -> Vec<String> {
     words
 }
 
+/// Any text, without organisations' disclaimers and crisis-line footers.
+pub fn without_notices(text: &str) -> String {
+    notices::remove(text)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     New,

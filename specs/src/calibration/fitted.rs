@@ -49,6 +49,19 @@ impl Fitted {
         blake3::hash(&json).to_hex().to_string()
     }
 
+    /// Each class's mean embedding, if a head was fitted.
+    pub fn centroids(&self) -> Vec<Vec<f32>> {
+        for scorer in self.stages.iter().filter_map(|stage| stage.scorer.as_ref()) {
+            let centroids = match &scorer.model {
+                Model::Linear(head) => &head.centroids,
+                Model::Layered(head) => &head.centroids,
+                Model::Scores { .. } => continue,
+            };
+            return centroids.view().outer_iter().map(|row| row.to_vec()).collect();
+        }
+        Vec::new()
+    }
+
     /// Whether every floor holds with 95% confidence, as in the fit of a clinical spec.
     pub fn assures_every_floor(&self, question: &SpecQuestion) -> bool {
         (0..Bands::new(question).count()).all(|band| self.assured.contains(&band))

@@ -2,7 +2,7 @@
 
 use axum::http::header::ACCEPT;
 use axum::response::Response;
-use decigate_engine::{Audit, Dialect, Refusal, Reply};
+use decigate_engine::{Audit, Dialect, Refusal, Reply, Tripwire};
 use decigate_runtime::Listening;
 use decigate_specs::jev::Usage;
 use decigate_specs::{Answer, Outcome, Reason};
@@ -49,6 +49,8 @@ pub(crate) struct Extensions<'a> {
     outcome: Option<Outcome>,
     calibrated: bool,
     results: IndexMap<&'a str, Provenance<'a>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    tripwires: &'a [Tripwire],
     audit: &'a Audit,
 }
 
@@ -118,8 +120,7 @@ impl<'a> Extensions<'a> {
         Self {
             outcome: reply.outcome,
             calibrated: false,
-            results,
-            audit: &reply.audit,
+            results, tripwires: &reply.tripwires, audit: &reply.audit,
         }
     }
 }

@@ -6,6 +6,7 @@ use decigate_chain::Receipt;
 use decigate_engine::trial::Trial;
 use decigate_engine::{ErrorType, Refusal};
 use decigate_specs::Spec;
+use decigate_workbench::encoders;
 use decigate_workbench::fit::{self, Candidate};
 use decigate_workbench::job::Job;
 use decigate_workbench::labels::{self, Example, Truth};
@@ -86,7 +87,7 @@ pub async fn fit(
             stop,
         };
         let unanswerable = |error| Refusal::new(ErrorType::Unanswerable, format!("{error:#}"));
-        let plan = fit::plan(&job).map_err(unanswerable)?;
+        let plan = encoders::candidates(&job).map_err(unanswerable)?;
         let verdict = session
             .snapshot
             .rules

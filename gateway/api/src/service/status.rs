@@ -50,6 +50,8 @@ pub struct CalibrationStatus {
     pub expires: Timestamp,
     pub synthetic: bool,
     pub route: Vec<String>,
+    /// The languages in which it can act.
+    pub languages: Vec<String>,
     /// As `calibrate report --json` gives it.
     #[schemars(with = "Value")]
     pub report: Report,
@@ -93,7 +95,7 @@ pub async fn specs(client: &Client) -> Result<Vec<SpecStatus>, Refused> {
 }
 
 fn spec_status(client: &Client, spec: &Spec, sampled: &mut Sampled) -> SpecStatus {
-    let mut plan = client.rules().book.plan(spec);
+    let mut plan = client.rules().plan(spec, None);
     plan.retain(|backend| client.session.sees_backend(backend));
     let mut questions = IndexMap::new();
     for (name, entry) in &spec.questions {
@@ -152,6 +154,7 @@ fn calibration_status(
             .iter()
             .map(|stage| stage.backend.clone())
             .collect(),
+        languages: artifact.languages().languages().map(|language| language.to_string()).collect(),
         report: calibrated.fitted.report.clone(),
         sampled: sampled.remove(&watched),
     })

@@ -1,10 +1,11 @@
-//! A clinical spec leaves stage `shadow` only with an approval of its text, its rule packs and its
-//! classifier. New thresholds and more sampling only make it safer, and need no new approval.
+//! A clinical spec leaves stage `shadow` only with an approval of its text, its rule packs, the
+//! crisis screen and its classifier. New thresholds and more sampling need no new approval.
 
 use decigate_signing::{Approval, Envelope, Trust};
 use decigate_specs::{Problem, Spec, Stage, json};
 use serde_json::Value;
 
+use super::layout::SCREEN_MODEL;
 use super::rules::Rules;
 
 const SPEC: &str = "the spec";
@@ -24,7 +25,8 @@ pub fn of(spec: &Spec, rules: &Rules, trust: &Trust) -> Approval {
         (SPEC.into(), spec_text.as_str()),
         (CLASSIFIER.into(), &classifier),
     ];
-    let mut approval = Approval::new(trust, packs(spec, rules).chain(own));
+    let screen = [("the crisis screen".into(), rules.text(SCREEN_MODEL).unwrap_or_default())];
+    let mut approval = Approval::new(trust, packs(spec, rules).chain(own).chain(screen));
     approval
         .covers
         .insert(SAMPLE_RATE.into(), spec.sample_rate.to_string());

@@ -1,14 +1,17 @@
 //! A calibration file: what was fitted, exactly what it was fitted for, and whether it still counts.
 
+use std::sync::LazyLock;
+
 use decigate_backend_api::Pipelines;
 use decigate_policies::{Backend, Rulebook};
+use decigate_rulepacks::language::Coverage;
 use decigate_specs::Spec;
 use decigate_specs::calibration::{Calibrator, Fitted};
 use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,6 +23,9 @@ pub struct Artifact {
     pub created: Timestamp,
     expires: Timestamp,
     pub questions: IndexMap<String, Calibrated>,
+    /// Those that its labels cover and its models read. Format 1 has none, and covers English.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    languages: Option<Coverage>,
     /// A digest of the rest; results and records name the calibration by it.
     #[serde(skip)]
     pub id: String,
@@ -90,9 +96,7 @@ impl Artifact {
     pub fn new(
         spec: &Spec,
         path: String,
-        questions: IndexMap<String, Calibrated>,
-        created: Timestamp,
-    ) -> Self {
+        questions: IndexMap<String, Calibrated>, languages: Coverage, created: Timestamp) -> Self {
         Self {
             format: FORMAT,
             spec: spec.id.clone(),
@@ -100,6 +104,7 @@ impl Artifact {
             created,
             expires: created + LIFETIME,
             questions,
+            languages: Some(languages),
             id: String::new(),
             path,
             stale: false,
@@ -157,6 +162,12 @@ impl Artifact {
             }
         }
         Ok(())
+    }
+
+    /// The languages in which it can act.
+    pub fn languages(&self) -> &Coverage {
+        static ENGLISH: LazyLock<Coverage> = LazyLock::new(Coverage::english);
+        self.languages.as_ref().unwrap_or(&ENGLISH)
     }
 
     /// The stages of every question's route.

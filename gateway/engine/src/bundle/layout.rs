@@ -5,6 +5,8 @@ use decigate_specs::{Problem, nearest};
 
 /// A refitted model for the sensitivity gate.
 pub const GATE_MODEL: &str = "gate/model.json";
+/// A refitted crisis screen.
+pub const SCREEN_MODEL: &str = "screen.json";
 pub(super) const TOP_LEVEL: [&str; 3] = ["tenants.toml", "backends.toml", "site.toml"];
 /// Each folder, and the endings that mean something in it.
 const FOLDERS: [(&str, &[&str]); 6] = [

@@ -4,14 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use decigate_backend_api::Pipelines;
-use decigate_policies::{Backend, FileProblem, Rulebook, Sources};
+use decigate_policies::{Backend, BackendKind, Duty, FileProblem, Rulebook, Sources};
 use decigate_rulepacks::Pack;
 use decigate_rulepacks::gate::{self, Findings};
+use decigate_rulepacks::language::Language;
+use decigate_rulepacks::screen;
 use decigate_signing::{Files, Trust};
 use decigate_specs::{Problem, Reason, Spec, nearest};
 
 use super::artifact::{Artifact, ArtifactError, FittedStage};
-use super::layout::{self, GATE_MODEL, TOP_LEVEL, pack_name, texts};
+use super::layout::{self, GATE_MODEL, SCREEN_MODEL, TOP_LEVEL, pack_name, texts};
 
 pub struct Rules {
     pub book: Rulebook,
@@ -21,6 +23,7 @@ pub struct Rules {
     /// By spec, newest first.
     artifacts: HashMap<String, Vec<Artifact>>,
     gate: OnceLock<Option<Arc<gate::Model>>>,
+    screen: OnceLock<Option<screen::Model>>,
     spec_findings: HashMap<String, SpecFindings>,
 }
 
@@ -68,6 +71,7 @@ impl Rules {
             packs: used_packs(&files, &book, problems),
             artifacts: artifacts(&files, &book, trust, problems),
             gate: OnceLock::new(),
+screen: OnceLock::new(),
             spec_findings: book
                 .specs
                 .keys()
@@ -83,6 +87,10 @@ impl Rules {
                 "run `decigate gate fit` again",
             );
             problems.push(FileProblem::new(GATE_MODEL, problem));
+        }
+        if rules.files.contains_key(SCREEN_MODEL) && rules.screen_model().is_none() {
+            let problem = Problem::new(None, "this is not a crisis screen", "run `decigate screen fit` again");
+            problems.push(FileProblem::new(SCREEN_MODEL, problem));
         }
         rules
     }
@@ -103,12 +111,38 @@ impl Rules {
         self.artifacts.values().flatten()
     }
 
+    /// The backends for a request. A spec that names none also has whichever encoder it was fitted on.
+    pub fn plan(&self, spec: &Spec, model: Option<&str>) -> Vec<&Arc<Backend>> {
+        if let Some(model) = model {
+            return self.book.resolve(model).unwrap_or_default();
+        }
+        let mut plan = self.book.plan(spec);
+        if !spec.backends.is_empty() {
+            return plan;
+        }
+        let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale());
+        for stage in current.flat_map(Artifact::stages) {
+            let is_planned = plan.iter().any(|planned| planned.name == stage.backend);
+            if !is_planned && let Some(backend) = self.fitting_encoders().find(|backend| backend.name == stage.backend) {
+                plan.push(backend);
+            }
+        }
+        plan
+    }
+
+    /// The backends that `fit` chooses among for a spec that names none.
+    pub fn fitting_encoders(&self) -> impl Iterator<Item = &Arc<Backend>> {
+        let listed = Duty::DefaultFit.models().filter(|model| !self.book.models.contains_key(*model));
+        listed.filter_map(|model| {
+            let runs_it = |backend: &&Arc<Backend>| backend.kind == BackendKind::Onnx && backend.model == model;
+            self.book.backends.get(model).filter(runs_it).or_else(|| self.book.backends.values().find(runs_it))
+        })
+    }
+
     /// Whether some calibration of this question, for the spec as it stands, uses this backend.
-    pub(crate) fn is_calibrated(&self, spec: &Spec, question: &str, backend: &str) -> bool {
-        let current = self
-            .artifacts(&spec.id)
-            .iter()
-            .filter(|artifact| !artifact.is_stale());
+    pub(crate) fn is_calibrated(&self, spec: &Spec, question: &str, backend: &str, language: Option<Language>) -> bool {
+        let covers = |artifact: &Artifact| language.is_none_or(|language| artifact.languages().covers(language));
+let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale() && covers(artifact));
         let mut stages = current
             .filter_map(|artifact| artifact.questions.get(question))
             .flat_map(|found| &found.route);
@@ -160,6 +194,15 @@ impl Rules {
             None => gate::Model::shipped(),
         };
         self.gate.get_or_init(|| load().ok().map(Arc::new)).clone()
+    }
+
+    /// The bundle's own crisis screen, or else the shipped one.
+    pub fn screen_model(&self) -> Option<&screen::Model> {
+        let load = || match self.files.get(SCREEN_MODEL) {
+            Some(own) => screen::Model::from_json(own),
+            None => screen::Model::shipped(),
+        };
+        self.screen.get_or_init(|| load().ok()).as_ref()
     }
 
     pub(crate) fn spec_findings(&self, spec: &Spec) -> Option<&SpecFindings> {

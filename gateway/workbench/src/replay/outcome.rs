@@ -1,6 +1,6 @@
 //! What recorded answers would lead to now, by the rule that serving concludes with.
 
-use decigate_chain::record::QuestionResult;
+use decigate_chain::record::{QuestionResult, Screened};
 use decigate_engine::conclusion::conclude;
 use decigate_specs::calibration::Assessment;
 use decigate_specs::outcome::Standing;
@@ -48,7 +48,8 @@ pub(super) fn compare(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<()
         clinical,
         holds: &[],
     };
-    let conclusions = conclude(spec, &standing, assessments.iter().map(Option::as_ref));
+    let is_crisis = sides.decision.crisis_screen == Some(Screened::Strong);
+    let conclusions = conclude(spec, &standing, is_crisis, assessments.iter().map(Option::as_ref));
     for ((name, result), now) in spec.questions.keys().zip(recorded).zip(conclusions) {
         let Some(was) = result.filter(|result| !result.probabilities.is_empty()) else {
             continue;
@@ -134,6 +135,7 @@ fn asks_the_same(then: &Spec, now: &Spec) -> bool {
         |spec: &Spec| -> Vec<_> { spec.questions.values().map(|entry| entry.when).collect() };
     then.asked().eq(now.asked())
         && branches(then) == branches(now)
-        && then.cascade == now.cascade
+        && then.input == now.input
+&& then.cascade == now.cascade
         && then.long_documents == now.long_documents
 }

@@ -2,7 +2,7 @@
 
 use decigate_chain::record::Decision;
 use decigate_engine::SCAN_ROUTE;
-use decigate_engine::bundle::GATE_MODEL;
+use decigate_engine::bundle::{GATE_MODEL, SCREEN_MODEL};
 use decigate_policies::workbench::Scenario;
 use decigate_policies::{Classes, Rulebook};
 use decigate_specs::Outcome;
@@ -109,12 +109,13 @@ fn compare_taken(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<(), Unk
         outcome::compare(sides, changes)?;
     }
     let has_new_pack = !new_packs.iter().all(|pack| old_packs.contains(pack));
-    let [old_gate, new_gate] =
-        [&sides.then, &sides.now].map(|side| side.bundle.rules.files.get(GATE_MODEL));
+    let differs = |file| sides.then.bundle.rules.files.get(file) != sides.now.bundle.rules.files.get(file);
     if has_new_pack || (decision.restricted && !matches_stand) {
         Err("its rule packs have changed, and its text is not kept")
-    } else if decision.model_scanned && old_gate != new_gate {
+    } else if decision.model_scanned && differs(GATE_MODEL) {
         Err("the gate's model has changed, and its text is not kept")
+    } else if decision.crisis_screen.is_some() && differs(SCREEN_MODEL) {
+        Err("the crisis screen has changed, and its text is not kept")
     } else {
         rerouted
     }

@@ -1,0 +1,8 @@
+//! The engine at its seam: real bundles, policy, packs and calibration, in a world of fakes.
+
+mod authority;
+mod bundle;
+mod fakes;
+mod invariants;
+mod lost_records;
+mod reading;
