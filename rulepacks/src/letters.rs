@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crate::fold::{fold, is_invisible};
+use crate::positions::Positions;
 
 /// A match may start or end before this letter.
 pub(crate) const EDGE: u8 = 1;
@@ -16,6 +17,12 @@ const WORD: u8 = 4;
 const PAUSE: u8 = 8;
 /// A sentence, line or piece starts here.
 const STOP: u8 = 16;
+/// A sentence, paragraph or piece starts here, and not just a wrapped line.
+const FULL_STOP: u8 = 32;
+/// A full stop, question mark or exclamation mark has come since the last letter.
+const AFTER_DOT: u8 = 64;
+/// So has a line feed.
+const AFTER_LINE: u8 = 128;
 const ALL_BREAKS: u8 = EDGE | WORD | PAUSE | STOP;
 
 /// One byte of UTF-8.
@@ -25,15 +32,25 @@ pub(crate) struct Letter {
     pub marks: u8,
 }
 
-/// Every position is an index into `letters`, and every list of positions ascends.
-#[derive(Default)]
+/// Every position is an index into `letters`.
 pub(crate) struct Letters {
     /// Ends with a zero byte that is an edge.
     pub letters: Vec<Letter>,
-    pub edges: Vec<usize>,
-    pub pauses: Vec<usize>,
-    words: Vec<usize>,
-    stops: Vec<usize>,
+    pub edges: Positions,
+    pub words: Positions,
+    pub pauses: Positions,
+    pub stops: Positions,
+    pub full_stops: Positions,
+}
+
+/// [`Letters`] while they are being read.
+struct Draft {
+    letters: Vec<Letter>,
+    edges: Vec<u32>,
+    words: Vec<u32>,
+    pauses: Vec<u32>,
+    stops: Vec<u32>,
+    full_stops: Vec<u32>,
 }
 
 impl Letters {
@@ -58,24 +75,17 @@ impl Letters {
 
     /// The first edge at or after `at`.
     pub fn edge_from(&self, at: usize) -> usize {
-        nth_from(&self.edges, at, 0)
+        self.edges.next(at, 0)
     }
 
     /// Where the next word starts, once `count` words from `at` have been passed.
     pub fn past_words(&self, at: usize, count: usize) -> usize {
-        nth_from(&self.words, at, count)
+        self.words.next(at, count)
     }
 
     pub fn is_one_sentence(&self, span: Range<usize>) -> bool {
-        nth_from(&self.stops, span.start + 1, 0) >= span.end
+        self.stops.next(span.start + 1, 0) >= span.end
     }
-}
-
-fn nth_from(positions: &[usize], at: usize, n: usize) -> usize {
-    positions
-        .get(positions.partition_point(|&position| position < at) + n)
-        .copied()
-        .unwrap_or(usize::MAX)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,7 +96,7 @@ enum Kind {
 }
 
 struct Reader<F> {
-    out: Letters,
+    out: Draft,
     note_origin: F,
     /// The marks that the next letter gets.
     marks: u8,
@@ -106,12 +116,13 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             + 1;
         let room = |share: usize| Vec::with_capacity(size / share + 4);
         let letters = Vec::with_capacity(size);
-        let out = Letters {
+        let out = Draft {
             letters,
             edges: room(4),
             words: room(4),
             pauses: room(32),
             stops: room(32),
+            full_stops: room(32),
         };
         let mut reader = Self {
             out,
@@ -125,19 +136,27 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             for (at, c) in piece.as_ref().char_indices() {
                 match u8::try_from(c) {
                     Ok(byte @ b'a'..=b'z') => reader.letter(byte, Kind::Lower, at..at + 1),
-                    Ok(b' ') => reader.part(EDGE | WORD),
+                    Ok(b' ') => reader.space(),
                     _ => reader.other(c, at..at + c.len_utf8()),
                 }
             }
-            reader.part(ALL_BREAKS);
+            reader.part(ALL_BREAKS | FULL_STOP);
         }
         reader.push(0, 0..0);
-        reader.out
+        let draft = reader.out;
+        Letters {
+            letters: draft.letters,
+            edges: Positions::new(draft.edges),
+            words: Positions::new(draft.words),
+            pauses: Positions::new(draft.pauses),
+            stops: Positions::new(draft.stops),
+            full_stops: Positions::new(draft.full_stops),
+        }
     }
 
     fn other(&mut self, c: char, origin: Range<usize>) {
         if matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}') {
-            self.part(ALL_BREAKS);
+            self.line_break(c);
         } else if is_invisible(c) && !c.is_whitespace() {
             // It may hide inside a word, or stand in for a space.
             self.marks |= EDGE;
@@ -158,14 +177,20 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             Ok(byte @ b'a'..=b'z') => self.letter(byte, kind, origin),
             Ok(byte @ b'0'..=b'9') => self.letter(byte, Kind::Digit, origin),
             Ok(byte @ (b'@' | b'$' | b'!' | b'|' | b'*' | b'+')) => {
-                self.marks |= if byte == b'!' { ALL_BREAKS } else { EDGE };
+                self.marks |= if byte == b'!' {
+                    ALL_BREAKS | AFTER_DOT
+                } else {
+                    EDGE
+                };
                 if self.symbols.len() < 2 {
                     self.symbols.push((byte, origin));
                 }
             }
             Ok(b'\'') => self.part(EDGE),
-            Ok(b' ' | b'_' | b'-' | b'/') => self.part(EDGE | WORD),
-            Ok(b'.' | b'?' | b';') => self.part(ALL_BREAKS),
+            Ok(b' ') => self.space(),
+            Ok(b'_' | b'-' | b'/') => self.part(EDGE | WORD),
+            Ok(b'.' | b'?') => self.part(ALL_BREAKS | AFTER_DOT),
+            Ok(b';') => self.part(ALL_BREAKS),
             _ if c.is_alphanumeric() => {
                 // From Thai onward, most scripts put no spaces between words.
                 let alone = if c >= '\u{e00}' { EDGE | WORD } else { 0 };
@@ -178,6 +203,28 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
             }
             _ => self.part(EDGE | WORD | PAUSE),
         }
+    }
+
+    /// A dot ends a sentence only if white space follows, so the one in `988lifeline.org` does not.
+    #[inline(always)]
+    fn space(&mut self) {
+        if self.marks & AFTER_DOT != 0 {
+            self.marks |= FULL_STOP;
+        }
+        self.part(EDGE | WORD);
+    }
+
+    fn line_break(&mut self, c: char) {
+        if c == '\n' {
+            let ends_paragraph = self.marks & AFTER_LINE != 0;
+            self.marks |= if ends_paragraph {
+                FULL_STOP
+            } else {
+                AFTER_LINE
+            };
+        }
+        self.space();
+        self.part(ALL_BREAKS);
     }
 
     fn part(&mut self, marks: u8) {
@@ -210,10 +257,11 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
 
     /// Finds the edges in `wantsToDie`, `PHQSuicide` and `want2die`.
     fn change_kind(&mut self, kind: Kind) {
-        let since_edge = self.out.letters.len() - self.out.edges.last().copied().unwrap_or(0);
+        let last_edge = self.out.edges.last().copied().unwrap_or(0);
+        let since_edge = self.out.letters.len() - last_edge as usize;
         match (std::mem::replace(&mut self.kind, kind), kind) {
             (Kind::Upper, Kind::Lower) if self.marks == 0 && since_edge > 1 => {
-                self.out.edges.push(self.out.letters.len() - 1);
+                self.out.edges.push((self.out.letters.len() - 1) as u32);
                 self.out
                     .letters
                     .last_mut()
@@ -247,7 +295,7 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
 
     #[inline(always)]
     fn note_edge(&mut self, marks: u8) {
-        let at = self.out.letters.len();
+        let at = self.out.letters.len() as u32;
         self.out.edges.push(at);
         if marks & WORD != 0 {
             // Single letters in a row are one word, spaced out.
@@ -265,6 +313,9 @@ impl<F: FnMut(Range<usize>)> Reader<F> {
         }
         if marks & STOP != 0 {
             self.out.stops.push(at);
+        }
+        if marks & FULL_STOP != 0 {
+            self.out.full_stops.push(at);
         }
     }
 }

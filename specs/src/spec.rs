@@ -29,6 +29,7 @@ pub struct Spec {
     pub cascade: bool,
     pub hosted_fallback: bool,
     pub long_documents: bool,
+    pub input: Input,
     pub shadow: Option<Shadow>,
     pub sample_rate: f64,
 }
@@ -39,6 +40,9 @@ pub struct SpecQuestion {
     pub question: Question,
     /// The recall floor of each class.
     pub floors: Vec<f64>,
+    /// The classes that `floors` names. Too few examples of one of these hold the whole question.
+    #[serde(skip)]
+    pub own_floors: Vec<usize>,
     pub act: Vec<usize>,
     pub escalate: Vec<usize>,
     #[serde(skip)]
@@ -76,6 +80,17 @@ named_enum! {
         #[default]
         Review = "review",
         Act = "act",
+    }
+}
+
+named_enum! {
+    /// What a spec's state is.
+    #[derive(Default)]
+    Input {
+        #[default]
+        Text = "text",
+        /// All of it is scanned, and only its new text is classified.
+        Email = "email",
     }
 }
 
@@ -135,13 +150,11 @@ impl Spec {
 
     /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its calibration.
     pub fn calibration_digest(&self) -> String {
-        let bound = json!([
-            self.id,
-            self.questions,
-            self.groups,
-            self.cascade,
-            self.long_documents
-        ]);
+        let mut bound = json!([self.id, self.questions, self.groups, self.cascade, self.long_documents]);
+        // The default adds nothing, so that it voids no stored calibration.
+        if let (Input::Email, Value::Array(parts)) = (self.input, &mut bound) {
+            parts.push(json!(self.input));
+        }
         blake3::hash(bound.to_string().as_bytes())
             .to_hex()
             .to_string()
@@ -158,6 +171,7 @@ impl SpecQuestion {
     pub fn advice(question: Question) -> Self {
         Self {
             floors: vec![DEFAULT_FLOOR; question.class_count()],
+            own_floors: Vec::new(),
             question,
             act: Vec::new(),
             escalate: Vec::new(),
@@ -227,6 +241,8 @@ pub(crate) struct SpecFile {
     /// Read all of a text in windows.
     #[serde(default)]
     long_documents: bool,
+    #[serde(default)]
+    input: Input,
     shadow: Option<Shadow>,
     /// The share of decisions flagged for a reviewer's label.
     #[serde(default)]
@@ -304,6 +320,7 @@ impl SpecFile {
             cascade: self.cascade,
             hosted_fallback: self.hosted_fallback,
             long_documents: self.long_documents,
+input: self.input,
             shadow: self.shadow,
             sample_rate: self.sample_rate,
         }

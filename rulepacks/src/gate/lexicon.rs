@@ -14,10 +14,21 @@ pub(super) enum Sense {
     HealthHint,
     Foreign,
     Filler,
+    Owner,
+    Verb,
+    Label,
+    Thing,
     Street,
     Birth,
     /// Says what the next number is: this kind, or nothing sensitive if the set is empty.
     Cue(Findings),
+}
+
+impl Sense {
+    /// Whether a code after it belongs to an order or a product, say, and not to a person.
+    pub fn names_a_thing(self) -> bool {
+        matches!(self, Self::Thing | Self::Cue(Findings::NONE))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,7 +43,8 @@ pub(super) struct Lexicon {
     endings: Table<Vec<&'static str>>,
 }
 
-/// The FNV-1a hash of a term's letters. A phrase hashes as if written solid, so `patient_id` and `patientId` meet.
+/// The FNV-1a hash of a term's letters. A phrase hashes as if written solid, so `patient_id` and
+/// `patientId` meet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key(u64);
 
@@ -54,6 +66,10 @@ impl Lexicon {
                 "health-hint" => Sense::HealthHint,
                 "foreign" => Sense::Foreign,
                 "filler" => Sense::Filler,
+                "owner" => Sense::Owner,
+                "verb" => Sense::Verb,
+                "label" => Sense::Label,
+                "thing" => Sense::Thing,
                 "street" => Sense::Street,
                 "birth" => Sense::Birth,
                 "cue" => Sense::Cue(Findings::from_kinds(list.note.split_whitespace())?),
@@ -125,7 +141,8 @@ fn ending_key(word: &[u8]) -> Option<Key> {
         .map(|letters| Key::EMPTY.then(letters))
 }
 
-/// Hashing a key again would double the cost of a look-up. Callers never insert, so they cannot crowd the table.
+/// Hashing a key again would double the cost of a look-up. Callers never insert, so they cannot
+/// crowd the table.
 #[derive(Default)]
 struct Prehashed(u64);
 

@@ -12,7 +12,8 @@ use super::words::{self, Encode};
 use super::{Findings, rules};
 use crate::Text;
 
-/// Judges each word from MiniLM's reading of the words around it, so that no amount of other text hides one.
+/// Judges each word from MiniLM's reading of the words around it, so that no amount of other text
+/// hides one.
 #[derive(Clone, PartialEq)]
 pub struct Model {
     pub(super) network: Network,
@@ -37,7 +38,7 @@ const WEIGHT_STEP: f32 = 1.0 / 4096.0;
 
 /// For each output, the log-odds from which a word counts, and what it counts as.
 const VERDICTS: [(f32, Evidence); OUTPUTS] = [
-    (0.0, always(Findings::NAME)),
+    (0.5, always(Findings::NAME)),
     (2.0, always(Findings::ADDRESS)),
     (
         3.0,
@@ -50,6 +51,9 @@ const VERDICTS: [(f32, Evidence); OUTPUTS] = [
     (3.0, always(Findings::UNREADABLE)),
     (0.0, always(Findings::CUSTOM)),
 ];
+
+/// Two words in a row count as a name from these log-odds. A lone doubtful word is seldom one.
+const PART_OF_NAME: f32 = -2.0;
 
 impl Model {
     /// The model that [`fit`](super::fit) makes from the project's own examples.
@@ -90,8 +94,8 @@ impl Model {
         )
     }
 
-    /// Reads the whole text, window by window. The result includes that of [`rules`](super::rules), since health
-    /// found by one makes an identifier of a date or town found by the other.
+    /// Reads the whole text, window by window. The result includes that of [`rules`](super::rules),
+    /// since health found by one makes an identifier of a date or town found by the other.
     pub fn scan(&self, text: &Text, encoder: &mut dyn Encode) -> Findings {
         let normalised = text.normalised();
         let mut found = rules::evidence(text);
@@ -103,7 +107,8 @@ impl Model {
             else {
                 return found.findings().union(Findings::FAILED);
             };
-            // A letter that is a whole key or label, such as a question named `h`, is nobody's initial.
+            // A letter that is a whole key or label, such as a question named `h`, is nobody's
+            // initial.
             let is_edge = |at: Option<usize>| {
                 at.and_then(|at| normalised.as_bytes().get(start + at))
                     .is_none_or(|&byte| byte == b'\n')
@@ -111,19 +116,24 @@ impl Model {
             let is_label = |span: &Range<usize>| {
                 span.len() == 1 && is_edge(span.start.checked_sub(1)) && is_edge(Some(span.end))
             };
-            for (index, _) in words
-                .iter()
-                .enumerate()
-                .filter(|(_, word)| word.judged && !is_label(&word.span))
-            {
-                let scores = self.network.scores(&network::input(&words, index));
-                for (_, (_, verdict)) in scores
-                    .iter()
-                    .zip(VERDICTS)
-                    .filter(|(score, (least, _))| *score >= least)
-                {
-                    found.add(verdict);
+            let mut after_part_of_name = false;
+            for (index, word) in words.iter().enumerate() {
+                if !word.judged || is_label(&word.span) {
+                    after_part_of_name = false;
+                    continue;
                 }
+                let scores = self.network.scores(&network::input(&words, index));
+                for (score, (least, verdict)) in scores.into_iter().zip(VERDICTS) {
+                    if score >= least {
+                        found.add(verdict);
+                    }
+                }
+                let [as_name, ..] = scores;
+                let part_of_name = as_name >= PART_OF_NAME;
+                if part_of_name && after_part_of_name {
+                    found.always.add(Findings::NAME);
+                }
+                after_part_of_name = part_of_name;
             }
         }
         found.findings()

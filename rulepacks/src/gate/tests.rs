@@ -1,5 +1,5 @@
-//! The encoder here is a stand-in, since this crate cannot run MiniLM. The shipped weights are tested by running
-//! `gate/regression.jsonl` through the binary.
+//! The encoder here is a stand-in, since this crate cannot run MiniLM. The shipped weights are
+//! tested by running `gate/regression.jsonl` through the binary.
 
 use std::borrow::Cow;
 
@@ -195,7 +195,7 @@ fn windows_fit_the_encoder_and_leave_nothing_out() {
                     && text.get(window.clone()).unwrap().len() <= 254
             );
             covered = window.end;
-            read = read + window.len();
+            read += window.len();
         }
         assert_eq!(covered, text.len());
         assert!(read <= text.len() * 2);
@@ -211,6 +211,21 @@ fn padding_does_not_hide_a_name() {
         let text = format!("{}Zelda is late {}", padding(before), padding(30 - before));
         assert_eq!(scan(&SMALL, &text), Findings::NAME, "{before}");
     }
+}
+
+#[test]
+fn a_doubtful_word_is_a_name_only_beside_another() {
+    // With no weights but the outputs' biases, every word scores the same.
+    let scoring = |as_name: f32| {
+        let mut weights = vec![0.0; network::WEIGHTS - network::OUTPUTS];
+        weights.extend([as_name, -7.0, -7.0, -7.0, -7.0, -7.0]);
+        Model::rounded(&network::Network(weights))
+    };
+    assert_eq!(scan(&scoring(-1.0), "wren field"), Findings::NAME);
+    assert!(!scan(&scoring(-1.0), "wren").veto());
+    assert!(!scan(&scoring(-1.0), "wren 7 field").veto());
+    assert!(!scan(&scoring(-3.0), "wren field").veto());
+    assert_eq!(scan(&scoring(1.0), "wren"), Findings::NAME);
 }
 
 #[test]

@@ -1,23 +1,24 @@
 //! Watching sampled labels for a broken promise.
 //!
-//! Each class's recall, and the error among Acts, has a sequential test. It sums the likelihood ratios of "the rate
-//! rose at label t" over every t, with weights that total one. While the rate stays within its tolerance that sum is
-//! a supermartingale, so by Ville's inequality it reaches `1/δ` with a chance of at most δ, however long it runs.
+//! Each class's recall, and the error among Acts, has a sequential test. It sums the likelihood
+//! ratios of "the rate rose at label t" over every t, with weights that total one. While the rate
+//! stays within its tolerance that sum is a supermartingale, so by Ville's inequality it reaches
+//! `1/δ` with a chance of at most δ, however long it runs.
 
 use std::fmt;
 
 use serde::Serialize;
 
 use super::bands::Bands;
-use super::binomial::upper_bound;
-use super::conformal::{allowed_misses, count_for, rank};
-use super::display::{percent, setting};
+use super::conformal::Allowance;
+use super::report::{percent, setting};
 use super::{Fitted, Rate};
 use crate::SpecQuestion;
 
 /// The chance, over all tests and all time, of an alarm while every rate is within its tolerance.
 const FALSE_ALARM: f64 = 0.01;
-/// The chance that an unlucky calibration set leaves some class beyond its tolerance with no drift at all.
+/// The chance that an unlucky calibration set leaves some class beyond its tolerance with no drift
+/// at all.
 const UNLUCKY_FIT: f64 = 0.01;
 /// Every tolerance is at least this multiple of the promised rate.
 const MARGIN: f64 = 1.5;
@@ -67,40 +68,40 @@ pub struct ClassSummary {
 }
 
 impl Monitor {
-    /// Assumes the fewest calibration examples that each floor allows, which gives the widest tolerances.
-    /// Prefer [`Monitor::for_fitted`].
+    /// Assumes the fewest calibration examples that each floor allows, which gives the widest
+    /// tolerances. Prefer [`Monitor::for_fitted`].
     pub fn new(question: &SpecQuestion) -> Self {
-        let misses = allowed_misses(question, 1);
-        let risk = UNLUCKY_FIT / misses.len() as f64;
-        Self::with(
-            question,
-            misses
-                .iter()
-                .map(|&miss| worst_miss(count_for(1, miss), miss, risk))
-                .collect(),
-        )
+        let allowances = Allowance::for_bands(question, 1, &[]);
+        let risk = UNLUCKY_FIT / allowances.len() as f64;
+        let worst = allowances
+            .iter()
+            .map(|allowance| Some(allowance.worst_miss(allowance.needed(), risk)));
+        Self::with(question, worst.collect())
     }
 
-    /// Takes its tolerances from the number of examples behind each threshold, so it notices a smaller drift.
+    /// Takes its tolerances from the number of examples behind each threshold, so it notices a
+    /// smaller drift.
     pub fn for_fitted(question: &SpecQuestion, fitted: &Fitted) -> Self {
-        let misses = allowed_misses(question, fitted.sharing);
-        let sets = || {
-            fitted
-                .stages
-                .iter()
-                .flat_map(|stage| stage.thresholds.iter().flatten())
-        };
-        let risk = UNLUCKY_FIT / (misses.len() * sets().count().max(1)) as f64;
-        let worst = misses.iter().enumerate().map(|(band, &miss)| {
-            let each = sets()
-                .filter_map(|set| set.counts.get(band))
-                .map(|&count| worst_miss(count, miss, risk));
-            each.fold(0.0, f64::max) * fitted.sharing as f64
+        let allowances = fitted.allowances(question);
+        let sets: Vec<_> = fitted
+            .stages
+            .iter()
+            .flat_map(|stage| stage.thresholds.iter().flatten())
+            .collect();
+        let risk = UNLUCKY_FIT / (allowances.len() * sets.len().max(1)) as f64;
+        let worst = allowances.iter().enumerate().map(|(band, allowance)| {
+            let mut worst = 0.0_f64;
+            for set in &sets {
+                // A band with no threshold was promised no recall.
+                set.values.get(band)?.as_ref()?;
+                worst = worst.max(allowance.worst_miss(*set.counts.get(band)?, risk));
+            }
+            Some(worst * fitted.sharing as f64)
         });
         Self::with(question, worst.collect())
     }
 
-    fn with(question: &SpecQuestion, worst: Vec<f64>) -> Self {
+    fn with(question: &SpecQuestion, worst: Vec<Option<f64>>) -> Self {
         let bands = Bands::new(question);
         let recall = worst.into_iter().enumerate().map(|(band, worst)| {
             Test::new(
@@ -110,7 +111,7 @@ impl Monitor {
             )
         });
         let tests = recall
-            .chain([Test::new(None, question.max_act_error, 0.0)])
+            .chain([Test::new(None, question.max_act_error, Some(0.0))])
             .collect();
         Self {
             bands,
@@ -119,7 +120,8 @@ impl Monitor {
         }
     }
 
-    /// One sampled decision: its set (empty if it had none), its answer if it was an Act, and its label.
+    /// One sampled decision: its set (empty if it had none), its answer if it was an Act, and its
+    /// label.
     pub fn observe(&mut self, set: &[usize], acted_on: Option<usize>, truth: usize) {
         let band = self.bands.of(truth);
         let missed = (!set.is_empty()).then(|| (band, !set.contains(&truth)));
@@ -160,11 +162,6 @@ impl Monitor {
     }
 }
 
-/// The miss rate that a threshold from `count` examples exceeds with a chance of `risk`: a beta quantile.
-fn worst_miss(count: usize, miss: f64, risk: f64) -> f64 {
-    upper_bound(rank(count, miss).saturating_sub(1), count, risk)
-}
-
 #[derive(Clone, Debug)]
 struct Test {
     state: Breach,
@@ -172,8 +169,9 @@ struct Test {
 }
 
 impl Test {
-    fn new(class: Option<String>, promised: f64, worst: f64) -> Self {
-        let tolerated = worst.max(MARGIN * promised).min(0.99);
+    /// With no `worst` rate, any is tolerated, and the evidence never passes one.
+    fn new(class: Option<String>, promised: f64, worst: Option<f64>) -> Self {
+        let tolerated = worst.map_or(1.0, |worst| worst.max(MARGIN * promised).min(0.99));
         Self {
             state: Breach {
                 class,
@@ -225,7 +223,8 @@ impl fmt::Display for Breach {
                 let limit = setting(*promised);
                 write!(
                     f,
-                    "error among Acts has risen above {tolerated}, against a max_act_error of {limit}"
+                    "error among Acts has risen above {tolerated}, against a max_act_error of \
+                     {limit}"
                 )?;
                 write!(f, " ({failures} wrong in all {labels} sampled Acts)")
             }
