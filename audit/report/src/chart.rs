@@ -36,7 +36,8 @@ pub(super) fn columns(timeline: &Timeline) -> Markup {
     let pitch = (WIDTH - LEFT) / buckets.len().max(TIME_LABELS) as f64;
     let number = |value: f64| format!("{value:.1}");
     html! {
-        svg.columns viewBox={ "0 0 " (WIDTH) " 240" } role="img" aria-label={ "Decisions per " (timeline.step()) } {
+        svg.columns viewBox={ "0 0 " (WIDTH) " 240" } role="img"
+            aria-label={ "Decisions per " (timeline.step()) } {
             @for count in (0..=4).map(|line| line * step) {
                 @let y = BASE - height(count);
                 line x1=(LEFT) x2=(WIDTH) y1=(number(y)) y2=(number(y)) {}

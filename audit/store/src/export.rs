@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::error::{Damage, Error};
 use crate::range::Range;
-use crate::scan::{Rows, Scan};
+use crate::scan::{Bounds, Rows, Scan};
 use crate::store::Store;
 
 /// The last checkpoint covers a whole chain. The others only help to place a rewrite, and each
@@ -128,7 +128,11 @@ pub async fn release_archived(store: &mut Store, chain: &str, through: u64) -> R
         ..Scan::all(chain)
     };
     match unarchived.first(store).await? {
-        Some(oldest) => store.blank(chain, oldest.first_seq, through as i64).await,
+        Some(oldest) => {
+            store
+                .blank(chain, Bounds::new(oldest.first_seq, through as i64))
+                .await
+        }
         None => Ok(()),
     }
 }

@@ -18,6 +18,7 @@ mod rows;
 mod scan;
 mod seal;
 mod shared;
+mod space;
 mod store;
 mod turn;
 mod urgency;

@@ -9,10 +9,6 @@ use crate::store::{LOCK, Store, run};
 
 pub(crate) const COLUMNS: &str = "chain, first_seq, last_seq, at, once, checkpoint, records";
 const COLUMN_COUNT: usize = 7;
-/// Records emptied in one statement: few enough that a gateway's commits get in between.
-const BLANK_STEP: i64 = 2000;
-/// On a full disk, steps shrink to this before the reserve is used.
-const SHORT_BLANK_STEP: i64 = 125;
 
 /// The records that one commit added to one chain.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -193,73 +189,6 @@ impl Store {
     pub(crate) async fn latest_time(&mut self) -> Result<Option<i64>, Error> {
         let sql = "SELECT at FROM commits ORDER BY id DESC LIMIT 1";
         run!(self, sqlx::query_scalar(sql), fetch_optional)
-    }
-
-    /// Drops the records of archived commits, oldest first. This alone needs the right to update.
-    pub(crate) async fn blank(&mut self, chain: &str, first: i64, last: i64) -> Result<(), Error> {
-        let sql = self.dialect(
-            // An update would leave each page nearly empty, but not free for new records.
-            "REPLACE INTO commits SELECT id, chain, first_seq, last_seq, at, once, checkpoint, '' \
-             FROM commits WHERE chain = $1 AND first_seq BETWEEN $2 AND $3",
-            "UPDATE commits SET records = '' WHERE chain = $1 AND first_seq BETWEEN $2 AND $3",
-        );
-        let mut from = first;
-        let mut step = BLANK_STEP;
-        while from <= last {
-            let to = last.min(from + step - 1);
-            let _turn = self.wait_for_turn().await?;
-            match run!(
-                self,
-                sqlx::query(sql).bind(chain).bind(from).bind(to),
-                execute
-            ) {
-                Ok(()) => from = to + 1,
-                Err(Error::DiskFull) if self.is_sqlite() => {
-                    self.fold_log_into_reserve().await?;
-                    if step > SHORT_BLANK_STEP || !self.make_room() {
-                        if step == 1 {
-                            return Err(Error::DiskFull);
-                        }
-                        step = (step / 4).max(1);
-                    }
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    async fn fold_log_into_reserve(&mut self) -> Result<(), Error> {
-        loop {
-            match self.fold_log().await {
-                Err(Error::DiskFull) if self.make_room() => {}
-                folded => return folded,
-            }
-        }
-    }
-
-    /// The space within an SQLite file that new records will use before it grows.
-    pub async fn reusable_bytes(&mut self) -> Result<u64, Error> {
-        if !self.is_sqlite() {
-            return Ok(0);
-        }
-        let sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
-        let bytes: i64 = run!(self, sqlx::query_scalar(sql), fetch_one)?;
-        Ok(bytes.unsigned_abs())
-    }
-
-    /// Gives freed space back. SQLite accepts no commit meanwhile, and needs room for a copy.
-    pub async fn compact(&mut self) -> Result<(), Error> {
-        let _turn = self.wait_for_turn().await?;
-        if !self.is_sqlite() {
-            return self.execute("VACUUM commits").await;
-        }
-        // The copy may be too large for memory.
-        let compacted = self.execute("PRAGMA temp_store = file; VACUUM").await;
-        self.execute("PRAGMA temp_store = memory").await?;
-        // Even a copy that failed has filled the log.
-        let folded = self.fold_log().await;
-        compacted.and(folded)
     }
 
     /// Keeps a `bundle.signed`, so that its decisions can be explained later.
