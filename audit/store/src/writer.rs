@@ -132,7 +132,7 @@ impl Writer {
 
     /// Commits the batch, and on success answers all of it.
     async fn write(&mut self, batch: &mut Batch) -> Result<(), Error> {
-        let mut has_room = self.refuse_what_lacks_room(batch).await?;
+        let mut has_room = self.refuse_what_lacks_room(batch).await;
         let mut has_rewound = false;
         let mut sealed = loop {
             if batch.entries.is_empty() {
@@ -144,7 +144,7 @@ impl Writer {
                     self.forget();
                     batch.in_doubt = None;
                     batch.entries.append(&mut batch.twins);
-                    if has_rewound {
+                    if has_rewound || !self.has_room_inside().await {
                         has_room = false;
                         self.draw_on_reserve(batch);
                     }
@@ -176,18 +176,25 @@ impl Writer {
 
     /// Keeps records from using space that was freed for more urgent ones. Returns whether there is
     /// room for ordinary records.
-    async fn refuse_what_lacks_room(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+    async fn refuse_what_lacks_room(&mut self, batch: &mut Batch) -> bool {
         let Some(reserve) = self.reserve.clone() else {
-            return Ok(true);
+            return true;
         };
         let missing = reserve.refill();
-        // An archive frees space inside the file, which serves as well as space beside it.
-        if missing == 0 || bounded(self.store.reusable_bytes()).await? >= reserve.margin() {
-            return Ok(true);
+        if missing == 0 || self.has_room_inside().await {
+            return true;
         }
         self.fail(&Error::DiskFull);
         batch.refuse(|urgency| !reserve.admits(urgency, missing));
-        Ok(false)
+        false
+    }
+
+    /// An archive frees space inside the file, which serves as well as space beside it.
+    async fn has_room_inside(&mut self) -> bool {
+        let enough = self.reserve.as_ref().map_or(0, Reserve::margin);
+        bounded(self.store.reusable_bytes())
+            .await
+            .is_ok_and(|bytes| bytes >= enough)
     }
 
     /// After a full disk: frees space for the least urgent entries, or else refuses them.

@@ -224,6 +224,41 @@ async fn every_tls_mode_checks_the_issuer_and_the_name() {
     }
 }
 
+/// The system's authorities are named by a variable, so the test runs again in a child that has it.
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_private_authority_replaces_those_of_the_system() {
+    let Some(system_roots) = std::env::var_os("TEST_SYSTEM_ROOTS") else {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["--ignored", "a_private_authority_replaces"]);
+        child
+            .env("TEST_SYSTEM_ROOTS", file.path())
+            .env("SSL_CERT_FILE", file.path());
+        let output = String::from_utf8(child.output().unwrap().stdout).unwrap();
+        assert!(output.contains("ok. 1 passed"), "{output}");
+        return;
+    };
+    let cluster = Cluster::new();
+    let public = authority("Public");
+    std::fs::write(system_roots, public.pem()).unwrap();
+    let private = cluster.write("private.pem", &authority("Private").pem());
+    let (certificate, key) = issue(&cluster, &public, "db.invalid");
+    cluster.start(&format!(
+        "-c ssl=on -c ssl_cert_file={certificate} -c ssl_key_file={key}"
+    ));
+    cluster
+        .store("db.invalid", "sslmode=verify-full")
+        .await
+        .unwrap();
+    let query = format!("sslmode=verify-full&sslrootcert={private}");
+    let error = cluster.store("db.invalid", &query).await.err();
+    assert!(
+        matches!(error, Some(Error::Tls(TlsFault::Handshake(_)))),
+        "{error:?}"
+    );
+}
+
 #[tokio::test]
 #[ignore = "needs Postgres"]
 async fn a_private_authority_is_never_given_up_for_plain_text() {
