@@ -10,10 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use crate::built_in::is_built_in;
 use crate::toml_file::TomlFile;
-
-/// The models that every bundle has as backends, in the order of the default plan.
-pub const EMBEDDED_MODELS: [&str; 2] = ["julia-1", "minilm"];
 
 named_enum! {
     #[derive(Default)]
@@ -147,6 +145,15 @@ impl Backend {
         }
     }
 
+    /// Whether two bundles declare it alike, wherever it stands in their files.
+    pub fn is_same_destination(&self, other: &Self) -> bool {
+        *self
+            == Self {
+                index: self.index,
+                ..other.clone()
+            }
+    }
+
     pub fn in_process(&self) -> bool {
         self.url.is_none()
     }
@@ -205,8 +212,7 @@ impl Backend {
         );
         let onnx = self.kind == BackendKind::Onnx;
         let wasm = self.kind == BackendKind::Wasm;
-        let known =
-            EMBEDDED_MODELS.contains(&self.model.as_str()) || models.contains_key(&self.model);
+        let known = is_built_in(&self.model) || models.contains_key(&self.model);
         forbid(
             onnx && !known,
             "model",
@@ -370,7 +376,7 @@ impl ModelEntry {
     pub(crate) fn check(&self, name: &str, file: &mut TomlFile<'_>) {
         let path = ["model", name];
         file.forbid(
-            !is_name(name) || EMBEDDED_MODELS.contains(&name),
+            !is_name(name) || is_built_in(name),
             &path,
             "this name cannot be used",
             "choose another",

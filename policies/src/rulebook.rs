@@ -14,8 +14,7 @@ use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;
 use crate::{
-    Backend, Caller, EMBEDDED_MODELS, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
-    Tenant,
+    Backend, Caller, Duty, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site, Tenant,
 };
 
 /// The text of a bundle's files. Lists hold path and text.
@@ -96,6 +95,11 @@ impl Rulebook {
         self.by_key_hash.get(hash)
     }
 
+    /// Every caller, with the hash of its key.
+    pub fn key_hashes(&self) -> impl Iterator<Item = (&String, &Arc<Caller>)> {
+        self.by_key_hash.iter()
+    }
+
     /// Whoever runs a command without a key. It is clinical if all who may use the spec are.
     pub fn local_caller(&self, spec: Option<&Spec>) -> Caller {
         let mut users = self
@@ -130,17 +134,23 @@ impl Rulebook {
         }
     }
 
+    /// The backends for a request, which may name a backend or an alias in `model`.
+    pub fn plan_for(&self, spec: &Spec, model: Option<&str>) -> Vec<&Arc<Backend>> {
+        match model {
+            Some(model) => self.resolve(model).unwrap_or_default(),
+            None => self.plan(spec),
+        }
+    }
+
     /// A spec's backends, in order.
     pub fn plan(&self, spec: &Spec) -> Vec<&Arc<Backend>> {
-        let default = EMBEDDED_MODELS
-            .into_iter()
-            .filter(|_| spec.backends.is_empty());
+        let mut names: Vec<&str> = spec.backends.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            names.extend(Duty::DefaultPlan.models());
+        }
         let mut plan: Vec<&Arc<Backend>> = Vec::new();
-        for backend in spec
-            .backends
-            .iter()
-            .map(String::as_str)
-            .chain(default)
+        for backend in names
+            .into_iter()
             .filter_map(|name| self.resolve(name))
             .flatten()
         {
@@ -156,18 +166,6 @@ impl Rulebook {
         self.models
             .get(&backend.model)
             .is_some_and(|model| model.role == ModelRole::Guard)
-    }
-
-    /// The policies that a tenant may read: those that name nobody else.
-    pub fn policies_of(&self, tenant: &str) -> impl Iterator<Item = (&String, &Policy)> {
-        let is_own = move |(kind, id): &(String, String)| match kind.as_str() {
-            "Tenant" | "Caller" => id.split('/').next() == Some(tenant),
-            "Spec" => self.specs.get(id).is_none_or(|spec| spec.admits(tenant)),
-            _ => true,
-        };
-        self.policies
-            .iter()
-            .filter(move |(_, policy)| policy.names().iter().all(is_own))
     }
 
     pub(crate) fn slice(&self, caller: &Caller) -> &Slice {
@@ -222,7 +220,7 @@ impl Rulebook {
     fn load_backends(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
         let (mut read, mut file) = TomlFile::read::<BackendsFile>(sources.backends);
         check_format(read.format, &mut file);
-        for model in EMBEDDED_MODELS {
+        for model in Duty::DefaultPlan.models() {
             read.backend
                 .entry(model.into())
                 .or_insert_with(|| Backend::embedded(model));

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
+use super::context::{Context, Status};
 use super::output::note;
-use super::{Context, Status};
-use crate::Deployment;
-use crate::authoring::working_rules;
-use crate::bundle::{Rules, diff};
+use decigate_engine::bundle::Rules;
+use decigate_runtime::Deployment;
+use decigate_workbench::diff::diff;
+use decigate_workbench::working::working_rules;
 
 /// Entries of each kind that a signing prints.
 const SHOWN_AT_SIGNING: usize = 40;

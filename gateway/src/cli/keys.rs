@@ -7,9 +7,9 @@ use clap::{Subcommand, ValueEnum};
 use decigate_signing::KeyRole;
 use serde_json::json;
 
+use super::context::{Context, Status};
 use super::output::{list, note, table};
-use super::{Context, Status};
-use crate::authoring::keys::{self, PENDING, Proposal};
+use decigate_workbench::keys::{self, PENDING, Proposal};
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -1,0 +1,46 @@
+//! The backends of one bundle, as the engine sees them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use decigate_policies::Backend;
+use decigate_rulepacks::gate::{self, Findings};
+use decigate_specs::Reason;
+
+use crate::ask::{Ask, Readings};
+use crate::authority::Authority;
+use crate::pipelines::Pipelines;
+
+pub trait Backends {
+    /// How long one decision may wait for its answers.
+    fn patience(&self) -> Duration;
+
+    fn pipelines(&self) -> &Pipelines;
+
+    /// Loads the backend's model if it has one. Nothing is downloaded or dialled.
+    async fn ready(&self, backend: &str) -> Result<(), NotReady>;
+
+    /// Puts questions to one backend.
+    async fn ask(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings;
+
+    /// Runs the sensitivity gate's model. Any failure is a finding that vetoes.
+    async fn run_gate(
+        &self,
+        tenant: &str,
+        model: Arc<gate::Model>,
+        pieces: Vec<String>,
+        time_left: Duration,
+    ) -> Findings;
+}
+
+/// Why a backend cannot be asked, and what would fix it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotReady {
+    pub reason: Reason,
+    pub fix: String,
+}

@@ -1,0 +1,255 @@
+//! The backends of one bundle, ready to be asked.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use decigate_backend_api::{Ask, Authority, Backends, NotReady, Pipelines, Readings, limits};
+use decigate_embedded::{Model, Models};
+use decigate_engine::bundle::Rules;
+use decigate_policies::{Backend, BackendKind, Duty, Rulebook};
+use decigate_remote::{Remote, systemone};
+use decigate_rulepacks::gate::{self, Findings};
+use decigate_specs::{Locality, Reason};
+
+use crate::error::{BackendError, Error};
+use crate::pipelines::pipelines;
+
+/// Jev's SDKs give up after ten seconds.
+const USUAL_PATIENCE: Duration = Duration::from_secs(8);
+/// A backend with a long timeout of its own gets this much on top.
+const MARGIN: Duration = Duration::from_secs(2);
+
+pub struct Fleet {
+    runners: HashMap<String, Runner>,
+    pipelines: Pipelines,
+    safeguards: Arc<Model>,
+    patience: Duration,
+}
+
+enum Runner {
+    Embedded(Arc<Model>),
+    Systemone(Remote),
+    #[cfg(feature = "adapters")]
+    Adapted(decigate_sandbox::Adapted),
+}
+
+impl Fleet {
+    /// Compiles adapters and reads secrets; dials nothing and loads no model. `home` is the
+    /// deployment's folder.
+    pub fn new(rules: &Rules, home: &Path, models: &Models) -> Result<Self, Error> {
+        let mut fleet = Self::embedded(&rules.book, models)?;
+        fleet.pipelines = pipelines(rules)?;
+        for backend in rules
+            .book
+            .backends
+            .values()
+            .filter(|backend| backend.kind != BackendKind::Onnx)
+        {
+            let runner = Runner::served(backend, rules, home).map_err(failed(backend))?;
+            if let Some(remote) = runner.remote() {
+                fleet.patience = fleet.patience.max(remote.timeout() + MARGIN);
+            }
+            fleet.runners.insert(backend.name.clone(), runner);
+        }
+        Ok(fleet)
+    }
+
+    /// Only the embedded models, which need no secret and no adapter. No calibration matches them.
+    pub fn embedded(book: &Rulebook, models: &Models) -> Result<Self, Error> {
+        let mut runners = HashMap::new();
+        for backend in book
+            .backends
+            .values()
+            .filter(|backend| backend.kind == BackendKind::Onnx)
+        {
+            let model = models
+                .get(&backend.model, &book.models)
+                .map_err(failed(backend))?;
+            runners.insert(backend.name.clone(), Runner::Embedded(model));
+        }
+        Ok(Self {
+            runners,
+            pipelines: Pipelines::default(),
+            safeguards: models.get(Duty::Safeguards.model(), &book.models)?,
+            patience: USUAL_PATIENCE,
+        })
+    }
+
+    /// Loads the models that calibrations and safeguards need. Others cost no memory until used.
+    pub(crate) async fn warm_up(&self, rules: &Rules) {
+        let mut needed = BTreeSet::new();
+        for artifact in rules.all_artifacts() {
+            needed.extend(artifact.stages().map(|stage| stage.backend.as_str()));
+        }
+        for backend in rules
+            .book
+            .backends
+            .values()
+            .filter(|backend| !backend.in_process())
+        {
+            needed.insert(&backend.name);
+            if backend.locality() == Locality::Hosted {
+                needed.insert(Duty::Safeguards.model());
+            }
+        }
+        for backend in needed {
+            if let Err(not_ready) = self.ready(backend).await {
+                tracing::warn!(backend, fix = not_ready.fix, "a backend is not ready");
+            }
+        }
+    }
+
+    pub fn breaker_is_open(&self, backend: &str) -> bool {
+        let remote = self.runners.get(backend).and_then(Runner::remote);
+        remote.is_some_and(Remote::breaker_is_open)
+    }
+
+    pub fn model(&self, backend: &str) -> Option<&Arc<Model>> {
+        match self.runners.get(backend)? {
+            Runner::Embedded(model) => Some(model),
+            _ => None,
+        }
+    }
+
+    /// The sentence model that the safeguards read with.
+    pub fn safeguards(&self) -> &Arc<Model> {
+        &self.safeguards
+    }
+}
+
+impl Backends for Fleet {
+    fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    fn pipelines(&self) -> &Pipelines {
+        &self.pipelines
+    }
+
+    async fn ready(&self, backend: &str) -> Result<(), NotReady> {
+        let Some(runner) = self.runners.get(backend) else {
+            return Ok(());
+        };
+        if let Runner::Embedded(model) = runner {
+            let loaded = model.ready().await;
+            return loaded.map_err(|error| NotReady {
+                reason: Reason::ModelMissing,
+                fix: error.to_string(),
+            });
+        }
+        match runner.remote().and_then(Remote::absent_secret) {
+            Some(error) => Err(NotReady {
+                reason: Reason::BackendCredentials,
+                fix: error.to_string(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    async fn ask(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings {
+        match self.runners.get(&backend.name) {
+            None => Readings::failed(ask, Reason::BackendUnavailable),
+            Some(Runner::Embedded(model)) => ask_embedded(model, ask, authority).await,
+            Some(_) if !limits::takes_state(ask.state, &backend.limits) => {
+                Readings::failed(ask, Reason::InputTooLong)
+            }
+            Some(Runner::Systemone(remote)) => {
+                systemone::ask(backend, remote, ask, authority).await
+            }
+            #[cfg(feature = "adapters")]
+            Some(Runner::Adapted(adapted)) => {
+                Box::pin(adapted.answer(backend, ask, authority)).await
+            }
+        }
+    }
+
+    async fn run_gate(
+        &self,
+        tenant: &str,
+        model: Arc<gate::Model>,
+        pieces: Vec<String>,
+        time_left: Duration,
+    ) -> Findings {
+        self.safeguards
+            .scan(tenant, model, pieces, Instant::now() + time_left)
+            .await
+    }
+}
+
+/// Checks an adapter and its config, as loading a bundle would.
+#[cfg(feature = "adapters")]
+pub fn check_adapter(backend: &Backend, component: &[u8]) -> Result<(), BackendError> {
+    Ok(decigate_sandbox::check_adapter(backend, component)?)
+}
+
+#[cfg(not(feature = "adapters"))]
+pub fn check_adapter(_: &Backend, _: &[u8]) -> Result<(), BackendError> {
+    Err(BackendError::NoAdapters)
+}
+
+fn failed<Cause: Into<BackendError>>(backend: &Backend) -> impl Fn(Cause) -> Error {
+    |cause| Error::Backend {
+        name: backend.name.clone(),
+        cause: cause.into(),
+    }
+}
+
+async fn ask_embedded(
+    model: &Arc<Model>,
+    ask: &Ask<'_>,
+    authority: &mut impl Authority,
+) -> Readings {
+    let Some(permit) = authority.permit() else {
+        return Readings::failed(ask, Reason::NoEligibleBackend);
+    };
+    let readings = model.answer(permit, ask).await;
+    let failure = match readings.each.first() {
+        Some(Err(reason)) if readings.each.iter().all(Result::is_err) => Some(*reason),
+        _ => None,
+    };
+    authority.attempted(None, failure);
+    readings
+}
+
+impl Runner {
+    fn served(backend: &Backend, rules: &Rules, home: &Path) -> Result<Self, BackendError> {
+        let file = |path: &str| rules.files.get(path).map(Vec::as_slice);
+        let proxy = rules.book.site.proxy.as_ref();
+        let remote = match &backend.url {
+            Some(url) => Some(Remote::new(backend, url.clone(), proxy, file, home)?),
+            None => None,
+        };
+        match remote {
+            Some(remote) if backend.kind == BackendKind::Systemone => Ok(Self::Systemone(remote)),
+            #[cfg(feature = "adapters")]
+            remote => {
+                let adapter = backend
+                    .adapter
+                    .as_deref()
+                    .and_then(file)
+                    .unwrap_or_default();
+                Ok(Self::Adapted(decigate_sandbox::Adapted::new(
+                    backend, adapter, remote,
+                )?))
+            }
+            #[cfg(not(feature = "adapters"))]
+            _ => Err(BackendError::NoAdapters),
+        }
+    }
+
+    fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Embedded(_) => None,
+            Self::Systemone(remote) => Some(remote),
+            #[cfg(feature = "adapters")]
+            Self::Adapted(adapted) => adapted.remote.as_ref(),
+        }
+    }
+}
