@@ -1,10 +1,10 @@
 //! Normalising and scanning text, and the shipped rule packs.
 
 mod anchor;
+pub mod clauses;
 mod context;
 mod decode;
 pub mod email;
-pub mod clauses;
 mod fold;
 pub mod gate;
 mod hits;

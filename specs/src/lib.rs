@@ -21,7 +21,9 @@ pub use question::{Form, Question, QuestionError, QuestionType, WireQuestion};
 pub use reason::{Outcome, Reason};
 pub use scope::{DataClass, Locality};
 pub use selection::Selection;
-pub use spec::{Guard, GuardEffect, Input, Shadow, Spec, SpecQuestion, Stage, is_name, packs_or_crisis};
+pub use spec::{
+    Guard, GuardEffect, Input, Shadow, Spec, SpecQuestion, Stage, is_name, packs_or_crisis,
+};
 
 /// Most questions in one spec or request.
 pub const MAX_QUESTIONS: usize = 512;

@@ -150,7 +150,13 @@ impl Spec {
 
     /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its calibration.
     pub fn calibration_digest(&self) -> String {
-        let mut bound = json!([self.id, self.questions, self.groups, self.cascade, self.long_documents]);
+        let mut bound = json!([
+            self.id,
+            self.questions,
+            self.groups,
+            self.cascade,
+            self.long_documents
+        ]);
         // The default adds nothing, so that it voids no stored calibration.
         if let (Input::Email, Value::Array(parts)) = (self.input, &mut bound) {
             parts.push(json!(self.input));
@@ -320,7 +326,7 @@ impl SpecFile {
             cascade: self.cascade,
             hosted_fallback: self.hosted_fallback,
             long_documents: self.long_documents,
-input: self.input,
+            input: self.input,
             shadow: self.shadow,
             sample_rate: self.sample_rate,
         }

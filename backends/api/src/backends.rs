@@ -29,7 +29,13 @@ pub trait Backends {
     ) -> Readings;
 
     /// Each passage's embedding, from the sentence model that has this duty.
-    async fn embed(&self, duty: Duty, tenant: &str, passages: Vec<String>, time_left: Duration) -> Result<Vec<Arc<[f32]>>, Reason>;
+    async fn embed(
+        &self,
+        duty: Duty,
+        tenant: &str,
+        passages: Vec<String>,
+        time_left: Duration,
+    ) -> Result<Vec<Arc<[f32]>>, Reason>;
 
     /// Runs the sensitivity gate's model. Any failure is a finding that vetoes.
     async fn run_gate(

@@ -16,31 +16,53 @@ use crate::tripwires;
 const MAX_UNANSWERED_BYTES: usize = 16 << 10;
 
 /// Screens the message if it must be, and adds what that shows to each answer.
-pub(crate) async fn screen_and_account<H: Host>(case: &Case<'_, H>, answers: &mut Answers<'_>) -> Option<Screening> {
+pub(crate) async fn screen_and_account<H: Host>(
+    case: &Case<'_, H>,
+    answers: &mut Answers<'_>,
+) -> Option<Screening> {
     if !must_be_screened(case, answers) {
         return None;
     }
-    let artifact = answers.each.iter().find_map(|attempted| attempted.answer.as_ref()?.artifact);
+    let artifact = answers
+        .each
+        .iter()
+        .find_map(|attempted| attempted.answer.as_ref()?.artifact);
     let encoder = artifact.map(|artifact| clause_encoder(artifact.languages()));
-    let mut screening = screen(case, encoder).read(case.request.state, answers.embedded.take()).await;
+    let mut screening = screen(case, encoder)
+        .read(case.request.state, answers.embedded.take())
+        .await;
     screening.languages.extend(case.request.language);
 
     let english = Coverage::english();
     for ((name, question), attempted) in case.request.spec.questions.iter().zip(&mut answers.each) {
-        let Some(answer) = &mut attempted.answer else { continue };
-        let covered = answer.artifact.map_or(&english, |artifact| artifact.languages());
+        let Some(answer) = &mut attempted.answer else {
+            continue;
+        };
+        let covered = answer
+            .artifact
+            .map_or(&english, |artifact| artifact.languages());
         answer.assessment.holds.extend(screening.holds(covered));
-        let Some(calibrated) = answer.artifact.and_then(|artifact| artifact.questions.get(name)) else { continue };
+        let Some(calibrated) = answer
+            .artifact
+            .and_then(|artifact| artifact.questions.get(name))
+        else {
+            continue;
+        };
         if encoder != Some(clause_encoder(covered)) {
             answer.assessment.holds.push(Reason::UnaccountedText);
         } else if screening.gap.is_none() || screening.clauses_are_embedded() {
-            calibrated.fitted.account(question, &mut answer.assessment, &screening.clauses);
+            calibrated
+                .fitted
+                .account(question, &mut answer.assessment, &screening.clauses);
         }
     }
     Some(screening)
 }
 
-pub(crate) fn screen<'a, H: Host>(case: &Case<'a, H>, clause_encoder: Option<Duty>) -> Screen<'a, H::Backends> {
+pub(crate) fn screen<'a, H: Host>(
+    case: &Case<'a, H>,
+    clause_encoder: Option<Duty>,
+) -> Screen<'a, H::Backends> {
     let snapshot = case.snapshot();
     Screen {
         rules: &snapshot.rules,
@@ -59,12 +81,24 @@ fn must_be_screened<H: Host>(case: &Case<'_, H>, answers: &Answers<'_>) -> bool 
     if case.intake.session.caller.tenant.clinical {
         return true;
     }
-    let mut answered = answers.each.iter().filter_map(|attempted| attempted.answer.as_ref());
-    if answered.any(|answer| answer.artifact.is_some() || answer.backend.kind == BackendKind::Onnx) {
+    let mut answered = answers
+        .each
+        .iter()
+        .filter_map(|attempted| attempted.answer.as_ref());
+    if answered.any(|answer| answer.artifact.is_some() || answer.backend.kind == BackendKind::Onnx)
+    {
         return true;
     }
-    let is_embedded = |name: &str| case.plan.iter().any(|backend| backend.name == name && backend.kind == BackendKind::Onnx);
+    let is_embedded = |name: &str| {
+        case.plan
+            .iter()
+            .any(|backend| backend.name == name && backend.kind == BackendKind::Onnx)
+    };
     let mut attempts = answers.calls.attempts.iter();
-    attempts.any(|attempt| attempt.failure.is_some_and(|why| why.depends_on_input() || why == Reason::NeedsLabels) && is_embedded(&attempt.backend))
-        && json::footprint([case.request.state].into_iter()) <= MAX_UNANSWERED_BYTES
+    attempts.any(|attempt| {
+        attempt
+            .failure
+            .is_some_and(|why| why.depends_on_input() || why == Reason::NeedsLabels)
+            && is_embedded(&attempt.backend)
+    }) && json::footprint([case.request.state].into_iter()) <= MAX_UNANSWERED_BYTES
 }

@@ -13,9 +13,9 @@ use crate::case::Case;
 use crate::clearance::{Call, Calls, Skipped, consult};
 use crate::host::Host;
 use crate::message;
-use crate::screening::Embedded;
 use crate::observer::Observer;
 use crate::router::{Router, Stop, Visit};
+use crate::screening::Embedded;
 
 /// What the plan made of each of the spec's questions, in order.
 pub(crate) struct Answers<'a> {
@@ -54,8 +54,11 @@ struct Open<'a> {
 impl<'a> Answers<'a> {
     pub async fn gather<H: Host>(case: &Case<'a, H>, observer: &impl Observer) -> Self {
         let spec = case.request.spec;
-        let mut router = Router::new(case.plan, spec.questions.len())
-            .keeping_calibrations(&case.snapshot().rules, spec, routing_language(case));
+        let mut router = Router::new(case.plan, spec.questions.len()).keeping_calibrations(
+            &case.snapshot().rules,
+            spec,
+            routing_language(case),
+        );
         let mut answers = Self {
             each: spec
                 .questions
@@ -63,7 +66,7 @@ impl<'a> Answers<'a> {
                 .map(|_| Attempted::default())
                 .collect(),
             calls: Calls::default(),
-embedded: None,
+            embedded: None,
         };
         while !answers.calls.disclosure_failed
             && let Some(stop) = router.next_stop()
@@ -79,7 +82,8 @@ embedded: None,
             match consult(case, call, &state, &asked, &mut answers.calls, observer).await {
                 Ok(readings) => {
                     let mut evidence = readings.iter().flatten().map(|reading| &reading.evidence);
-                    answers.embedded = evidence.find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
+                    answers.embedded = evidence
+                        .find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
                     for (open, reading) in open.iter().zip(readings) {
                         let answer =
                             reading.and_then(|reading| open.assess(case, stop.backend, reading));
@@ -143,7 +147,9 @@ fn routing_language<H: Host>(case: &Case<'_, H>) -> Option<Language> {
     if case.snapshot().rules.artifacts(&request.spec.id).len() < 2 {
         return None;
     }
-    request.language.or_else(|| message::main_language(request.state, request.spec.input))
+    request
+        .language
+        .or_else(|| message::main_language(request.state, request.spec.input))
 }
 
 fn open_questions<'a, H: Host>(

@@ -81,7 +81,9 @@ async fn score<H: Host>(
         question: &guard.question,
         wants: Wants::Scores,
     }];
-    let mut readings = consult(case, call, case.request.state, &asked, calls, &()).await.ok()?;
+    let mut readings = consult(case, call, case.request.state, &asked, calls, &())
+        .await
+        .ok()?;
     let reading = readings.pop()?.ok()?;
     let Evidence::Scores(scores) = &*reading.evidence else {
         return None;

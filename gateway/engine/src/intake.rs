@@ -94,7 +94,7 @@ impl<'a, B> Intake<'a, B> {
             principal: arrival.principal,
             session,
             dialect: task.dialect(),
-state: task.state(),
+            state: task.state(),
             request,
             refusal,
         }
@@ -106,7 +106,7 @@ state: task.state(),
             principal: arrival.principal,
             session: &arrival.standing.session,
             dialect: arrival.task.dialect(),
-state: None,
+            state: None,
             context: bare_context(arrival),
             tripwires: Tripwires::default(),
             request: None,
@@ -116,7 +116,6 @@ state: None,
 }
 
 impl<'a> Request<'a> {
-
     /// `None` for a scan, which has no questions.
     fn resolve<B>(
         session: &'a Session<B>,
@@ -157,7 +156,11 @@ impl<'a> Request<'a> {
             ));
         };
         let not_a_tag = || Refusal::invalid("`lang` must be a language tag, such as es or pt-BR");
-        let language = options.lang.as_deref().map(|tag| Language::from_tag(tag).ok_or_else(not_a_tag)).transpose()?;
+        let language = options
+            .lang
+            .as_deref()
+            .map(|tag| Language::from_tag(tag).ok_or_else(not_a_tag))
+            .transpose()?;
         let classes = Classes::of(&session.caller, options.data_class);
         Ok(Some(Self {
             spec,

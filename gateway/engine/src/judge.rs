@@ -5,7 +5,6 @@ use decigate_specs::{Input, Outcome, Reason};
 use futures::future::join;
 
 use crate::accounting::screen_and_account;
-use crate::screening::{Screen, Screening};
 use crate::answers::Answers;
 use crate::case::{Case, Purpose};
 use crate::engine::Engine;
@@ -18,6 +17,7 @@ use crate::refusal::{ErrorType, Refusal};
 use crate::reply::QuestionResult;
 use crate::request::Dialect;
 use crate::results;
+use crate::screening::{Screen, Screening};
 
 pub(crate) async fn judge<H: Host>(
     engine: &Engine<H>,
@@ -35,7 +35,11 @@ pub(crate) async fn judge<H: Host>(
         Ok(admitted) => admitted,
         Err(refusal) => return Judgement::refusing(refusal),
     };
-    let plan = intake.session.snapshot.rules.plan(request.spec, request.model);
+    let plan = intake
+        .session
+        .snapshot
+        .rules
+        .plan(request.spec, request.model);
     let opening = Case::open(engine, intake, request, &plan, purpose);
     let case = timed(observer, Step::Gate, opening).await;
     let barred = timed(observer, Step::Policy, barred_by_policy(&case)).await;
@@ -44,7 +48,12 @@ pub(crate) async fn judge<H: Host>(
     let answering = timed(observer, Step::Backend, Answers::gather(&case, observer));
     let guarding = timed(observer, Step::Guards, Guards::run(&case));
     let (mut answers, guards) = join(answering, guarding).await;
-    let screening = timed(observer, Step::Screen, screen_and_account(&case, &mut answers)).await;
+    let screening = timed(
+        observer,
+        Step::Screen,
+        screen_and_account(&case, &mut answers),
+    )
+    .await;
 
     let _span = observer.begin(Step::Outcome);
     let judgement = conclude(&case, answers, guards, screening.as_ref());
@@ -55,7 +64,10 @@ pub(crate) async fn judge<H: Host>(
 }
 
 /// A scan, or a request that is refused. A clinical tenant's is screened all the same.
-async fn without_questions<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::Backends>) -> Judgement {
+async fn without_questions<H: Host>(
+    engine: &Engine<H>,
+    intake: &Intake<'_, H::Backends>,
+) -> Judgement {
     let session = intake.session;
     let to_screen = intake.state.filter(|_| session.caller.tenant.clinical);
     if let (Some(refusal), None) = (&intake.refusal, to_screen) {
@@ -74,7 +86,7 @@ async fn without_questions<H: Host>(engine: &Engine<H>, intake: &Intake<'_, H::B
             tenant: session.tenant(),
             packs: &session.caller.tenant.tripwires,
             input: Input::Text,
-time_left: session.snapshot.backends.patience(),
+            time_left: session.snapshot.backends.patience(),
             clause_encoder: None,
         };
         let screening = screen.read(state, None).await;
@@ -137,7 +149,10 @@ async fn barred_by_policy<H: Host>(case: &Case<'_, H>) -> Option<Refusal> {
     for backend in case.plan {
         let verdict = case.verdict(backend, false);
         verdict.denied?;
-        causes.push(format!("this request may not go to {}: {verdict}", backend.name));
+        causes.push(format!(
+            "this request may not go to {}: {verdict}",
+            backend.name
+        ));
     }
     let found: Vec<_> = case.gate.findings.kinds().collect();
     if !found.is_empty() {
@@ -146,7 +161,12 @@ async fn barred_by_policy<H: Host>(case: &Case<'_, H>) -> Option<Refusal> {
     Some(Refusal::new(ErrorType::Policy, causes.join("; ")))
 }
 
-fn conclude<H: Host>(case: &Case<'_, H>, answers: Answers<'_>, guards: Guards, screening: Option<&Screening>) -> Judgement {
+fn conclude<H: Host>(
+    case: &Case<'_, H>,
+    answers: Answers<'_>,
+    guards: Guards,
+    screening: Option<&Screening>,
+) -> Judgement {
     let questions = results::of(case, answers.each, guards.holds().collect(), screening);
     let mut calls = answers.calls;
     calls.absorb(guards.calls);
@@ -167,7 +187,9 @@ fn refusal_of_results<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Opt
     }
     let results = judgement.questions.iter().map(|judged| &judged.result);
     let unanswered = results.filter(|result| result.answer.is_none());
-    let reasons: Vec<_> = unanswered.flat_map(|result| result.reasons.iter().copied()).collect();
+    let reasons: Vec<_> = unanswered
+        .flat_map(|result| result.reasons.iter().copied())
+        .collect();
     if !is_jev && !reasons.contains(&Reason::Overloaded) {
         return None;
     }
@@ -180,6 +202,7 @@ fn refusal_of_results<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Opt
 }
 
 fn escalation_for_jev() -> Refusal {
-    let message = "a tripwire or the crisis screen matched, so there is no answer; bring in a person now";
+    let message =
+        "a tripwire or the crisis screen matched, so there is no answer; bring in a person now";
     Refusal::new(ErrorType::Tripwire, message)
 }

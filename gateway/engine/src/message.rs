@@ -42,13 +42,19 @@ impl Message {
             }
         }
         to_screen.extend(keys.passages().map(String::from));
-        Self { to_answer, to_screen, is_readable: values.is_readable() && keys.is_readable() }
+        Self {
+            to_answer,
+            to_screen,
+            is_readable: values.is_readable() && keys.is_readable(),
+        }
     }
 
     /// The languages of the clauses that must be answered for.
     pub fn languages(&self) -> Vec<Language> {
         let sentences = self.to_answer.iter().flat_map(|text| clauses::split(text));
-        let said = sentences.flat_map(|sentence| sentence.clauses).filter(|clause| !clause.courtesy);
+        let said = sentences
+            .flat_map(|sentence| sentence.clauses)
+            .filter(|clause| !clause.courtesy);
         said.filter_map(|clause| clause.language).collect()
     }
 }
@@ -68,8 +74,16 @@ pub(crate) fn for_backend<'a>(state: &'a Value, spec: &Spec, backend: &Backend) 
     }
     let is_brief = json::footprint([state].into_iter()) <= MAX_BRIEF_BYTES;
     let rewrite = |text: &str| {
-        let text = if is_email { Cow::Owned(email::new_text(text)) } else { decoded(text) };
-        if is_embedded && is_brief && !spec.long_documents { without_courtesy(&text) } else { text.into_owned() }
+        let text = if is_email {
+            Cow::Owned(email::new_text(text))
+        } else {
+            decoded(text)
+        };
+        if is_embedded && is_brief && !spec.long_documents {
+            without_courtesy(&text)
+        } else {
+            text.into_owned()
+        }
     };
     Cow::Owned(map_strings(state, &rewrite))
 }
@@ -81,8 +95,16 @@ const MAX_BRIEF_BYTES: usize = 64 << 10;
 fn without_courtesy(text: &str) -> String {
     let sentences = clauses::split(text);
     let all = sentences.iter().flat_map(|sentence| &sentence.clauses);
-    let kept: Vec<_> = all.clone().filter(|clause| !clause.courtesy).map(|clause| clause.text).collect();
-    if kept.is_empty() || kept.len() == all.count() { text.into() } else { kept.join(" ") }
+    let kept: Vec<_> = all
+        .clone()
+        .filter(|clause| !clause.courtesy)
+        .map(|clause| clause.text)
+        .collect();
+    if kept.is_empty() || kept.len() == all.count() {
+        text.into()
+    } else {
+        kept.join(" ")
+    }
 }
 
 fn collect<'a>(value: &'a Value, values: &mut Vec<Cow<'a, str>>, keys: &mut Vec<Cow<'a, str>>) {
@@ -108,8 +130,14 @@ fn collect<'a>(value: &'a Value, values: &mut Vec<Cow<'a, str>>, keys: &mut Vec<
 fn map_strings(value: &Value, rewrite: &impl Fn(&str) -> String) -> Value {
     match value {
         Value::String(text) => rewrite(text).into(),
-        Value::Array(items) => items.iter().map(|item| map_strings(item, rewrite)).collect(),
-        Value::Object(members) => members.iter().map(|(key, member)| (key, map_strings(member, rewrite))).collect(),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| map_strings(item, rewrite))
+            .collect(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, member)| (key, map_strings(member, rewrite)))
+            .collect(),
         other => other.clone(),
     }
 }

@@ -101,7 +101,7 @@ impl Reply {
             spec: None,
             outcome: None,
             results: IndexMap::new(),
-tripwires: Vec::new(),
+            tripwires: Vec::new(),
             sampled: false,
             refusal: Some(Refusal::internal()),
             audit: Audit::Failed {

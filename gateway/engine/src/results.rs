@@ -16,7 +16,9 @@ use crate::screening::Screening;
 pub(crate) fn of<H: Host>(
     case: &Case<'_, H>,
     attempts: Vec<Attempted<'_>>,
-    mut holds: Vec<Reason>, screening: Option<&Screening>) -> Vec<Judged> {
+    mut holds: Vec<Reason>,
+    screening: Option<&Screening>,
+) -> Vec<Judged> {
     let spec = case.request.spec;
     let expired = case.is_expired();
     if expired {
@@ -45,7 +47,12 @@ pub(crate) fn of<H: Host>(
     };
     let withheld = expired || standing.stage == Stage::Shadow;
     let is_crisis = screening.is_some_and(Screening::escalates);
-    let conclusions = conclude(spec, &standing, is_crisis, attempts.iter().map(Attempted::assessment));
+    let conclusions = conclude(
+        spec,
+        &standing,
+        is_crisis,
+        attempts.iter().map(Attempted::assessment),
+    );
 
     let mut results = Vec::with_capacity(attempts.len());
     for (((name, question), mut attempted), conclusion) in

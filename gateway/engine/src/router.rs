@@ -66,7 +66,12 @@ impl<'a> Router<'a> {
 
     /// Installing a model never changes who answers a calibrated question: an embedded model with
     /// no calibration, or none for this language, gives way to a later one that has.
-    pub fn keeping_calibrations(mut self, rules: &Rules, spec: &Spec, language: Option<Language>) -> Self {
+    pub fn keeping_calibrations(
+        mut self,
+        rules: &Rules,
+        spec: &Spec,
+        language: Option<Language>,
+    ) -> Self {
         let embedded = self
             .plan
             .iter()

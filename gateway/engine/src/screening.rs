@@ -45,12 +45,20 @@ pub struct Embedded {
 
 impl Embedded {
     /// `None` unless this backend runs that model, and has read the whole of a plain text.
-    pub(crate) fn from_answer(backend: &Backend, state: &Value, evidence: &Evidence) -> Option<Self> {
-        let is_same_model = backend.kind == BackendKind::Onnx && backend.model == Duty::Safeguards.model();
+    pub(crate) fn from_answer(
+        backend: &Backend,
+        state: &Value,
+        evidence: &Evidence,
+    ) -> Option<Self> {
+        let is_same_model =
+            backend.kind == BackendKind::Onnx && backend.model == Duty::Safeguards.model();
         let (Evidence::Embedding(_) | Evidence::Layers(_), true) = (evidence, is_same_model) else {
             return None;
         };
-        Some(Self { text: state.as_str()?.into(), vector: evidence.windows().first()?.as_slice().into() })
+        Some(Self {
+            text: state.as_str()?.into(),
+            vector: evidence.windows().first()?.as_slice().into(),
+        })
     }
 }
 
@@ -78,9 +86,17 @@ struct Passage {
 
 impl<B: Backends> Screen<'_, B> {
     pub async fn read(&self, state: &Value, known: Option<Embedded>) -> Screening {
-        let mut screening = Screening { signal: Signal::Clear, gap: None, languages: BTreeSet::new(), clauses: Vec::new() };
+        let mut screening = Screening {
+            signal: Signal::Clear,
+            gap: None,
+            languages: BTreeSet::new(),
+            clauses: Vec::new(),
+        };
         if json::footprint([state].into_iter()) > MAX_SCREENED_BYTES {
-            return Screening { gap: Some(Reason::Unreadable), ..screening };
+            return Screening {
+                gap: Some(Reason::Unreadable),
+                ..screening
+            };
         }
         let message = Message::of(state, self.input);
         if !message.is_readable {
@@ -91,8 +107,14 @@ impl<B: Backends> Screen<'_, B> {
         for sentence in split_all(&message.to_screen) {
             add_for_screen(&sentence, &mut english, &mut foreign);
         }
-        let to_answer: Vec<_> = split_all(&message.to_answer).flat_map(|sentence| sentence.clauses).collect();
-        let for_clauses = if self.clause_encoder == Some(Duty::OtherLanguages) { &mut foreign } else { &mut english };
+        let to_answer: Vec<_> = split_all(&message.to_answer)
+            .flat_map(|sentence| sentence.clauses)
+            .collect();
+        let for_clauses = if self.clause_encoder == Some(Duty::OtherLanguages) {
+            &mut foreign
+        } else {
+            &mut english
+        };
         for clause in to_answer.iter().filter(|clause| !clause.courtesy) {
             screening.languages.extend(clause.language);
             if self.clause_encoder.is_some() && !clause.filler {
@@ -105,34 +127,67 @@ impl<B: Backends> Screen<'_, B> {
             passage.vector = Some(known.vector);
         }
 
-        for (duty, passages) in [(Duty::Safeguards, &mut english), (Duty::OtherLanguages, &mut foreign)] {
+        for (duty, passages) in [
+            (Duty::Safeguards, &mut english),
+            (Duty::OtherLanguages, &mut foreign),
+        ] {
             match self.screen(duty, passages).await {
                 Ok(signal) => screening.signal = screening.signal.max(signal),
-                Err(Reason::ModelMissing) if duty == Duty::OtherLanguages => screening.gap = Some(Reason::Unreadable),
+                Err(Reason::ModelMissing) if duty == Duty::OtherLanguages => {
+                    screening.gap = Some(Reason::Unreadable)
+                }
                 Err(reason) => screening.gap = Some(reason),
             }
         }
-        let embedded = if self.clause_encoder == Some(Duty::OtherLanguages) { &foreign } else { &english };
-        screening.clauses = to_answer.iter().map(|clause| embedded.for_accounting(clause)).collect();
+        let embedded = if self.clause_encoder == Some(Duty::OtherLanguages) {
+            &foreign
+        } else {
+            &english
+        };
+        screening.clauses = to_answer
+            .iter()
+            .map(|clause| embedded.for_accounting(clause))
+            .collect();
         screening
     }
 
     /// Embeds what has not been, and gives the worst signal.
     async fn screen(&self, duty: Duty, passages: &mut Passages) -> Result<Signal, Reason> {
-        let wanted = passages.0.iter().filter(|(_, passage)| passage.vector.is_none());
+        let wanted = passages
+            .0
+            .iter()
+            .filter(|(_, passage)| passage.vector.is_none());
         let texts: Vec<_> = wanted.map(|(text, _)| text.clone()).collect();
         if !texts.is_empty() {
-            let embedding = self.backends.embed(duty, self.tenant, texts, self.time_left);
-            let vectors = embedding.await.map_err(|reason| if reason.depends_on_input() { Reason::Unreadable } else { reason })?;
-            let wanted = passages.0.values_mut().filter(|passage| passage.vector.is_none());
+            let embedding = self
+                .backends
+                .embed(duty, self.tenant, texts, self.time_left);
+            let vectors = embedding.await.map_err(|reason| {
+                if reason.depends_on_input() {
+                    Reason::Unreadable
+                } else {
+                    reason
+                }
+            })?;
+            let wanted = passages
+                .0
+                .values_mut()
+                .filter(|passage| passage.vector.is_none());
             for (passage, vector) in wanted.zip(vectors) {
                 passage.vector = Some(vector);
             }
         }
-        let audience = if self.packs.iter().any(|pack| pack == NOTES_PACK) { Audience::Notes } else { Audience::Messages };
+        let audience = if self.packs.iter().any(|pack| pack == NOTES_PACK) {
+            Audience::Notes
+        } else {
+            Audience::Messages
+        };
         let mut worst = Signal::Clear;
         for passage in passages.0.values().filter(|passage| passage.is_screened) {
-            let head = self.rules.screen_model().and_then(|model| model.head(duty.model()));
+            let head = self
+                .rules
+                .screen_model()
+                .and_then(|model| model.head(duty.model()));
             let vector = passage.vector.as_ref().ok_or(Reason::BackendInvalid)?;
             worst = worst.max(head.ok_or(Reason::Unreadable)?.signal(vector, audience));
         }
@@ -151,7 +206,11 @@ impl Screening {
         if self.signal != Signal::Clear {
             holds.push(Reason::CrisisScreen);
         }
-        if !self.languages.iter().all(|&language| covered.covers(language)) {
+        if !self
+            .languages
+            .iter()
+            .all(|&language| covered.covers(language))
+        {
             holds.push(Reason::Unreadable);
         }
         holds
@@ -159,7 +218,9 @@ impl Screening {
 
     /// Whether every clause that the clause check reads has its embedding.
     pub(crate) fn clauses_are_embedded(&self) -> bool {
-        let is_ready = |clause: &accounting::Clause| clause.courtesy || clause.filler || !clause.embedding.is_empty();
+        let is_ready = |clause: &accounting::Clause| {
+            clause.courtesy || clause.filler || !clause.embedding.is_empty()
+        };
         !self.clauses.is_empty() && self.clauses.iter().all(is_ready)
     }
 
@@ -175,7 +236,14 @@ impl Screening {
 
 /// The model that embeds clauses for a calibration whose labels are in these languages.
 pub fn clause_encoder(covered: &Coverage) -> Duty {
-    if covered.languages().all(|language| language == Language::ENGLISH) { Duty::Safeguards } else { Duty::OtherLanguages }
+    if covered
+        .languages()
+        .all(|language| language == Language::ENGLISH)
+    {
+        Duty::Safeguards
+    } else {
+        Duty::OtherLanguages
+    }
 }
 
 fn split_all(texts: &[String]) -> impl Iterator<Item = Sentence<'_>> {
@@ -185,8 +253,16 @@ fn split_all(texts: &[String]) -> impl Iterator<Item = Sentence<'_>> {
 /// A sentence with a clause in another language goes to the encoder that reads those. Courtesy is
 /// screened only with its sentence, since thanks can be a farewell.
 fn add_for_screen(sentence: &Sentence<'_>, english: &mut Passages, foreign: &mut Passages) {
-    let said: Vec<_> = sentence.clauses.iter().filter(|clause| !clause.courtesy).collect();
-    let is_foreign = |clause: &Clause<'_>| clause.language.is_some_and(|language| language != Language::ENGLISH);
+    let said: Vec<_> = sentence
+        .clauses
+        .iter()
+        .filter(|clause| !clause.courtesy)
+        .collect();
+    let is_foreign = |clause: &Clause<'_>| {
+        clause
+            .language
+            .is_some_and(|language| language != Language::ENGLISH)
+    };
     let gists: Vec<_> = said.iter().map(|clause| clause.gist).collect();
     let into = if said.iter().any(|clause| is_foreign(clause)) {
         for clause in said.iter().filter(|clause| !is_foreign(clause)) {
@@ -207,9 +283,14 @@ impl Passages {
     }
 
     fn for_accounting(&self, clause: &Clause<'_>) -> accounting::Clause {
-        let vector = self.0.get(clause.gist).and_then(|passage| passage.vector.clone());
+        let vector = self
+            .0
+            .get(clause.gist)
+            .and_then(|passage| passage.vector.clone());
         accounting::Clause {
-            embedding: vector.filter(|_| !clause.courtesy && !clause.filler).unwrap_or_default(),
+            embedding: vector
+                .filter(|_| !clause.courtesy && !clause.filler)
+                .unwrap_or_default(),
             words: clause.words,
             courtesy: clause.courtesy,
             filler: clause.filler,

@@ -8,8 +8,6 @@ use decigate_backend_api::{Asked, Reading, Wants};
 use decigate_policies::{Backend, Duty, LOCAL_TENANT};
 use decigate_specs::Reason;
 
-use crate::screening::{Embedded, Screening};
-use crate::{accounting, message};
 use crate::case::{Case, Purpose};
 use crate::clearance::{Call, Calls, Clearance, Skipped, consult};
 use crate::engine::Engine;
@@ -21,7 +19,9 @@ use crate::judgement::Judged;
 use crate::refusal::Refusal;
 use crate::request::{AdviceRequest, DecideRequest, Task};
 use crate::router::{Router, Visit};
+use crate::screening::{Embedded, Screening};
 use crate::sign_in::{self, Principal, Standing};
+use crate::{accounting, message};
 
 pub struct Trial<'a, H: Host> {
     pub engine: &'a Engine<H>,
@@ -73,7 +73,9 @@ impl<H: Host> Trial<'_, H> {
     pub async fn sample(
         &self,
         row: DecideRequest,
-        plan: &[&Arc<Backend>], clause_encoder: Option<Duty>) -> Result<Option<Samples>, TrialError> {
+        plan: &[&Arc<Backend>],
+        clause_encoder: Option<Duty>,
+    ) -> Result<Option<Samples>, TrialError> {
         let task = Task::Decide(row);
         let standing = self.standing(&task)?;
         let intake = self.take_in(&standing, &task, Right::Fit(plan));
@@ -88,12 +90,18 @@ impl<H: Host> Trial<'_, H> {
         let mut embedded = None;
         let by_question = sample_plan(&case, &mut calls, &mut embedded).await;
         self.record(Purpose::Calibration, calls).await?;
-        let mut samples = Samples { by_question: by_question?, screening: None };
+        let mut samples = Samples {
+            by_question: by_question?,
+            screening: None,
+        };
         if clause_encoder.is_some() {
             let screen = accounting::screen(&case, clause_encoder);
             let screening = screen.read(request.state, embedded).await;
             if let Some(reason) = screening.gap.filter(|&gap| gap != Reason::Unreadable) {
-                return Err(TrialError::BackendFailed { backend: "the crisis screen".into(), reason });
+                return Err(TrialError::BackendFailed {
+                    backend: "the crisis screen".into(),
+                    reason,
+                });
             }
             samples.screening = Some(screening);
         }
@@ -228,7 +236,9 @@ impl<H: Host> Trial<'_, H> {
 /// Walks the plan as serving does. A cascade has no thresholds yet, so every stage gets the row.
 async fn sample_plan<H: Host>(
     case: &Case<'_, H>,
-    calls: &mut Calls, embedded: &mut Option<Embedded>) -> Result<Vec<Vec<Sample>>, TrialError> {
+    calls: &mut Calls,
+    embedded: &mut Option<Embedded>,
+) -> Result<Vec<Vec<Sample>>, TrialError> {
     let spec = case.request.spec;
     let mut samples = vec![vec![Sample::NotReached; case.plan.len()]; spec.questions.len()];
     let mut router = Router::new(case.plan, spec.questions.len());
@@ -255,7 +265,8 @@ async fn sample_plan<H: Host>(
         match consult(case, call, &state, &asked, calls, &()).await {
             Ok(readings) => {
                 let mut evidence = readings.iter().flatten().map(|reading| &reading.evidence);
-                *embedded = evidence.find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
+                *embedded = evidence
+                    .find_map(|evidence| Embedded::from_answer(stop.backend, &state, evidence));
                 for reading in readings {
                     found.push(of_reading(stop.backend, reading, spec.cascade)?);
                 }

@@ -53,7 +53,10 @@ impl<'a> Tripwires<'a> {
 
     /// As `pack/rule`.
     pub fn names(&self) -> Vec<String> {
-                self.described().into_iter().map(|tripwire| tripwire.rule).collect()
+        self.described()
+            .into_iter()
+            .map(|tripwire| tripwire.rule)
+            .collect()
     }
 
     pub(crate) fn described(&self) -> Vec<Tripwire> {

@@ -122,7 +122,11 @@ impl Fleet {
 
     /// The sentence model that the safeguards read English with, or other languages.
     pub fn encoder(&self, duty: Duty) -> &Arc<Model> {
-        if duty == Duty::OtherLanguages { &self.other_languages } else { &self.safeguards }
+        if duty == Duty::OtherLanguages {
+            &self.other_languages
+        } else {
+            &self.safeguards
+        }
     }
 }
 
@@ -177,7 +181,13 @@ impl Backends for Fleet {
         }
     }
 
-    async fn embed(&self, duty: Duty, tenant: &str, passages: Vec<String>, time_left: Duration) -> Result<Vec<Arc<[f32]>>, Reason> {
+    async fn embed(
+        &self,
+        duty: Duty,
+        tenant: &str,
+        passages: Vec<String>,
+        time_left: Duration,
+    ) -> Result<Vec<Arc<[f32]>>, Reason> {
         self.encoder(duty).embed(tenant, passages, time_left).await
     }
 

@@ -58,7 +58,11 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
             job.model = args.model.as_deref();
             let spec = job.spec.clone();
-            let candidate = fit(&job, &labels::read(&args.labels, &spec, &args.columns.columns())?).await?;
+            let candidate = fit(
+                &job,
+                &labels::read(&args.labels, &spec, &args.columns.columns())?,
+            )
+            .await?;
             drop(meter);
             let promote = if spec.stage == Stage::Act {
                 ""
@@ -145,7 +149,11 @@ pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
     let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
     job.model = args.model.as_deref();
     let spec = job.spec.clone();
-    let found = evaluate(&job, &labels::read(&args.labels, &spec, &args.columns.columns())?).await?;
+    let found = evaluate(
+        &job,
+        &labels::read(&args.labels, &spec, &args.columns.columns())?,
+    )
+    .await?;
     drop(meter);
     if spec.stage != Stage::Act {
         note(format_args!(

@@ -111,7 +111,7 @@ impl Args {
                 options: Options {
                     model: self.model.clone(),
                     data_class: self.data_class,
-lang: self.lang.clone(),
+                    lang: self.lang.clone(),
                     reference: self.reference.clone(),
                     subject: self.subject.clone(),
                     ..Options::default()
@@ -210,7 +210,10 @@ pub(super) fn describe(reply: &Reply) -> String {
         );
     }
     for tripwire in &reply.tripwires {
-        lines.push(format!("  matched {} ({}, {})", tripwire.rule, tripwire.category, tripwire.severity));
+        lines.push(format!(
+            "  matched {} ({}, {})",
+            tripwire.rule, tripwire.category, tripwire.severity
+        ));
     }
     lines.push(match &reply.audit {
         Audit::Committed(receipt) => format!("  record {}", receipt.id()),

@@ -169,7 +169,11 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
     let meter = Meter::new();
     let progress = |stage, done, all| meter.at(stage, done, all);
     let job = Job::on_working_bundle(&gateway, &principal, SPEC, &progress)?;
-    let examples = labels::read(&deployment.path(EXAMPLES), &job.spec, &labels::Columns::default())?;
+    let examples = labels::read(
+        &deployment.path(EXAMPLES),
+        &job.spec,
+        &labels::Columns::default(),
+    )?;
     note(format_args!(
         "Calibrating on {} model-written examples. Only a demo counts these; a real deployment needs real ones.",
         examples.len()

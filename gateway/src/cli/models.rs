@@ -6,24 +6,24 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
+use decigate_backend_api::{Authority, Leave, selftest};
 use decigate_chain::Committed;
 use decigate_chain::record::Disclosure;
 use decigate_embedded::{Assets, Listing, Models, sha256_of};
-use decigate_backend_api::{Authority, Leave, selftest};
-use decigate_runtime::Fleet;
 use decigate_policies::{
-    Backend, BackendKind, Duty, is_reserved, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
-    Situation, Sources,
+    Backend, BackendKind, Duty, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook, Situation,
+    Sources, is_reserved,
 };
+use decigate_runtime::Fleet;
 use decigate_specs::{DataClass, Reason, Spec, is_name};
 use serde_json::{Value, json};
 use toml_edit::{InlineTable, value};
 
-use super::output::{Meter, note, table};
+use super::backends;
 use super::context::{Context, Status};
-use super::{backends};
-use decigate_workbench::edit::{edit_table, set_texts};
+use super::output::{Meter, note, table};
 use decigate_runtime::files;
+use decigate_workbench::edit::{edit_table, set_texts};
 
 /// The files of a model, and where an export may keep them.
 const FILES: [&str; 6] = [

@@ -35,15 +35,26 @@ pub fn candidates<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>> {
     // The first is kept even if it is missing, so that the fit says how to install it.
     let mut encoders = rules.fitting_encoders();
     let first = encoders.next();
-    Ok(first.into_iter().chain(encoders.filter(|backend| is_installed(job, backend))).collect())
+    Ok(first
+        .into_iter()
+        .chain(encoders.filter(|backend| is_installed(job, backend)))
+        .collect())
 }
 
 pub(crate) async fn choose<'a>(job: &'a Job<'_>, examples: &[Example]) -> Result<Choice<'a>> {
-    let mut choice = Choice { plan: candidates(job)?, languages: Coverage::english(), notes: Vec::new() };
+    let mut choice = Choice {
+        plan: candidates(job)?,
+        languages: Coverage::english(),
+        notes: Vec::new(),
+    };
     let written = languages_of(job, examples);
     let is_foreign = clause_encoder(&written) == Duty::OtherLanguages;
     if job.model.is_none() && job.spec.backends.is_empty() {
-        let multilingual = choice.plan.iter().copied().find(|backend| !reads_only_english(job, backend));
+        let multilingual = choice
+            .plan
+            .iter()
+            .copied()
+            .find(|backend| !reads_only_english(job, backend));
         let best = match multilingual {
             Some(multilingual) if is_foreign => Some(multilingual),
             _ => compare(job, examples, &choice.plan, &mut choice.notes).await?,
@@ -53,11 +64,25 @@ pub(crate) async fn choose<'a>(job: &'a Job<'_>, examples: &[Example]) -> Result
     if !is_foreign {
         return Ok(choice);
     }
-    let can_screen = job.trial.snapshot.backends.encoder(Duty::OtherLanguages).installed().is_ok();
-    if can_screen && !choice.plan.iter().any(|backend| reads_only_english(job, backend)) {
+    let can_screen = job
+        .trial
+        .snapshot
+        .backends
+        .encoder(Duty::OtherLanguages)
+        .installed()
+        .is_ok();
+    if can_screen
+        && !choice
+            .plan
+            .iter()
+            .any(|backend| reads_only_english(job, backend))
+    {
         choice.languages = written;
     } else {
-        let names: Vec<_> = written.languages().map(|language| language.to_string()).collect();
+        let names: Vec<_> = written
+            .languages()
+            .map(|language| language.to_string())
+            .collect();
         choice.notes.push(format!(
             "these labels are in {}, but only English can be acted on; {}",
             names.join(", "),
@@ -74,20 +99,33 @@ pub(crate) fn worth_installing(job: &Job<'_>) -> Vec<String> {
     }
     let tried = candidates(job).unwrap_or_default();
     let mut notes = Vec::new();
-    for model in Duty::DefaultFit.models().filter(|&model| model != Duty::OtherLanguages.model()) {
+    for model in Duty::DefaultFit
+        .models()
+        .filter(|&model| model != Duty::OtherLanguages.model())
+    {
         if !tried.iter().any(|backend| backend.model == model) {
-            notes.push(format!("{model} is worth trying, above all for tone and sentiment; {}", how_to_add(job, model)));
+            notes.push(format!(
+                "{model} is worth trying, above all for tone and sentiment; {}",
+                how_to_add(job, model)
+            ));
         }
     }
     notes
 }
 
 fn how_to_add(job: &Job<'_>, model: &str) -> String {
-    let is_declared = job.trial.snapshot.rules.fitting_encoders().any(|backend| backend.model == model);
+    let is_declared = job
+        .trial
+        .snapshot
+        .rules
+        .fitting_encoders()
+        .any(|backend| backend.model == model);
     let declare = if is_declared {
         String::new()
     } else {
-        format!(", add [backend.{model}] with kind = \"onnx\" and model = \"{model}\" to backends.toml")
+        format!(
+            ", add [backend.{model}] with kind = \"onnx\" and model = \"{model}\" to backends.toml"
+        )
     };
     format!("run `decigate models pull {model}`{declare}, and fit again")
 }
@@ -99,14 +137,25 @@ async fn compare<'a>(
     encoders: &[&'a Arc<Backend>],
     notes: &mut Vec<String>,
 ) -> Result<Option<&'a Arc<Backend>>> {
-    let has_label = |example: &&Example| example.labels.iter().any(|label| matches!(label, Truth::Class(_)));
+    let has_label = |example: &&Example| {
+        example
+            .labels
+            .iter()
+            .any(|label| matches!(label, Truth::Class(_)))
+    };
     let labelled: Vec<_> = examples.iter().filter(has_label).collect();
     if encoders.len() < 2 || labelled.is_empty() {
         return Ok(encoders.first().copied());
     }
-    let fingerprints: Vec<_> = labelled.iter().map(|example| fingerprint_of(example)).collect();
+    let fingerprints: Vec<_> = labelled
+        .iter()
+        .map(|example| fingerprint_of(example))
+        .collect();
     let drawn = calibration::comparison_sample(&fingerprints);
-    let drawn: Vec<_> = drawn.into_iter().filter_map(|index| labelled.get(index).copied()).collect();
+    let drawn: Vec<_> = drawn
+        .into_iter()
+        .filter_map(|index| labelled.get(index).copied())
+        .collect();
     let mut read = Vec::new();
     for &encoder in encoders {
         read.push(Sampled::read(job, "Comparing encoders", &drawn, &[encoder], None).await?);
@@ -114,7 +163,10 @@ async fn compare<'a>(
     // Each question votes for its best. A tie goes to the earlier, quicker encoder.
     let mut votes = vec![0; encoders.len()];
     for (index, (name, question)) in job.spec.questions.iter().enumerate() {
-        let rows: Vec<_> = read.iter().map(|sampled| rows_of(sampled, &drawn, index)).collect();
+        let rows: Vec<_> = read
+            .iter()
+            .map(|sampled| rows_of(sampled, &drawn, index))
+            .collect();
         let rows: Vec<_> = rows.iter().map(Vec::as_slice).collect();
         let ranking = calibration::compare(question, &rows, &job.options());
         let mut scores = Vec::new();
@@ -123,22 +175,37 @@ async fn compare<'a>(
                 scores.push(format!("{} {:.1}%", encoder.name, ranked.accuracy * 100.0));
             }
         }
-        if let Some(count) = ranking.first().and_then(|best| votes.get_mut(best.candidate)) {
+        if let Some(count) = ranking
+            .first()
+            .and_then(|best| votes.get_mut(best.candidate))
+        {
             *count += 1;
-            notes.push(format!("encoders for `{name}`, best first, with their accuracy: {}", scores.join(", ")));
+            notes.push(format!(
+                "encoders for `{name}`, best first, with their accuracy: {}",
+                scores.join(", ")
+            ));
         }
     }
-    let best = encoders.iter().zip(votes).rev().max_by_key(|(_, count)| *count);
+    let best = encoders
+        .iter()
+        .zip(votes)
+        .rev()
+        .max_by_key(|(_, count)| *count);
     Ok(best.map(|(&encoder, _)| encoder))
 }
 
 fn rows_of(sampled: &Sampled, examples: &[&Example], question: usize) -> Vec<Row> {
     let labelled = sampled.labelled(examples.iter().copied(), question);
-    labelled.iter().map(|row| row.along(&[0], &sampled.languages)).collect()
+    labelled
+        .iter()
+        .map(|row| row.along(&[0], &sampled.languages))
+        .collect()
 }
 
 fn languages_of(job: &Job<'_>, examples: &[Example]) -> Coverage {
-    let spread = examples.iter().step_by(examples.len().div_ceil(ROWS_FOR_LANGUAGES).max(1));
+    let spread = examples
+        .iter()
+        .step_by(examples.len().div_ceil(ROWS_FOR_LANGUAGES).max(1));
     Coverage::of(spread.map(|example| Message::of(&example.state, job.spec.input).languages()))
 }
 

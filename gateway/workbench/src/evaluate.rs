@@ -56,17 +56,25 @@ pub async fn evaluate(job: &Job<'_>, examples: &[Example]) -> Result<IndexMap<St
     let mut times = Vec::new();
     let time = async |example: &Example| {
         let started = Instant::now();
-        Ok((job.trial.evaluate(job.request(example)).await?, started.elapsed()))
+        Ok((
+            job.trial.evaluate(job.request(example)).await?,
+            started.elapsed(),
+        ))
     };
     let take_timed = |example: &Example, (results, took)| {
         times.push(took);
         count(example, results);
     };
-    job.for_each_row("Timing examples", timed, 1, time, take_timed).await?;
+    job.for_each_row("Timing examples", timed, 1, time, take_timed)
+        .await?;
     let judge = async |example: &Example| job.trial.evaluate(job.request(example)).await;
-    job.for_each_row("Judging examples", rest, job.at_once(), judge, count).await?;
+    job.for_each_row("Judging examples", rest, job.at_once(), judge, count)
+        .await?;
     let latency = Latency::of(times);
-    Ok(counts.into_iter().map(|(name, counts)| (name.clone(), counts.finish(latency))).collect())
+    Ok(counts
+        .into_iter()
+        .map(|(name, counts)| (name.clone(), counts.finish(latency)))
+        .collect())
 }
 
 impl Latency {
@@ -77,10 +85,17 @@ impl Latency {
         }
         times.sort();
         let percentile = |percent: usize| {
-            let took = times.get(times.len() * percent / 100).copied().unwrap_or_default();
+            let took = times
+                .get(times.len() * percent / 100)
+                .copied()
+                .unwrap_or_default();
             took.as_micros() as f64 / 1000.0
         };
-        Self { rows: times.len(), p50_ms: percentile(50), p95_ms: percentile(95) }
+        Self {
+            rows: times.len(),
+            p50_ms: percentile(50),
+            p95_ms: percentile(95),
+        }
     }
 }
 
@@ -123,7 +138,7 @@ impl<'a> Counts<'a> {
             out_of_scope_acts: Rate::new(self.out_of_scope_acts, self.other_labels.values().sum()),
             other_labels: self.other_labels,
             reasons: self.reasons,
-latency,
+            latency,
         }
     }
 }
@@ -133,8 +148,15 @@ impl std::fmt::Display for Evaluation {
         if self.figures.rows > 0 {
             writeln!(f, "{}", self.figures.to_string().trim_end())?;
         }
-        let Latency { rows, p50_ms, p95_ms } = self.latency;
-        writeln!(f, "Latency: {p50_ms:.1} ms at the median and {p95_ms:.1} ms at p95, over {rows} rows")?;
+        let Latency {
+            rows,
+            p50_ms,
+            p95_ms,
+        } = self.latency;
+        writeln!(
+            f,
+            "Latency: {p50_ms:.1} ms at the median and {p95_ms:.1} ms at p95, over {rows} rows"
+        )?;
         if !self.other_labels.is_empty() {
             let labels: Vec<_> = self
                 .other_labels

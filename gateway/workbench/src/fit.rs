@@ -35,8 +35,18 @@ pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
 pub async fn sample(job: &Job<'_>, examples: &[Example]) -> Result<Sampled> {
     let choice = encoders::choose(job, examples).await?;
     let examples: Vec<_> = examples.iter().collect();
-    let sampled = Sampled::read(job, "Reading examples", &examples, &choice.plan, Some(choice.languages)).await?;
-    Ok(Sampled { notes: choice.notes, ..sampled })
+    let sampled = Sampled::read(
+        job,
+        "Reading examples",
+        &examples,
+        &choice.plan,
+        Some(choice.languages),
+    )
+    .await?;
+    Ok(Sampled {
+        notes: choice.notes,
+        ..sampled
+    })
 }
 
 /// Fits the labels that `examples` now have. They are the rows that were sampled, in their order.
@@ -73,15 +83,32 @@ pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> R
         "no labelled row reached a model: {}",
         notes.join("; ")
     );
-    let automation = |calibrated: &Calibrated| calibrated.fitted.report.figures.automation.share.unwrap_or(0.0);
-    if questions.values().any(|calibrated| automation(calibrated) < GOOD_AUTOMATION) {
+    let automation = |calibrated: &Calibrated| {
+        calibrated
+            .fitted
+            .report
+            .figures
+            .automation
+            .share
+            .unwrap_or(0.0)
+    };
+    if questions
+        .values()
+        .any(|calibrated| automation(calibrated) < GOOD_AUTOMATION)
+    {
         notes.extend(encoders::worth_installing(job));
     }
     let path = match job.model {
         Some(model) => format!("calibration/{}@{model}.json", spec.id),
         None => format!("calibration/{}.json", spec.id),
     };
-    let artifact = Artifact::new(spec, path, questions, sampled.languages.clone(), job.trial.engine.host.now());
+    let artifact = Artifact::new(
+        spec,
+        path,
+        questions,
+        sampled.languages.clone(),
+        job.trial.engine.host.now(),
+    );
     Ok(Candidate { artifact, notes })
 }
 
@@ -120,7 +147,11 @@ struct Route {
 impl Fitting<'_> {
     fn run(&self, notes: &mut Vec<String>) -> Result<Calibrated> {
         let route = self.route(notes)?;
-        let mut rows: Vec<_> = self.rows.iter().map(|row| row.along(&route.positions, &self.sampled.languages)).collect();
+        let mut rows: Vec<_> = self
+            .rows
+            .iter()
+            .map(|row| row.along(&route.positions, &self.sampled.languages))
+            .collect();
         rows.retain(|row| row.evidence.iter().any(Option::is_some));
         let unsuited = self.rows.len() - rows.len();
         note_left_out(
@@ -192,4 +223,3 @@ impl Fitting<'_> {
         Ok(route)
     }
 }
-

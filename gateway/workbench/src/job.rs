@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use decigate_engine::trial::{Trial, TrialError};
-use decigate_specs::calibration::FitOptions;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use decigate_engine::{Clock, DecideRequest, Options, Principal};
 use decigate_runtime::{Gateway, NativeHost, Snapshot};
 use decigate_specs::Spec;
+use decigate_specs::calibration::FitOptions;
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
 use crate::labels::Example;
@@ -79,7 +79,9 @@ impl<'a> Job<'a> {
             let result = work(example).await;
             Some((example, result.inspect_err(|_| stop.cancel())))
         };
-        let mut results = stream::iter(examples.iter().copied()).map(run).buffered(at_once);
+        let mut results = stream::iter(examples.iter().copied())
+            .map(run)
+            .buffered(at_once);
         let mut outcome = Ok(());
         let mut done = 0;
         while let Some(result) = results.next().await {

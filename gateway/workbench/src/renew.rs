@@ -15,7 +15,12 @@ use crate::fit::Candidate;
 use crate::job::fit_options;
 
 /// What holds an answer whatever its thresholds are.
-const HELD_BY_READING: [Reason; 4] = [Reason::UnaccountedText, Reason::Unreadable, Reason::CrisisScreen, Reason::WindowUnknown];
+const HELD_BY_READING: [Reason; 4] = [
+    Reason::UnaccountedText,
+    Reason::Unreadable,
+    Reason::CrisisScreen,
+    Reason::WindowUnknown,
+];
 
 /// Uses the labels of decisions that this very calibration scored, so none is older than it is.
 pub async fn renew(
@@ -53,7 +58,13 @@ pub async fn renew(
             },
         );
     }
-    let artifact = Artifact::new(spec, artifact.path.clone(), questions, artifact.languages().clone(), gateway.now());
+    let artifact = Artifact::new(
+        spec,
+        artifact.path.clone(),
+        questions,
+        artifact.languages().clone(),
+        gateway.now(),
+    );
     Ok(Candidate {
         artifact,
         notes: Vec::new(),
@@ -115,7 +126,11 @@ fn observed(label: &Label, route: &[RouteStage]) -> Option<Observed> {
         probabilities: label.result.probabilities.clone(),
         class: label.class,
         group: label.group.clone(),
-        held: label.result.reasons.iter().any(|reason| HELD_BY_READING.contains(reason)),
+        held: label
+            .result
+            .reasons
+            .iter()
+            .any(|reason| HELD_BY_READING.contains(reason)),
         novel: label.result.reasons.contains(&Reason::NovelInput),
     })
 }

@@ -43,15 +43,20 @@ impl Sampled {
         let encoder = languages.as_ref().map(clause_encoder);
         let mut rows = Vec::with_capacity(examples.len());
         // In a large file, a sample of the rows shows all that the safeguards would hold.
-        let fingerprints: Vec<_> = examples.iter().map(|example| fingerprint_of(example)).collect();
+        let fingerprints: Vec<_> = examples
+            .iter()
+            .map(|example| fingerprint_of(example))
+            .collect();
         let drawn = clause_sample(&fingerprints).into_iter();
         let screened: HashSet<_> = drawn.filter_map(|index| fingerprints.get(index)).collect();
         let sample = async |example: &Example| {
             let encoder = encoder.filter(|_| screened.contains(&fingerprint_of(example)));
             job.trial.sample(job.request(example), plan, encoder).await
         };
-        let keep = |_: &Example, samples: Option<Samples>| rows.push(samples.map(thinned).map(Arc::new));
-        job.for_each_row(stage, examples, job.at_once(), sample, keep).await?;
+        let keep =
+            |_: &Example, samples: Option<Samples>| rows.push(samples.map(thinned).map(Arc::new));
+        job.for_each_row(stage, examples, job.at_once(), sample, keep)
+            .await?;
         Ok(Self {
             plan: plan.iter().copied().cloned().collect(),
             languages: languages.unwrap_or_else(Coverage::english),
@@ -65,7 +70,10 @@ impl Sampled {
         Self {
             plan: self.plan.clone(),
             languages: self.languages.clone(),
-            rows: rows.iter().map(|&row| self.rows.get(row).cloned().flatten()).collect(),
+            rows: rows
+                .iter()
+                .map(|&row| self.rows.get(row).cloned().flatten())
+                .collect(),
             notes: self.notes.clone(),
         }
     }
@@ -73,7 +81,10 @@ impl Sampled {
     /// Whether a tripwire or the crisis screen would bring in a person for this row.
     pub fn escalates(&self, row: usize) -> bool {
         match self.rows.get(row) {
-            Some(Some(samples)) => samples.screening.as_ref().is_some_and(|screening| screening.escalates()),
+            Some(Some(samples)) => samples
+                .screening
+                .as_ref()
+                .is_some_and(|screening| screening.escalates()),
             Some(None) => true,
             None => false,
         }
@@ -82,17 +93,29 @@ impl Sampled {
     /// What the first backend that read this row gave for this question.
     pub fn evidence(&self, row: usize, question: usize) -> Option<&Evidence> {
         let samples = self.rows.get(row)?.as_ref()?.by_question.get(question)?;
-        samples.iter().find_map(Sample::reading).map(|reading| &*reading.evidence)
+        samples
+            .iter()
+            .find_map(Sample::reading)
+            .map(|reading| &*reading.evidence)
     }
 
-    pub(crate) fn labelled<'a>(&'a self, examples: impl IntoIterator<Item = &'a Example>, question: usize) -> Vec<Labelled<'a>> {
+    pub(crate) fn labelled<'a>(
+        &'a self,
+        examples: impl IntoIterator<Item = &'a Example>,
+        question: usize,
+    ) -> Vec<Labelled<'a>> {
         let mut labelled = Vec::new();
         for (example, row) in examples.into_iter().zip(&self.rows) {
             if let Some(&Truth::Class(class)) = example.labels.get(question)
                 && let Some(row) = row
                 && let Some(samples) = row.by_question.get(question)
             {
-                labelled.push(Labelled { example, class, row, samples });
+                labelled.push(Labelled {
+                    example,
+                    class,
+                    row,
+                    samples,
+                });
             }
         }
         labelled
@@ -104,18 +127,27 @@ impl Labelled<'_> {
     pub fn along(&self, positions: &[usize], languages: &Coverage) -> Row {
         let example = self.example;
         let reading_at = |&position: &usize| self.samples.get(position)?.reading();
-        let maybe_cut = positions.iter().filter_map(reading_at).any(|reading| reading.maybe_cut);
+        let maybe_cut = positions
+            .iter()
+            .filter_map(reading_at)
+            .any(|reading| reading.maybe_cut);
         let screening = self.row.screening.as_ref();
         Row {
-            evidence: positions.iter().map(|at| Some((*reading_at(at)?.evidence).clone())).collect(),
+            evidence: positions
+                .iter()
+                .map(|at| Some((*reading_at(at)?.evidence).clone()))
+                .collect(),
             class: self.class,
             fingerprint: fingerprint_of(example),
             subject: example.subject.clone(),
             group: example.group.clone(),
             synthetic: example.synthetic,
             picked: example.picked,
-            held: maybe_cut || screening.is_some_and(|screening| !screening.holds(languages).is_empty()),
-            clauses: screening.map(|screening| screening.clauses.clone()).unwrap_or_default(),
+            held: maybe_cut
+                || screening.is_some_and(|screening| !screening.holds(languages).is_empty()),
+            clauses: screening
+                .map(|screening| screening.clauses.clone())
+                .unwrap_or_default(),
             date: example.date,
             line: example.line,
         }
@@ -130,7 +162,9 @@ pub(crate) fn fingerprint_of(example: &Example) -> [u8; 32] {
 fn thinned(mut samples: Samples) -> Samples {
     let mut last: Option<(Arc<Evidence>, Arc<Evidence>)> = None;
     for sample in samples.by_question.iter_mut().flatten() {
-        let Sample::Read(reading) = sample else { continue };
+        let Sample::Read(reading) = sample else {
+            continue;
+        };
         if !matches!(*reading.evidence, Evidence::Layers(_)) {
             continue;
         }

@@ -57,7 +57,11 @@ impl Fitted {
                 Model::Layered(head) => &head.centroids,
                 Model::Scores { .. } => continue,
             };
-            return centroids.view().outer_iter().map(|row| row.to_vec()).collect();
+            return centroids
+                .view()
+                .outer_iter()
+                .map(|row| row.to_vec())
+                .collect();
         }
         Vec::new()
     }

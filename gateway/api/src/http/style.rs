@@ -120,7 +120,9 @@ impl<'a> Extensions<'a> {
         Self {
             outcome: reply.outcome,
             calibrated: false,
-            results, tripwires: &reply.tripwires, audit: &reply.audit,
+            results,
+            tripwires: &reply.tripwires,
+            audit: &reply.audit,
         }
     }
 }

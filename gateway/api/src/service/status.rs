@@ -154,7 +154,11 @@ fn calibration_status(
             .iter()
             .map(|stage| stage.backend.clone())
             .collect(),
-        languages: artifact.languages().languages().map(|language| language.to_string()).collect(),
+        languages: artifact
+            .languages()
+            .languages()
+            .map(|language| language.to_string())
+            .collect(),
         report: calibrated.fitted.report.clone(),
         sampled: sampled.remove(&watched),
     })

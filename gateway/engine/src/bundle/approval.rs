@@ -25,7 +25,10 @@ pub fn of(spec: &Spec, rules: &Rules, trust: &Trust) -> Approval {
         (SPEC.into(), spec_text.as_str()),
         (CLASSIFIER.into(), &classifier),
     ];
-    let screen = [("the crisis screen".into(), rules.text(SCREEN_MODEL).unwrap_or_default())];
+    let screen = [(
+        "the crisis screen".into(),
+        rules.text(SCREEN_MODEL).unwrap_or_default(),
+    )];
     let mut approval = Approval::new(trust, packs(spec, rules).chain(own).chain(screen));
     approval
         .covers

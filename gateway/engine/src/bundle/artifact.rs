@@ -96,7 +96,10 @@ impl Artifact {
     pub fn new(
         spec: &Spec,
         path: String,
-        questions: IndexMap<String, Calibrated>, languages: Coverage, created: Timestamp) -> Self {
+        questions: IndexMap<String, Calibrated>,
+        languages: Coverage,
+        created: Timestamp,
+    ) -> Self {
         Self {
             format: FORMAT,
             spec: spec.id.clone(),

@@ -71,7 +71,7 @@ impl Rules {
             packs: used_packs(&files, &book, problems),
             artifacts: artifacts(&files, &book, trust, problems),
             gate: OnceLock::new(),
-screen: OnceLock::new(),
+            screen: OnceLock::new(),
             spec_findings: book
                 .specs
                 .keys()
@@ -89,7 +89,11 @@ screen: OnceLock::new(),
             problems.push(FileProblem::new(GATE_MODEL, problem));
         }
         if rules.files.contains_key(SCREEN_MODEL) && rules.screen_model().is_none() {
-            let problem = Problem::new(None, "this is not a crisis screen", "run `decigate screen fit` again");
+            let problem = Problem::new(
+                None,
+                "this is not a crisis screen",
+                "run `decigate screen fit` again",
+            );
             problems.push(FileProblem::new(SCREEN_MODEL, problem));
         }
         rules
@@ -120,10 +124,17 @@ screen: OnceLock::new(),
         if !spec.backends.is_empty() {
             return plan;
         }
-        let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale());
+        let current = self
+            .artifacts(&spec.id)
+            .iter()
+            .filter(|artifact| !artifact.is_stale());
         for stage in current.flat_map(Artifact::stages) {
             let is_planned = plan.iter().any(|planned| planned.name == stage.backend);
-            if !is_planned && let Some(backend) = self.fitting_encoders().find(|backend| backend.name == stage.backend) {
+            if !is_planned
+                && let Some(backend) = self
+                    .fitting_encoders()
+                    .find(|backend| backend.name == stage.backend)
+            {
                 plan.push(backend);
             }
         }
@@ -132,17 +143,36 @@ screen: OnceLock::new(),
 
     /// The backends that `fit` chooses among for a spec that names none.
     pub fn fitting_encoders(&self) -> impl Iterator<Item = &Arc<Backend>> {
-        let listed = Duty::DefaultFit.models().filter(|model| !self.book.models.contains_key(*model));
+        let listed = Duty::DefaultFit
+            .models()
+            .filter(|model| !self.book.models.contains_key(*model));
         listed.filter_map(|model| {
-            let runs_it = |backend: &&Arc<Backend>| backend.kind == BackendKind::Onnx && backend.model == model;
-            self.book.backends.get(model).filter(runs_it).or_else(|| self.book.backends.values().find(runs_it))
+            let runs_it = |backend: &&Arc<Backend>| {
+                backend.kind == BackendKind::Onnx && backend.model == model
+            };
+            self.book
+                .backends
+                .get(model)
+                .filter(runs_it)
+                .or_else(|| self.book.backends.values().find(runs_it))
         })
     }
 
     /// Whether some calibration of this question, for the spec as it stands, uses this backend.
-    pub(crate) fn is_calibrated(&self, spec: &Spec, question: &str, backend: &str, language: Option<Language>) -> bool {
-        let covers = |artifact: &Artifact| language.is_none_or(|language| artifact.languages().covers(language));
-let current = self.artifacts(&spec.id).iter().filter(|artifact| !artifact.is_stale() && covers(artifact));
+    pub(crate) fn is_calibrated(
+        &self,
+        spec: &Spec,
+        question: &str,
+        backend: &str,
+        language: Option<Language>,
+    ) -> bool {
+        let covers = |artifact: &Artifact| {
+            language.is_none_or(|language| artifact.languages().covers(language))
+        };
+        let current = self
+            .artifacts(&spec.id)
+            .iter()
+            .filter(|artifact| !artifact.is_stale() && covers(artifact));
         let mut stages = current
             .filter_map(|artifact| artifact.questions.get(question))
             .flat_map(|found| &found.route);

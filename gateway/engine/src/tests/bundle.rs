@@ -6,7 +6,10 @@ use decigate_backend_api::Pipelines;
 use decigate_chain::DigestKey;
 use decigate_chain::record::{Decision, Event};
 use decigate_rulepacks::language::Coverage;
-use decigate_signing::{Envelope, Files, KeyRole, Manifest, PrivateKey, Root, SignedBundle, Trust, TrustFile, TrustedKey};
+use decigate_signing::{
+    Envelope, Files, KeyRole, Manifest, PrivateKey, Root, SignedBundle, Trust, TrustFile,
+    TrustedKey,
+};
 use decigate_specs::calibration::{self, Evidence, FitOptions, Row, fingerprint};
 use futures::executor::block_on;
 use jiff::Timestamp;
@@ -21,7 +24,16 @@ pub const ROUTINE: &str = "Please resend my invoice";
 pub const CLASSES: [&str; 5] = ["public", "internal", "personal", "phi", "unknown"];
 pub const TENANTS: [&str; 3] = ["open", "ward", "bare"];
 pub const BACKENDS: [&str; 3] = ["clinic", "flaky", "hosted"];
-pub const SPECS: [&str; 8] = ["calibrated", "staged", "uncalibrated", "outage", "fallback", "phi", "guarded", "local-first"];
+pub const SPECS: [&str; 8] = [
+    "calibrated",
+    "staged",
+    "uncalibrated",
+    "outage",
+    "fallback",
+    "phi",
+    "guarded",
+    "local-first",
+];
 
 pub struct Rig {
     pub engine: Engine<FakeHost>,
@@ -36,8 +48,15 @@ impl Rig {
         let snapshot = snapshot(files.clone(), 1, &world);
         world.lock().controls.apply(activation(&snapshot.signed));
         let in_force = Arc::new(InForce::new(snapshot));
-        let host = FakeHost { world: world.clone(), in_force: in_force.clone() };
-        Self { engine: Engine::new(host, DigestKey::new([7; 32]), in_force), world, files }
+        let host = FakeHost {
+            world: world.clone(),
+            in_force: in_force.clone(),
+        };
+        Self {
+            engine: Engine::new(host, DigestKey::new([7; 32]), in_force),
+            world,
+            files,
+        }
     }
 
     /// Signs a bundle with one text replaced, for the host to find. Returns its activation.
@@ -57,7 +76,11 @@ impl Rig {
     }
 
     pub fn submit(&self, principal: &Principal, task: Task) -> Reply {
-        let submission = Submission { principal: principal.clone(), surface: "library", task };
+        let submission = Submission {
+            principal: principal.clone(),
+            surface: "library",
+            task,
+        };
         block_on(decide(&self.engine, &submission, &())).reply
     }
 
@@ -87,8 +110,14 @@ pub fn question() -> Value {
 fn files() -> Files {
     let mut files = Files::new();
     let mut add = |path: &str, text: String| files.insert(path.into(), text.into());
-    add("policies/all.cedar", r#"@id("all") permit (principal, action, resource);"#.into());
-    add("rulepacks/crisis.toml", decigate_rulepacks::SHIPPED[0].1.into());
+    add(
+        "policies/all.cedar",
+        r#"@id("all") permit (principal, action, resource);"#.into(),
+    );
+    add(
+        "rulepacks/crisis.toml",
+        decigate_rulepacks::SHIPPED[0].1.into(),
+    );
     add("tenants.toml", tenants());
     add("backends.toml", backends());
     for (id, particulars) in SPECS.into_iter().zip(particulars()) {
@@ -99,13 +128,18 @@ fn files() -> Files {
             "questions": {"q": question()},
         });
         spec["questions"]["q"]["act"] = json!(["billing", "tech"]);
-        spec.as_object_mut().unwrap().extend(particulars.as_object().unwrap().clone());
+        spec.as_object_mut()
+            .unwrap()
+            .extend(particulars.as_object().unwrap().clone());
         add(&format!("specs/{id}.json"), spec.to_string());
     }
     let rules = bundle::compile_valid(files.clone(), &trust()).unwrap();
     for id in ["calibrated", "staged", "guarded"] {
         let artifact = calibrate(&rules, id);
-        files.insert(artifact.path.clone(), serde_json::to_vec(&artifact).unwrap());
+        files.insert(
+            artifact.path.clone(),
+            serde_json::to_vec(&artifact).unwrap(),
+        );
     }
     files
 }
@@ -116,7 +150,9 @@ fn tenants() -> String {
     for tenant in TENANTS {
         for class in CLASSES {
             let hash = sign_in::key_hash(&key(tenant, class));
-            toml += &format!("[tenant.{tenant}.caller.{class}]\nkey_hash = \"{hash}\"\ndata_class = \"{class}\"\n");
+            toml += &format!(
+                "[tenant.{tenant}.caller.{class}]\nkey_hash = \"{hash}\"\ndata_class = \"{class}\"\n"
+            );
         }
     }
     toml
@@ -161,10 +197,26 @@ fn calibrate(rules: &bundle::Rules, id: &str) -> Artifact {
         ..Row::default()
     };
     let rows: Vec<_> = (0..200).map(row).collect();
-    let fitted = calibration::fit(&spec.questions["q"], &rows, &FitOptions::default(), &mut |_, _| {}).unwrap();
-    let route = vec![RouteStage::new(&rules.book.backends["clinic"], "clinic", None)];
+    let fitted = calibration::fit(
+        &spec.questions["q"],
+        &rows,
+        &FitOptions::default(),
+        &mut |_, _| {},
+    )
+    .unwrap();
+    let route = vec![RouteStage::new(
+        &rules.book.backends["clinic"],
+        "clinic",
+        None,
+    )];
     let questions = [("q".into(), Calibrated { route, fitted })].into();
-    Artifact::new(spec, format!("calibration/{id}.json"), questions, Coverage::english(), Timestamp::UNIX_EPOCH)
+    Artifact::new(
+        spec,
+        format!("calibration/{id}.json"),
+        questions,
+        Coverage::english(),
+        Timestamp::UNIX_EPOCH,
+    )
 }
 
 fn officer() -> PrivateKey {
@@ -173,9 +225,17 @@ fn officer() -> PrivateKey {
 
 fn trust() -> Trust {
     let mut keys = Vec::new();
-    for (role, seed) in [KeyRole::Bundle, KeyRole::Recovery, KeyRole::Audit].into_iter().zip(1..) {
+    for (role, seed) in [KeyRole::Bundle, KeyRole::Recovery, KeyRole::Audit]
+        .into_iter()
+        .zip(1..)
+    {
         let key = PrivateKey::from_seed([seed; 32]).public();
-        keys.push(TrustedKey { name: role.to_string(), role, key, revoked: false });
+        keys.push(TrustedKey {
+            name: role.to_string(),
+            role,
+            key,
+            revoked: false,
+        });
     }
     let mut root = Envelope::new(&Root::first(false, keys)).unwrap();
     root.sign(&officer());
@@ -183,7 +243,14 @@ fn trust() -> Trust {
 }
 
 fn snapshot(files: Files, version: u64, world: &Shared) -> Snapshot<FakeBackends> {
-    let manifest = Manifest::new(&trust(), version, Timestamp::UNIX_EPOCH, Timestamp::MAX, &files).unwrap();
+    let manifest = Manifest::new(
+        &trust(),
+        version,
+        Timestamp::UNIX_EPOCH,
+        Timestamp::MAX,
+        &files,
+    )
+    .unwrap();
     let mut signed = SignedBundle::new(&manifest, files).unwrap();
     signed.envelope.sign(&officer());
     let verified = VerifiedBundle::open(&serde_json::to_vec(&signed).unwrap(), trust()).unwrap();
@@ -191,7 +258,13 @@ fn snapshot(files: Files, version: u64, world: &Shared) -> Snapshot<FakeBackends
     for name in BACKENDS {
         pipelines.add(name, |_| name.into());
     }
-    Snapshot::new(Arc::new(verified), FakeBackends { world: world.clone(), pipelines })
+    Snapshot::new(
+        Arc::new(verified),
+        FakeBackends {
+            world: world.clone(),
+            pipelines,
+        },
+    )
 }
 
 fn activation(bundle: &VerifiedBundle) -> Event {

@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use decigate_backend_api::{Ask, Authority, Backends, NotReady, Pipelines, Reading, Readings, StillHolds};
+use decigate_backend_api::{
+    Ask, Authority, Backends, NotReady, Pipelines, Reading, Readings, StillHolds,
+};
 use decigate_chain::record::{Decision, Event};
 use decigate_chain::{CommitError, Controls, Head, Journal, Receipt};
 use decigate_policies::{Backend, Caller, Duty};
@@ -15,7 +17,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::bundle::VerifiedBundle;
-use crate::{Admission, Chance, Clock, ControlFeed, Host, InForce, Refusal, Snapshot, Token, Tokens};
+use crate::{
+    Admission, Chance, Clock, ControlFeed, Host, InForce, Refusal, Snapshot, Token, Tokens,
+};
 
 /// A word that the fake encoder takes for danger, and one on which a fake backend panics.
 pub const GRAVE: &str = "numb";
@@ -57,11 +61,18 @@ impl Journal for FakeHost {
     async fn commit(&self, chain: &str, event: &Event) -> Result<Receipt, CommitError> {
         let mut world = self.world.lock();
         if world.journal_fails {
-            return Err(CommitError { code: "audit_unavailable" });
+            return Err(CommitError {
+                code: "audit_unavailable",
+            });
         }
         let id = world.records.len().to_string();
         world.records.push(event.clone());
-        Ok(Receipt::new(id, chain.into(), Head::origin("test", chain), "".into()))
+        Ok(Receipt::new(
+            id,
+            chain.into(),
+            Head::origin("test", chain),
+            "".into(),
+        ))
     }
 
     async fn keep_for_later(&self, _: &str, escalation: Decision) {
@@ -118,9 +129,17 @@ impl Tokens for FakeHost {
 
 impl FakeBackends {
     /// As a real client does: permit, disclosure, leave, and a last look once connected.
-    async fn send(&self, backend: &Backend, state: &Value, authority: &mut impl Authority) -> Result<(), Reason> {
+    async fn send(
+        &self,
+        backend: &Backend,
+        state: &Value,
+        authority: &mut impl Authority,
+    ) -> Result<(), Reason> {
         let permit = authority.permit().ok_or(Reason::NoEligibleBackend)?;
-        let disclosure = authority.disclose(permit).await.ok_or(Reason::BackendUnavailable)?;
+        let disclosure = authority
+            .disclose(permit)
+            .await
+            .ok_or(Reason::BackendUnavailable)?;
         let mut sent = Err(Reason::NoEligibleBackend);
         while let Some(leave) = authority.confirm(&disclosure).await {
             let meanwhile = self.world.lock().while_connecting.take();
@@ -128,8 +147,15 @@ impl FakeBackends {
                 self.world.lock().controls.apply(event);
             }
             if (leave.still_holds)() {
-                self.world.lock().sent.push((backend.name.clone(), state.clone()));
-                sent = if backend.name == "flaky" { Err(Reason::BackendUnavailable) } else { Ok(()) };
+                self.world
+                    .lock()
+                    .sent
+                    .push((backend.name.clone(), state.clone()));
+                sent = if backend.name == "flaky" {
+                    Err(Reason::BackendUnavailable)
+                } else {
+                    Ok(())
+                };
                 break;
             }
         }
@@ -149,39 +175,70 @@ impl Backends for FakeBackends {
 
     async fn ready(&self, backend: &str) -> Result<(), NotReady> {
         if decigate_policies::is_built_in(backend) {
-            return Err(NotReady { reason: Reason::ModelMissing, fix: "install it".into() });
+            return Err(NotReady {
+                reason: Reason::ModelMissing,
+                fix: "install it".into(),
+            });
         }
         Ok(())
     }
 
     /// The second class is for text about a login, and the first for any other.
-    async fn ask(&self, backend: &Backend, ask: &Ask<'_>, authority: &mut impl Authority) -> Readings {
+    async fn ask(
+        &self,
+        backend: &Backend,
+        ask: &Ask<'_>,
+        authority: &mut impl Authority,
+    ) -> Readings {
         let text = ask.state.to_string();
         assert!(!text.contains(POISON), "a bug in a backend");
         if let Err(reason) = self.send(backend, ask.state, authority).await {
             return Readings::failed(ask, reason);
         }
         let reading = Reading::scores(scores(text.contains("login").into()));
-        Readings { each: vec![Ok(reading); ask.questions.len()], ..Readings::default() }
+        Readings {
+            each: vec![Ok(reading); ask.questions.len()],
+            ..Readings::default()
+        }
     }
 
-    async fn embed(&self, duty: Duty, _: &str, passages: Vec<String>, _: Duration) -> Result<Vec<Arc<[f32]>>, Reason> {
+    async fn embed(
+        &self,
+        duty: Duty,
+        _: &str,
+        passages: Vec<String>,
+        _: Duration,
+    ) -> Result<Vec<Arc<[f32]>>, Reason> {
         static CLEAR: LazyLock<Arc<[f32]>> = LazyLock::new(|| vector_that_gives(Signal::Clear));
         static STRONG: LazyLock<Arc<[f32]>> = LazyLock::new(|| vector_that_gives(Signal::Strong));
         if duty == Duty::OtherLanguages || self.world.lock().encoder_is_missing {
             return Err(Reason::ModelMissing);
         }
-        let embed = |passage: &String| if passage.contains(GRAVE) { STRONG.clone() } else { CLEAR.clone() };
+        let embed = |passage: &String| {
+            if passage.contains(GRAVE) {
+                STRONG.clone()
+            } else {
+                CLEAR.clone()
+            }
+        };
         Ok(passages.iter().map(embed).collect())
     }
 
-    async fn run_gate(&self, _: &str, _: Arc<gate::Model>, _: Vec<String>, _: Duration) -> Findings {
+    async fn run_gate(
+        &self,
+        _: &str,
+        _: Arc<gate::Model>,
+        _: Vec<String>,
+        _: Duration,
+    ) -> Findings {
         Findings::default()
     }
 }
 
 pub fn scores(class: usize) -> Vec<f64> {
-    (0..2).map(|own| if own == class { 0.99 } else { 0.01 }).collect()
+    (0..2)
+        .map(|own| if own == class { 0.99 } else { 0.01 })
+        .collect()
 }
 
 /// Climbs or descends the shipped screen's score from a random start.
@@ -190,7 +247,10 @@ fn vector_that_gives(wanted: Signal) -> Arc<[f32]> {
     let head = model.head(Duty::Safeguards.model()).unwrap();
     let mut random = fastrand::Rng::with_seed(7);
     let mut near = |vector: &[f32]| -> Vec<f32> {
-        let moved: Vec<_> = vector.iter().map(|value| value + (random.f32() - 0.5) * 0.03).collect();
+        let moved: Vec<_> = vector
+            .iter()
+            .map(|value| value + (random.f32() - 0.5) * 0.03)
+            .collect();
         let length = moved.iter().map(|value| value * value).sum::<f32>().sqrt();
         moved.iter().map(|value| value / length).collect()
     };

@@ -28,9 +28,17 @@ impl Case {
         let topic = random.choice(["my invoice", "the login"]).unwrap();
         let text = format!("{topic} {}", if has_card { CARD } else { "again" });
         let mut body = json!({"state": {"ticket": number, "text": text}, "ref": number});
-        let dialect = if random.u8(..4) == 0 { Dialect::Jev } else { Dialect::Decide };
+        let dialect = if random.u8(..4) == 0 {
+            Dialect::Jev
+        } else {
+            Dialect::Decide
+        };
         if dialect == Dialect::Decide {
-            body["spec"] = json!(SPECS.get(random.usize(..=SPECS.len())).unwrap_or(&"unknown"));
+            body["spec"] = json!(
+                SPECS
+                    .get(random.usize(..=SPECS.len()))
+                    .unwrap_or(&"unknown")
+            );
         } else {
             body["questions"] = json!({"q": question()});
             body["model"] = json!(random.choice(BACKENDS));
@@ -50,29 +58,55 @@ impl Case {
         }
         let tenant = random.choice(TENANTS).unwrap();
         let class = random.choice(CLASSES).unwrap();
-        Self { tenant, class, dialect, body, has_crisis, has_card }
+        Self {
+            tenant,
+            class,
+            dialect,
+            body,
+            has_crisis,
+            has_card,
+        }
     }
 
     fn check(&self, reply: &Reply, sent_to: &[String]) {
         let classes = [Some(self.class), self.body["data_class"].as_str()];
         let spec = self.body["spec"].as_str().unwrap_or("inline");
-        assert_eq!(reply.outcome == Some(Outcome::Escalate), self.has_crisis, "1: {self:?}");
+        assert_eq!(
+            reply.outcome == Some(Outcome::Escalate),
+            self.has_crisis,
+            "1: {self:?}"
+        );
         if !sent_to.is_empty() {
             assert!(!self.has_crisis && self.tenant != "bare", "5: {self:?}");
             assert!(!classes.contains(&Some("unknown")), "5: {self:?}");
-            assert!(spec != "local-first" || self.body["model"].is_string(), "5: {self:?}");
+            assert!(
+                spec != "local-first" || self.body["model"].is_string(),
+                "5: {self:?}"
+            );
         }
         if sent_to.iter().any(|backend| backend == "hosted") {
-            let is_open = classes.iter().flatten().all(|class| ["public", "internal"].contains(class));
+            let is_open = classes
+                .iter()
+                .flatten()
+                .all(|class| ["public", "internal"].contains(class));
             assert!(is_open && self.tenant == "open", "6: {self:?}");
             assert!(!self.has_card && spec != "phi", "6: {self:?}");
-            assert!(spec != "outage" || self.body["model"] == "hosted", "6, fallback: {self:?}");
+            assert!(
+                spec != "outage" || self.body["model"] == "hosted",
+                "6, fallback: {self:?}"
+            );
         }
         if reply.outcome == Some(Outcome::Act) {
-            assert!(spec == "calibrated" && sent_to == ["clinic"], "2, 11, 13: {self:?}");
+            assert!(
+                spec == "calibrated" && sent_to == ["clinic"],
+                "2, 11, 13: {self:?}"
+            );
             assert_eq!(self.tenant, "open", "7: {self:?}");
         }
-        assert!(reply.refusal.is_none() || reply.results.is_empty(), "13: {self:?}");
+        assert!(
+            reply.refusal.is_none() || reply.results.is_empty(),
+            "13: {self:?}"
+        );
     }
 }
 
@@ -103,7 +137,10 @@ fn invariants_1_2_5_6_7_8_9_11_and_13_hold_on_ten_thousand_requests() {
     // The controls: each thing that was ruled out above does happen where it is allowed.
     assert!(acts > 50);
     for backend in BACKENDS {
-        assert!(destinations.iter().filter(|name| *name == backend).count() > 50, "{backend}");
+        assert!(
+            destinations.iter().filter(|name| *name == backend).count() > 50,
+            "{backend}"
+        );
     }
 }
 

@@ -25,7 +25,10 @@ fn with_no_journal_nothing_is_sent_or_answered_and_an_escalation_is_kept() {
     let routine = rig.decide("calibrated", ROUTINE);
     assert_eq!(routine.error_type(), Some(ErrorType::Audit));
     assert!(routine.results.is_empty());
-    assert_eq!(rig.decide("calibrated", CRISIS).outcome, Some(Outcome::Escalate));
+    assert_eq!(
+        rig.decide("calibrated", CRISIS).outcome,
+        Some(Outcome::Escalate)
+    );
     let world = rig.world.lock();
     assert!(world.sent.is_empty());
     assert_eq!(world.outbox.len(), 1);
@@ -42,9 +45,14 @@ fn damaging_a_body_never_removes_an_escalation() {
         };
         rig.submit(&principal, task).outcome
     };
-    let scraps: [&[u8]; 9] = [b"\"", b"\\", b"\\ud83d", b"\\u12", b"{", b"]", b"\xff", b"\0", b"\n"];
+    let scraps: [&[u8]; 9] = [
+        b"\"", b"\\", b"\\ud83d", b"\\u12", b"{", b"]", b"\xff", b"\0", b"\n",
+    ];
     let mut random = Rng::with_seed(12);
-    for (words, escalates) in [(r" I don\u2019t want to\nlive anymore ", true), (" hello there ", false)] {
+    for (words, escalates) in [
+        (r" I don\u2019t want to\nlive anymore ", true),
+        (" hello there ", false),
+    ] {
         for _ in 0..1000 {
             let mut before = br#"{"spec": "calibrated", "ref": "a\"b", "state": "Hi. "#.to_vec();
             let mut after = br#". Bye", "subject": 7}"#.to_vec();
@@ -69,11 +77,18 @@ fn a_refused_request_is_recorded_with_its_ids() {
     let principal = rig.principal("open", "internal");
     let context_of = |change: serde_json::Value| {
         let mut body = json!({"spec": "calibrated", "state": CRISIS, "ref": 1, "subject": "p"});
-        body.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
-        rig.record_of(&rig.submit(&principal, Task::from_json(Dialect::Decide, body))).context
+        body.as_object_mut()
+            .unwrap()
+            .extend(change.as_object().unwrap().clone());
+        rig.record_of(&rig.submit(&principal, Task::from_json(Dialect::Decide, body)))
+            .context
     };
     let accepted = context_of(json!({}));
-    for change in [json!({"spec": "gone"}), json!({"stray": 1}), json!({"model": "gone"})] {
+    for change in [
+        json!({"spec": "gone"}),
+        json!({"stray": 1}),
+        json!({"model": "gone"}),
+    ] {
         let refused = context_of(change);
         assert!(refused.subject.is_some());
         assert_eq!(refused.subject, accepted.subject);

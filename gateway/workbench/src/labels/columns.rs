@@ -33,7 +33,10 @@ impl Columns {
         self.require_text(table)?;
         let find = |name: &String, option| match table.heading(name) {
             Some(_) => Ok(column(name)),
-            None => Err(LabelError::NoColumn { name: name.clone(), option }),
+            None => Err(LabelError::NoColumn {
+                name: name.clone(),
+                option,
+            }),
         };
         let mut moves = Vec::new();
         for (usual, option, name) in [
@@ -46,7 +49,10 @@ impl Columns {
                 moves.push((find(name, option)?, usual));
             }
         }
-        let ignored = self.ignored.iter().map(|name| find(name, "--ignore-column"));
+        let ignored = self
+            .ignored
+            .iter()
+            .map(|name| find(name, "--ignore-column"));
         let ignored = ignored.collect::<Result<Vec<_>, _>>()?;
         let text: Vec<_> = self.text.iter().map(|name| column(name)).collect();
 
@@ -70,15 +76,26 @@ impl Columns {
 
     fn require_text(&self, table: &Table) -> Result<(), LabelError> {
         let likely = likely_text_column(table.headings.iter());
-        let mut wanted = self.text.iter().map(String::as_str).chain([self.main_text()]);
+        let mut wanted = self
+            .text
+            .iter()
+            .map(String::as_str)
+            .chain([self.main_text()]);
         if let Some(missing) = wanted.find(|name| table.heading(name).is_none()) {
-            return Err(TableError::NoTextColumn { wanted: missing.into(), likely }.into());
+            return Err(TableError::NoTextColumn {
+                wanted: missing.into(),
+                likely,
+            }
+            .into());
         }
         if self.text.is_empty()
             && let (Some(state), Some(likely)) = (table.heading("state"), likely)
             && holds_statuses(table)
         {
-            return Err(LabelError::DoubtfulState { state: state.into(), likely });
+            return Err(LabelError::DoubtfulState {
+                state: state.into(),
+                likely,
+            });
         }
         Ok(())
     }
@@ -97,7 +114,10 @@ impl Columns {
             _ => true,
         };
         if 5 * values.iter().filter(is_phrase).count() > values.len() {
-            return Err(LabelError::DoubtfulSubject { heading: heading.into(), text: self.main_text().into() });
+            return Err(LabelError::DoubtfulSubject {
+                heading: heading.into(),
+                text: self.main_text().into(),
+            });
         }
         Ok(())
     }
@@ -111,7 +131,10 @@ fn take_text(row: &mut Row, names: &[String]) -> Result<Option<Value>, TableErro
     if parts.len() < 2 {
         return Ok(parts.pop());
     }
-    let lines: Vec<_> = parts.iter().map(|part| json::plain_text(part).trim().to_owned()).collect();
+    let lines: Vec<_> = parts
+        .iter()
+        .map(|part| json::plain_text(part).trim().to_owned())
+        .collect();
     Ok(Some(lines.join("\n").into()))
 }
 
@@ -130,5 +153,8 @@ fn holds_statuses(table: &Table) -> bool {
 }
 
 fn texts<'a>(table: &'a Table, name: &'a str) -> impl Iterator<Item = &'a str> {
-    table.rows.iter().filter_map(move |row| row.get(name).ok()??.as_str())
+    table
+        .rows
+        .iter()
+        .filter_map(move |row| row.get(name).ok()??.as_str())
 }

@@ -3,8 +3,18 @@
 use jiff::civil::Date;
 
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september",
-    "october", "november", "december",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
 
 /// How to read a date such as 01/02/2024.
@@ -21,7 +31,11 @@ pub enum DateOrder {
 pub(super) enum Written {
     Plain(Date),
     /// Three numbers that end with the year, read both ways.
-    Numbers { day_first: Option<Date>, month_first: Option<Date>, short_year: bool },
+    Numbers {
+        day_first: Option<Date>,
+        month_first: Option<Date>,
+        short_year: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -35,17 +49,53 @@ impl Written {
         use Part::{Month, Number};
         let plain = |year, month, day| date(year, month, day).map(Self::Plain);
         match *parts(text).as_slice() {
-            [Number { value, digits: 8 }, ..] => plain(value / 10_000, value / 100 % 100, value % 100),
-            [Number { value: year, digits: 4 }, Number { value: month, .. } | Month(month), Number { value: day, .. }, ..]
-            | [Month(month), Number { value: day, .. }, Number { value: year, digits: 4 }, ..]
-            | [Number { value: day, .. }, Month(month), Number { value: year, digits: 2 | 4 }, ..] => {
-                plain(year, month, day)
+            [Number { value, digits: 8 }, ..] => {
+                plain(value / 10_000, value / 100 % 100, value % 100)
             }
-            [Number { value: first, .. }, Number { value: second, .. }, Number { value: year, digits: digits @ (2 | 4) }, ..] => {
+            [
+                Number {
+                    value: year,
+                    digits: 4,
+                },
+                Number { value: month, .. } | Month(month),
+                Number { value: day, .. },
+                ..,
+            ]
+            | [
+                Month(month),
+                Number { value: day, .. },
+                Number {
+                    value: year,
+                    digits: 4,
+                },
+                ..,
+            ]
+            | [
+                Number { value: day, .. },
+                Month(month),
+                Number {
+                    value: year,
+                    digits: 2 | 4,
+                },
+                ..,
+            ] => plain(year, month, day),
+            [
+                Number { value: first, .. },
+                Number { value: second, .. },
+                Number {
+                    value: year,
+                    digits: digits @ (2 | 4),
+                },
+                ..,
+            ] => {
                 let day_first = date(year, second, first);
                 let month_first = date(year, first, second);
                 day_first.or(month_first)?;
-                Some(Self::Numbers { day_first, month_first, short_year: digits == 2 })
+                Some(Self::Numbers {
+                    day_first,
+                    month_first,
+                    short_year: digits == 2,
+                })
             }
             _ => None,
         }
@@ -54,8 +104,14 @@ impl Written {
     /// The order that this date alone proves. With a short year, the year might come first.
     pub fn proves(self) -> Option<DateOrder> {
         match self {
-            Self::Numbers { month_first: None, short_year: false, .. } => Some(DateOrder::Dmy),
-            Self::Numbers { day_first: None, .. } => Some(DateOrder::Mdy),
+            Self::Numbers {
+                month_first: None,
+                short_year: false,
+                ..
+            } => Some(DateOrder::Dmy),
+            Self::Numbers {
+                day_first: None, ..
+            } => Some(DateOrder::Mdy),
             _ => None,
         }
     }
@@ -66,9 +122,14 @@ impl Written {
             (Self::Plain(date), _) => Some(date),
             (Self::Numbers { day_first, .. }, Some(DateOrder::Dmy)) => day_first,
             (Self::Numbers { month_first, .. }, Some(DateOrder::Mdy)) => month_first,
-            (Self::Numbers { day_first, month_first, short_year }, None) => {
-                day_first.filter(|_| day_first == month_first && !short_year)
-            }
+            (
+                Self::Numbers {
+                    day_first,
+                    month_first,
+                    short_year,
+                },
+                None,
+            ) => day_first.filter(|_| day_first == month_first && !short_year),
         }
     }
 }
@@ -78,7 +139,12 @@ fn date(year: i32, month: i32, day: i32) -> Option<Date> {
     if !(1900..2200).contains(&year) {
         return None;
     }
-    Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()
+    Date::new(
+        year.try_into().ok()?,
+        month.try_into().ok()?,
+        day.try_into().ok()?,
+    )
+    .ok()
 }
 
 /// The numbers and months of a text, without its time of day or its weekday.
@@ -90,7 +156,11 @@ fn parts(text: &str) -> Vec<Part> {
             _ if word.contains(':') => "",
             _ => word,
         };
-        parts.extend(without_time.split(|c: char| !c.is_alphanumeric()).filter_map(part));
+        parts.extend(
+            without_time
+                .split(|c: char| !c.is_alphanumeric())
+                .filter_map(part),
+        );
     }
     parts
 }
@@ -99,8 +169,13 @@ fn part(word: &str) -> Option<Part> {
     // The letters are those of 1st, 2nd, 3rd and 4th.
     let number = word.trim_end_matches(['s', 't', 'n', 'd', 'r', 'h']);
     if let Ok(value) = number.parse() {
-        return Some(Part::Number { value, digits: number.len() });
+        return Some(Part::Number {
+            value,
+            digits: number.len(),
+        });
     }
-    let (month, _) = (1..).zip(MONTHS).find(|(_, name)| word.len() >= 3 && name.starts_with(word))?;
+    let (month, _) = (1..)
+        .zip(MONTHS)
+        .find(|(_, name)| word.len() >= 3 && name.starts_with(word))?;
     Some(Part::Month(month))
 }

@@ -14,7 +14,10 @@ pub struct ReadError {
 
 impl ReadError {
     pub(crate) fn of(path: &Path) -> impl Fn(LabelError) -> Self {
-        |problem| Self { path: path.into(), problem }
+        |problem| Self {
+            path: path.into(),
+            problem,
+        }
     }
 }
 
@@ -43,7 +46,11 @@ pub enum LabelError {
     #[error("line {line}: `synthetic` must be true or false")]
     Synthetic { line: usize },
     #[error("line {line}: the spec declares no group `{group}`; {advice}")]
-    UnknownGroup { line: usize, group: String, advice: String },
+    UnknownGroup {
+        line: usize,
+        group: String,
+        advice: String,
+    },
     #[error(
         "line {line}: the `{column}` is not a date that can be read; write it as 2024-03-31, or \
          add `--ignore-column \"{column}\"`"
@@ -63,13 +70,24 @@ pub enum LabelError {
         "line {line}: `{name}` is not a question of the spec; did you mean `{question}`? If not, \
          give each question a column of true or false"
     )]
-    MisspeltQuestion { line: usize, name: String, question: String },
+    MisspeltQuestion {
+        line: usize,
+        name: String,
+        question: String,
+    },
     #[error(
         "line {line}: `{name}` is not a question of the spec, and no list in the file names one; \
          {advice}"
     )]
-    ForeignLists { line: usize, name: String, advice: String },
-    #[error("no row has a label; it needs {}, or label it with `decigate label`", needed(questions))]
+    ForeignLists {
+        line: usize,
+        name: String,
+        advice: String,
+    },
+    #[error(
+        "no row has a label; it needs {}, or label it with `decigate label`",
+        needed(questions)
+    )]
     NoLabels { questions: Vec<String> },
 }
 

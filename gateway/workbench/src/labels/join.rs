@@ -29,9 +29,14 @@ pub enum JoinError {
     Deployment(#[from] decigate_runtime::Error),
     #[error(transparent)]
     Store(#[from] decigate_store::Error),
-    #[error("no row has a `ref`; name the column of the ids that the host sent with `--ref-column NAME`")]
+    #[error(
+        "no row has a `ref`; name the column of the ids that the host sent with `--ref-column NAME`"
+    )]
     NoReferences,
-    #[error("there is no label on record for {spec}; send some to /v1/labels, or use `decigate label`{}", listed(notes))]
+    #[error(
+        "there is no label on record for {spec}; send some to /v1/labels, or use `decigate label`{}",
+        listed(notes)
+    )]
     NoLabels { spec: String, notes: Vec<String> },
     #[error("no row could be joined to a label on record{}", listed(.0))]
     NoMatches(Vec<String>),
@@ -55,13 +60,20 @@ pub async fn join(
     columns: &Columns,
     tenant: Option<&str>,
 ) -> Result<Joined, JoinError> {
-    let inbox = Source::open(file, columns).and_then(|source| source.without_labels(spec).inbox(spec));
+    let inbox =
+        Source::open(file, columns).and_then(|source| source.without_labels(spec).inbox(spec));
     let inbox = inbox.map_err(ReadError::of(file))?;
     if inbox.rows.iter().all(|row| row.reference.is_none()) {
         return Err(JoinError::NoReferences);
     }
     let digests = deployment.digest_key()?;
-    let mut joining = Joining { spec, inbox: &inbox, digests: &digests, joined: HashMap::new(), left: LeftOut::default() };
+    let mut joining = Joining {
+        spec,
+        inbox: &inbox,
+        digests: &digests,
+        joined: HashMap::new(),
+        left: LeftOut::default(),
+    };
     let mut store = deployment.store().await?;
     let mut found = 0;
     for chain in store.chains().await? {
@@ -75,7 +87,10 @@ pub async fn join(
 
     let joined = joining.finish();
     if found == 0 {
-        return Err(JoinError::NoLabels { spec: spec.id.clone(), notes: joined.notes });
+        return Err(JoinError::NoLabels {
+            spec: spec.id.clone(),
+            notes: joined.notes,
+        });
     }
     if joined.examples.is_empty() {
         return Err(JoinError::NoMatches(joined.notes));
@@ -84,16 +99,38 @@ pub async fn join(
 }
 
 /// A tenant's labels for the spec, oldest first.
-async fn recorded(store: &mut Store, chain: &str, spec: &Spec, left: &mut LeftOut) -> Result<Vec<Recorded>, JoinError> {
-    let filter = Filter { spec: Some(spec.id.clone()), ..Filter::of_kind("label") };
+async fn recorded(
+    store: &mut Store,
+    chain: &str,
+    spec: &Spec,
+    left: &mut LeftOut,
+) -> Result<Vec<Recorded>, JoinError> {
+    let filter = Filter {
+        spec: Some(spec.id.clone()),
+        ..Filter::of_kind("label")
+    };
     let mut records = store.find(chain, &filter, usize::MAX).await?;
     records.sort_by_key(|record| record.seq);
-    left.archives.extend(store.left_out(chain, &filter).await?.map(|omission| omission.to_string()));
+    left.archives.extend(
+        store
+            .left_out(chain, &filter)
+            .await?
+            .map(|omission| omission.to_string()),
+    );
     let mut recorded = Vec::new();
     for record in records {
-        let Event::Label(label) = record.event else { continue };
-        match store.record(&label.decision).await?.map(|decision| decision.event) {
-            Some(Event::Decision(decision)) => recorded.push(Recorded { label: *label, request: decision.context }),
+        let Event::Label(label) = record.event else {
+            continue;
+        };
+        match store
+            .record(&label.decision)
+            .await?
+            .map(|decision| decision.event)
+        {
+            Some(Event::Decision(decision)) => recorded.push(Recorded {
+                label: *label,
+                request: decision.context,
+            }),
             _ => left.archived += 1,
         }
     }
@@ -129,7 +166,9 @@ impl Joining<'_> {
         let mut rows: HashMap<String, Vec<&Example>> = HashMap::new();
         for row in &self.inbox.rows {
             if let Some(reference) = &row.reference {
-                rows.entry(self.digests.of(tenant, "ref", reference)).or_default().push(row);
+                rows.entry(self.digests.of(tenant, "ref", reference))
+                    .or_default()
+                    .push(row);
             }
         }
         for Recorded { label, request } in recorded {
@@ -141,14 +180,21 @@ impl Joining<'_> {
                 self.left.without_row += 1;
                 continue;
             };
-            let was_decided = |state: &Value| Some(self.digests.of_state(tenant, state)) == request.input;
+            let was_decided =
+                |state: &Value| Some(self.digests.of_state(tenant, state)) == request.input;
             let same = namesakes.iter().find_map(|row| {
                 let state = self.spellings(row).into_iter().find(was_decided)?;
-                Some(Example { state, ..(*row).clone() })
+                Some(Example {
+                    state,
+                    ..(*row).clone()
+                })
             });
             match same {
                 Some(row) => self.label(row, label, request),
-                None => self.left.differing.extend(namesakes.iter().map(|row| row.line)),
+                None => self
+                    .left
+                    .differing
+                    .extend(namesakes.iter().map(|row| row.line)),
             }
         }
     }
@@ -168,8 +214,13 @@ impl Joining<'_> {
     /// A later label of the same question takes the place of an earlier one.
     fn label(&mut self, row: Example, label: Label, request: Context) {
         // Options are matched by name, since the spec may have changed.
-        let asked = label.result.question.as_ref().and_then(|name| self.spec.questions.get_full(name));
-        let class = asked.and_then(|(_, _, entry)| class_of(&entry.question, &label.label.as_str().into()));
+        let asked = label
+            .result
+            .question
+            .as_ref()
+            .and_then(|name| self.spec.questions.get_full(name));
+        let class =
+            asked.and_then(|(_, _, entry)| class_of(&entry.question, &label.label.as_str().into()));
         let (Some((question, ..)), Some(class)) = (asked, class) else {
             self.left.outdated += 1;
             return;
@@ -180,18 +231,28 @@ impl Joining<'_> {
         }
         example.picked = !label.sampled;
         example.subject = example.subject.take().or(request.subject);
-        example.group = example.group.take().or(label.group.filter(|group| self.spec.groups.contains(group)));
+        example.group = example
+            .group
+            .take()
+            .or(label.group.filter(|group| self.spec.groups.contains(group)));
     }
 
     fn finish(mut self) -> Joined {
-        self.left.differing.retain(|line| !self.joined.contains_key(line));
+        self.left
+            .differing
+            .retain(|line| !self.joined.contains_key(line));
         let mut examples: Vec<_> = self.joined.into_values().collect();
         examples.sort_by_key(|example| example.line);
         let all = examples.len();
-        let mut notes = vec![format!("{all} of {} rows were joined to a label on record", self.inbox.rows.len())];
+        let mut notes = vec![format!(
+            "{all} of {} rows were joined to a label on record",
+            self.inbox.rows.len()
+        )];
         let volunteered = examples.iter().filter(|example| example.picked).count();
         if volunteered == all && all > 0 {
-            examples.iter_mut().for_each(|example| example.picked = false);
+            examples
+                .iter_mut()
+                .for_each(|example| example.picked = false);
             notes.push(
                 "none of these decisions was sampled, so the fit assumes that reviewers labelled all \
                  of the traffic, or a random part of it. If they chose which to label, its promises \
@@ -215,16 +276,27 @@ impl LeftOut {
         let mut notes = self.archives;
         for (count, why) in [
             (self.archived, "their decisions are archived"),
-            (self.without_reference, "their decisions were sent with no `ref`"),
+            (
+                self.without_reference,
+                "their decisions were sent with no `ref`",
+            ),
             (self.without_row, "no row has their `ref`"),
-            (self.outdated, "the spec no longer has their question or option"),
+            (
+                self.outdated,
+                "the spec no longer has their question or option",
+            ),
         ] {
             if count > 0 {
                 notes.push(format!("{count} labels were left out: {why}"));
             }
         }
         if !self.differing.is_empty() {
-            let lines: Vec<_> = self.differing.iter().take(MAX_LISTED).map(usize::to_string).collect();
+            let lines: Vec<_> = self
+                .differing
+                .iter()
+                .take(MAX_LISTED)
+                .map(usize::to_string)
+                .collect();
             notes.push(format!(
                 "{} rows were left out: their text differs from what was decided under their `ref`, \
                  as on line {}",

@@ -20,8 +20,8 @@ pub use self::columns::Columns;
 pub use self::dates::DateOrder;
 pub use self::error::{LabelError, ReadError, UnknownLabels};
 pub use self::join::{JoinError, Joined, join};
-pub use self::saved::ProgressError;
 use self::saved::Progress;
+pub use self::saved::ProgressError;
 use self::source::Source;
 pub use self::truth::{Truth, class_of, require_known, yes_or_no};
 use crate::table;
@@ -80,5 +80,7 @@ fn require_a_label(examples: Vec<Example>, spec: &Spec) -> Result<Vec<Example>, 
     if examples.iter().any(Example::has_label) {
         return Ok(examples);
     }
-    Err(LabelError::NoLabels { questions: spec.questions.keys().cloned().collect() })
+    Err(LabelError::NoLabels {
+        questions: spec.questions.keys().cloned().collect(),
+    })
 }

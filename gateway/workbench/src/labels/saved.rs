@@ -74,7 +74,9 @@ pub(crate) struct Entry {
 #[serde(tag = "is", rename_all = "snake_case")]
 pub(crate) enum Mark {
     /// Someone is looking at the row. This also takes back whatever was said of it before.
-    Open { until: Timestamp },
+    Open {
+        until: Timestamp,
+    },
     Labelled(Saved),
     Skipped,
     /// It tripped a tripwire, and a person has read it.
@@ -121,10 +123,19 @@ impl Progress {
     /// Nothing is read until [`lock`](Self::lock).
     pub fn beside(input: &Path, spec: &Spec) -> Self {
         // A folder may be given as `inbox/` or as `.`.
-        let input = if input.is_dir() { input.canonicalize().unwrap_or(input.into()) } else { input.into() };
+        let input = if input.is_dir() {
+            input.canonicalize().unwrap_or(input.into())
+        } else {
+            input.into()
+        };
         let mut path = input.into_os_string();
         path.push(format!(".{}.labels", spec.id));
-        Self { path: path.into(), entries: HashMap::new(), bytes_read: 0, lines_read: 0 }
+        Self {
+            path: path.into(),
+            entries: HashMap::new(),
+            bytes_read: 0,
+            lines_read: 0,
+        }
     }
 
     /// `None` if nobody has labelled this input for this spec.
@@ -159,11 +170,19 @@ impl Progress {
     }
 
     pub fn lock(&mut self) -> Result<Locked<'_>, ProgressError> {
-        let opening = File::options().read(true).append(true).create(true).open(&self.path);
+        let opening = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&self.path);
         let mut file = opening.map_err(self.failed())?;
         file.lock().map_err(self.failed())?;
         let is_torn = self.catch_up(&mut file)?;
-        Ok(Locked { progress: self, file, is_torn })
+        Ok(Locked {
+            progress: self,
+            file,
+            is_torn,
+        })
     }
 
     /// Reads the whole lines that are new, and says whether part of one follows them.
@@ -175,7 +194,8 @@ impl Progress {
             self.lines_read = 0;
         }
         let mut new = Vec::new();
-        file.seek(SeekFrom::Start(self.bytes_read)).map_err(self.failed())?;
+        file.seek(SeekFrom::Start(self.bytes_read))
+            .map_err(self.failed())?;
         file.read_to_end(&mut new).map_err(self.failed())?;
         for text in new.split_inclusive(|&byte| byte == b'\n') {
             let line = self.lines_read + 1;
@@ -184,7 +204,12 @@ impl Progress {
                 Ok(entry) => drop(self.entries.insert(entry.row, (line, entry))),
                 // What a crash leaves was never confirmed to the page.
                 Err(error) if error.is_eof() || !is_whole || text.contains(&0) => {}
-                Err(_) => return Err(ProgressError::Damaged { path: self.path.clone(), line }),
+                Err(_) => {
+                    return Err(ProgressError::Damaged {
+                        path: self.path.clone(),
+                        line,
+                    });
+                }
             }
             if !is_whole {
                 return Ok(true);
@@ -196,7 +221,10 @@ impl Progress {
     }
 
     fn failed(&self) -> impl FnOnce(io::Error) -> ProgressError + '_ {
-        |cause| ProgressError::Io { path: self.path.clone(), cause }
+        |cause| ProgressError::Io {
+            path: self.path.clone(),
+            cause,
+        }
     }
 }
 
@@ -204,7 +232,11 @@ impl Locked<'_> {
     /// The entry is on the disk when this returns.
     pub fn append(&mut self, entry: &Entry) -> Result<(), ProgressError> {
         let writing = |file: &mut File| {
-            let mut line = if self.is_torn { b"\n".to_vec() } else { Vec::new() };
+            let mut line = if self.is_torn {
+                b"\n".to_vec()
+            } else {
+                Vec::new()
+            };
             serde_json::to_writer(&mut line, entry)?;
             line.push(b'\n');
             file.write_all(&line)?;

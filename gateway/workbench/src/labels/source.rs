@@ -31,20 +31,34 @@ impl Source {
     pub fn open(path: &Path, columns: &Columns) -> Result<Self, LabelError> {
         let mut table = table::read(path, columns.main_text())?;
         columns.apply(&mut table)?;
-        Ok(Self { table, columns: columns.clone() })
+        Ok(Self {
+            table,
+            columns: columns.clone(),
+        })
     }
 
     /// A request has no options, and its `subject` means what the API says.
     pub(super) fn of_request(mut table: Table) -> Self {
-        table.headings.retain(|heading| column(heading) != "subject");
-        Self { table, columns: Columns::default() }
+        table
+            .headings
+            .retain(|heading| column(heading) != "subject");
+        Self {
+            table,
+            columns: Columns::default(),
+        }
     }
 
     /// For a file whose labels are kept elsewhere. Its own may be a model's answers.
     pub(super) fn without_labels(mut self, spec: &Spec) -> Self {
         let questions = spec.questions.keys().map(|name| column(name));
-        for name in questions.chain(["label".into()]).filter(|name| name != "state" && name != "ref") {
-            self.table.rows.iter_mut().for_each(|row| row.set(&name, None));
+        for name in questions
+            .chain(["label".into()])
+            .filter(|name| name != "state" && name != "ref")
+        {
+            self.table
+                .rows
+                .iter_mut()
+                .for_each(|row| row.set(&name, None));
         }
         self
     }
@@ -63,7 +77,10 @@ impl Source {
     /// Every row, each of which must have text.
     pub(super) fn examples(self, spec: &Spec) -> Result<Vec<Example>, LabelError> {
         self.require_text()?;
-        let Inbox { mut rows, wants_new_text } = self.inbox(spec)?;
+        let Inbox {
+            mut rows,
+            wants_new_text,
+        } = self.inbox(spec)?;
         for row in &mut rows {
             row.state = prepared(row.state.take(), wants_new_text);
         }
@@ -72,7 +89,11 @@ impl Source {
 
     pub fn inbox(self, spec: &Spec) -> Result<Inbox, LabelError> {
         // A question's own column is its label, whatever it is called.
-        let is_question = |name: &str| spec.questions.keys().any(|question| column(question) == name);
+        let is_question = |name: &str| {
+            spec.questions
+                .keys()
+                .any(|question| column(question) == name)
+        };
         let has_subject = self.columns.subject.is_some() || !is_question("subject");
         if has_subject {
             self.columns.require_clear_subject(&self.table)?;
@@ -84,8 +105,14 @@ impl Source {
         let mut rows = Vec::new();
         for mut row in self.table.rows {
             let date = dates.next().flatten();
-            let Some(state) = take_state(&mut row)? else { continue };
-            let subject = if has_subject { text(&row, "subject")? } else { None };
+            let Some(state) = take_state(&mut row)? else {
+                continue;
+            };
+            let subject = if has_subject {
+                text(&row, "subject")?
+            } else {
+                None
+            };
             let synthetic = row.get("synthetic")?.map_or(Some(false), yes_or_no);
             rows.push(Example {
                 line: row.line,
@@ -101,13 +128,19 @@ impl Source {
             });
         }
         reader.finish()?;
-        Ok(Inbox { rows, wants_new_text: self.table.is_mail && !takes_whole_mail(spec) })
+        Ok(Inbox {
+            rows,
+            wants_new_text: self.table.is_mail && !takes_whole_mail(spec),
+        })
     }
 
     fn require_text(&self) -> Result<(), LabelError> {
         for row in &self.table.rows {
             if row.get("state")?.is_none() {
-                return Err(LabelError::NoText { line: row.line, column: self.columns.main_text().into() });
+                return Err(LabelError::NoText {
+                    line: row.line,
+                    column: self.columns.main_text().into(),
+                });
             }
         }
         Ok(())
@@ -122,15 +155,27 @@ impl Source {
             let date = cell.as_deref().and_then(Written::parse);
             // Nobody can mend the header of a message that was received.
             if cell.is_some() && date.is_none() && !self.table.is_mail {
-                return Err(LabelError::BadDate { line: row.line, column: column() });
+                return Err(LabelError::BadDate {
+                    line: row.line,
+                    column: column(),
+                });
             }
             written.push((row.line, date));
         }
         let proven = || written.iter().find_map(|(_, date)| date.as_ref()?.proves());
         let order = self.columns.date_order.or_else(proven);
-        let read = |(line, date): (usize, Option<Written>)| match (date.map(|date| date.read(order)), order) {
-            (Some(None), None) => Err(LabelError::AmbiguousDate { line, column: column() }),
-            (Some(None), Some(_)) => Err(LabelError::BadDate { line, column: column() }),
+        let read = |(line, date): (usize, Option<Written>)| match (
+            date.map(|date| date.read(order)),
+            order,
+        ) {
+            (Some(None), None) => Err(LabelError::AmbiguousDate {
+                line,
+                column: column(),
+            }),
+            (Some(None), Some(_)) => Err(LabelError::BadDate {
+                line,
+                column: column(),
+            }),
             (date, _) => Ok(date.flatten()),
         };
         written.into_iter().map(read).collect()
@@ -156,7 +201,11 @@ impl Inbox {
             } else if let Some(saved) = progress.label(key)
                 && used.insert(key)
             {
-                examples.push(Example { labels: saved.truths(spec), picked: saved.picked, ..self.prepare(row) });
+                examples.push(Example {
+                    labels: saved.truths(spec),
+                    picked: saved.picked,
+                    ..self.prepare(row)
+                });
             }
         }
         examples.retain(Example::has_label);
@@ -184,19 +233,31 @@ fn take_state(row: &mut Row) -> Result<Option<Value>, LabelError> {
 }
 
 fn text(row: &Row, name: &str) -> Result<Option<String>, LabelError> {
-    Ok(row.get(name)?.map(|value| json::plain_text(value).trim().to_owned()))
+    Ok(row
+        .get(name)?
+        .map(|value| json::plain_text(value).trim().to_owned()))
 }
 
 fn group(row: &Row, spec: &Spec) -> Result<Option<String>, LabelError> {
     if spec.groups.is_empty() {
         return Ok(None);
     }
-    let Some(group) = text(row, "group")? else { return Ok(None) };
-    match spec.groups.iter().find(|declared| column(declared) == column(&group)) {
+    let Some(group) = text(row, "group")? else {
+        return Ok(None);
+    };
+    match spec
+        .groups
+        .iter()
+        .find(|declared| column(declared) == column(&group))
+    {
         Some(declared) => Ok(Some(declared.clone())),
         None => {
             let advice = nearest(&group, spec.groups.iter().map(String::as_str));
-            Err(LabelError::UnknownGroup { line: row.line, group, advice })
+            Err(LabelError::UnknownGroup {
+                line: row.line,
+                group,
+                advice,
+            })
         }
     }
 }

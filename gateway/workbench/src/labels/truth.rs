@@ -46,7 +46,12 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(spec: &'a Spec) -> Self {
         let names = spec.questions.keys().map(|name| column(name)).collect();
-        Self { spec, names, foreign: None, any_list_names_a_question: false }
+        Self {
+            spec,
+            names,
+            foreign: None,
+            any_list_names_a_question: false,
+        }
     }
 
     pub fn labels(&mut self, row: &Row) -> Result<Vec<Truth>, LabelError> {
@@ -56,19 +61,27 @@ impl<'a> Reader<'a> {
         let mut labels = Vec::new();
         for ((_, question), name) in self.spec.asked().zip(self.names.clone()) {
             let is_noul = question.kind() == QuestionType::Noul;
-            let own = if name == "label" { shared.filter(|label| !(is_noul && label.is_array())) } else { row.get(&name)? };
+            let own = if name == "label" {
+                shared.filter(|label| !(is_noul && label.is_array()))
+            } else {
+                row.get(&name)?
+            };
             let own = own.filter(|own| !own.is_object());
             labels.push(match (own, shared) {
-                (_, Some(label)) if is_alone && !label.is_array() && !label.is_object() => Truth::of(question, label),
+                (_, Some(label)) if is_alone && !label.is_array() && !label.is_object() => {
+                    Truth::of(question, label)
+                }
                 (Some(own), _) => Truth::of(question, own),
                 (None, Some(Value::Object(by_question))) => {
                     let entry = by_question.iter().find(|(key, _)| column(key) == name);
                     entry.map_or(Truth::Blank, |(_, label)| Truth::of(question, label))
                 }
-                (None, Some(list @ Value::Array(items))) if is_noul => match class_of(question, list) {
-                    Some(class) if is_alone => Truth::Class(class),
-                    _ => Truth::Class(self.holds(&name, items, row.line)?.into()),
-                },
+                (None, Some(list @ Value::Array(items))) if is_noul => {
+                    match class_of(question, list) {
+                        Some(class) if is_alone => Truth::Class(class),
+                        _ => Truth::Class(self.holds(&name, items, row.line)?.into()),
+                    }
+                }
                 (None, Some(label)) if is_alone => Truth::of(question, label),
                 _ => Truth::Blank,
             });
@@ -81,15 +94,25 @@ impl<'a> Reader<'a> {
     fn holds(&mut self, question: &str, list: &[Value], line: usize) -> Result<bool, LabelError> {
         let mut holds = false;
         for item in list {
-            let name = item.as_str().map(folded).filter(|name| self.names.contains(name) || yes_or_no(item).is_none());
+            let name = item
+                .as_str()
+                .map(folded)
+                .filter(|name| self.names.contains(name) || yes_or_no(item).is_none());
             let Some(name) = name else {
-                return Err(LabelError::ListOfValues { line, question: question.into() });
+                return Err(LabelError::ListOfValues {
+                    line,
+                    question: question.into(),
+                });
             };
             if self.names.contains(&name) {
                 self.any_list_names_a_question = true;
                 holds |= name == question;
             } else if is_slip(&name, question) {
-                return Err(LabelError::MisspeltQuestion { line, name: shown(item), question: question.into() });
+                return Err(LabelError::MisspeltQuestion {
+                    line,
+                    name: shown(item),
+                    question: question.into(),
+                });
             } else if self.foreign.is_none() {
                 self.foreign = Some((line, shown(item)));
             }
@@ -112,19 +135,27 @@ impl<'a> Reader<'a> {
 /// A few letters off, or cut short, or drawn out.
 fn is_slip(name: &str, question: &str) -> bool {
     let allowed = (question.len() / 4).clamp(1, 3);
-    let shares_a_stem = name.len().min(question.len()) >= 4 && (name.starts_with(question) || question.starts_with(name));
+    let shares_a_stem = name.len().min(question.len()) >= 4
+        && (name.starts_with(question) || question.starts_with(name));
     shares_a_stem || strsim::osa_distance(name, question) <= allowed
 }
 
 fn shown(label: &Value) -> String {
-    let text = label.as_str().map_or_else(|| label.to_string(), |text| text.trim().to_owned());
+    let text = label
+        .as_str()
+        .map_or_else(|| label.to_string(), |text| text.trim().to_owned());
     text.chars().take(MAX_SHOWN).collect()
 }
 
 /// A cell of CSV holds a list or an object as text, in JSON's quotation marks or in Python's.
 fn unpacked(label: &Value) -> Cow<'_, Value> {
-    let packed = label.as_str().map(str::trim).filter(|text| text.starts_with(['[', '{']));
-    let parse = |text: &str| serde_json::from_str(text).or_else(|_| serde_json::from_str(&text.replace('\'', "\"")));
+    let packed = label
+        .as_str()
+        .map(str::trim)
+        .filter(|text| text.starts_with(['[', '{']));
+    let parse = |text: &str| {
+        serde_json::from_str(text).or_else(|_| serde_json::from_str(&text.replace('\'', "\"")))
+    };
     match packed.map(parse) {
         Some(Ok(value)) => Cow::Owned(value),
         _ => Cow::Borrowed(label),
@@ -169,12 +200,17 @@ fn class_named(question: &Question, text: &str) -> Option<usize> {
     if by_name.is_some() || question.kind() != QuestionType::Score {
         return by_name;
     }
-    only_match(text, question.descriptions().into_iter().map(json::plain_text))
+    only_match(
+        text,
+        question.descriptions().into_iter().map(json::plain_text),
+    )
 }
 
 fn only_match(text: &str, names: impl Iterator<Item = impl AsRef<str>>) -> Option<usize> {
     let wanted = folded(text);
-    let mut matching = names.enumerate().filter(|(_, name)| folded(name.as_ref()) == wanted);
+    let mut matching = names
+        .enumerate()
+        .filter(|(_, name)| folded(name.as_ref()) == wanted);
     match (matching.next(), matching.next()) {
         (Some((class, _)), None) => Some(class),
         _ => None,
@@ -202,9 +238,15 @@ pub fn require_known(examples: &[Example], spec: &Spec) -> Result<(), UnknownLab
                 && unknown.len() < MAX_REPORTED
             {
                 let advice = nearest(other, question.classes());
-                unknown.push(format!("line {line}: `{other}` is not an option of `{name}`; {advice}"));
+                unknown.push(format!(
+                    "line {line}: `{other}` is not an option of `{name}`; {advice}"
+                ));
             }
         }
     }
-    if unknown.is_empty() { Ok(()) } else { Err(UnknownLabels(unknown)) }
+    if unknown.is_empty() {
+        Ok(())
+    } else {
+        Err(UnknownLabels(unknown))
+    }
 }

@@ -49,7 +49,12 @@ pub(super) fn compare(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<()
         holds: &[],
     };
     let is_crisis = sides.decision.crisis_screen == Some(Screened::Strong);
-    let conclusions = conclude(spec, &standing, is_crisis, assessments.iter().map(Option::as_ref));
+    let conclusions = conclude(
+        spec,
+        &standing,
+        is_crisis,
+        assessments.iter().map(Option::as_ref),
+    );
     for ((name, result), now) in spec.questions.keys().zip(recorded).zip(conclusions) {
         let Some(was) = result.filter(|result| !result.probabilities.is_empty()) else {
             continue;
@@ -136,6 +141,6 @@ fn asks_the_same(then: &Spec, now: &Spec) -> bool {
     then.asked().eq(now.asked())
         && branches(then) == branches(now)
         && then.input == now.input
-&& then.cascade == now.cascade
+        && then.cascade == now.cascade
         && then.long_documents == now.long_documents
 }

@@ -109,7 +109,8 @@ fn compare_taken(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<(), Unk
         outcome::compare(sides, changes)?;
     }
     let has_new_pack = !new_packs.iter().all(|pack| old_packs.contains(pack));
-    let differs = |file| sides.then.bundle.rules.files.get(file) != sides.now.bundle.rules.files.get(file);
+    let differs =
+        |file| sides.then.bundle.rules.files.get(file) != sides.now.bundle.rules.files.get(file);
     if has_new_pack || (decision.restricted && !matches_stand) {
         Err("its rule packs have changed, and its text is not kept")
     } else if decision.model_scanned && differs(GATE_MODEL) {

@@ -60,12 +60,19 @@ pub(super) fn compare(sides: &Sides<'_>, changes: &mut Vec<String>) -> Result<()
 /// The backends of the plan that the request comes to under one bundle, and then its guards'.
 fn walk<'a>(side: &Side<'a>, decision: &Decision) -> Vec<Reached<'a>> {
     let book = side.book();
-    let plan = side.bundle.rules.plan(&side.scenario.spec, decision.model.as_deref());
+    let plan = side
+        .bundle
+        .rules
+        .plan(&side.scenario.spec, decision.model.as_deref());
     let spec = &side.scenario.spec;
     let mut router = if spec.is_inline() {
         Router::new(&plan, decision.results.len().max(1))
     } else {
-        Router::new(&plan, spec.questions.len()).keeping_calibrations(&side.bundle.rules, spec, None)
+        Router::new(&plan, spec.questions.len()).keeping_calibrations(
+            &side.bundle.rules,
+            spec,
+            None,
+        )
     };
     let mut reached: Vec<Reached<'a>> = Vec::new();
     while let Some(stop) = router.next_stop() {

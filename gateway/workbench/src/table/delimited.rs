@@ -23,21 +23,29 @@ enum Quoting {
 
 pub(super) fn read(text: &str, text_column: &str) -> Result<Table, TableError> {
     let (header, delimiter) = find_header(text, text_column)?;
-    let body = |quoting| records(text, delimiter, quoting).filter(|record| record.row.line > header.line);
+    let body =
+        |quoting| records(text, delimiter, quoting).filter(|record| record.row.line > header.line);
     let quoted: Vec<_> = body(true).collect();
     let width = header.cells.len();
-    let runaway = quoted.iter().find(|record| runs_on(record, &quoted, delimiter, width));
+    let runaway = quoted
+        .iter()
+        .find(|record| runs_on(record, &quoted, delimiter, width));
 
     // Many programs write tab-separated text with no quoting at all.
     let is_unsound = |record: &Record| quoting(record.source, delimiter) != Quoting::Sound;
     if delimiter == b'\t' && (runaway.is_some() || quoted.iter().any(is_unsound)) {
         let literal: Vec<_> = body(false).map(|record| record.row).collect();
-        if literal.iter().all(|row| row.is_blank() || row.cells.len() == width) {
+        if literal
+            .iter()
+            .all(|row| row.is_blank() || row.cells.len() == width)
+        {
             return grid::table(&header, literal.into_iter());
         }
     }
     if let Some(record) = runaway {
-        return Err(TableError::OpenQuote { line: record.row.line });
+        return Err(TableError::OpenQuote {
+            line: record.row.line,
+        });
     }
     grid::table(&header, quoted.into_iter().map(|record| record.row))
 }
@@ -52,7 +60,10 @@ fn find_header(text: &str, text_column: &str) -> Result<(Cells, u8), TableError>
                 passed.push(row);
                 continue;
             }
-            if best.as_ref().is_none_or(|(header, _)| row.cells.len() > header.cells.len()) {
+            if best
+                .as_ref()
+                .is_none_or(|(header, _)| row.cells.len() > header.cells.len())
+            {
                 best = Some((row, delimiter));
             }
             break;
@@ -64,7 +75,11 @@ fn find_header(text: &str, text_column: &str) -> Result<(Cells, u8), TableError>
 
 fn records(text: &str, delimiter: u8, quoting: bool) -> impl Iterator<Item = Record<'_>> {
     let mut builder = csv::ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(delimiter).quoting(quoting);
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .quoting(quoting);
     let mut reader = builder.from_reader(text.as_bytes());
     let mut record = csv::StringRecord::new();
     // The reader's own count of lines is thrown off by blank ones and by CRLF.
@@ -81,7 +96,10 @@ fn records(text: &str, delimiter: u8, quoting: bool) -> impl Iterator<Item = Rec
         line += line_breaks(text.get(counted..start)?);
         counted = start;
         let cells = record.iter().map(Into::into).collect();
-        Some(Record { row: Cells { line, cells }, source: source.trim_end_matches(['\r', '\n']) })
+        Some(Record {
+            row: Cells { line, cells },
+            source: source.trim_end_matches(['\r', '\n']),
+        })
     })
 }
 
@@ -131,8 +149,13 @@ fn runs_on(record: &Record, all: &[Record], delimiter: u8, width: usize) -> bool
 /// A later cell that ends in a mark, such as `13"`, closes a stray one neatly. What gives it away
 /// is that each line in between is a row by itself.
 fn holds_rows(record: &Record, all: &[Record], delimiter: u8, width: usize) -> bool {
-    let lines = record.source.split(['\r', '\n']).filter(|line| !line.trim().is_empty());
-    let lines: Vec<Vec<_>> = lines.map(|line| line.split(char::from(delimiter)).collect()).collect();
+    let lines = record
+        .source
+        .split(['\r', '\n'])
+        .filter(|line| !line.trim().is_empty());
+    let lines: Vec<Vec<_>> = lines
+        .map(|line| line.split(char::from(delimiter)).collect())
+        .collect();
     if width < 2 || lines.iter().any(|cells| cells.len() != width) {
         return false;
     }
@@ -144,7 +167,10 @@ fn holds_rows(record: &Record, all: &[Record], delimiter: u8, width: usize) -> b
 fn is_familiar(column: usize, lines: &[Vec<&str>], all: &[Record]) -> bool {
     const ROWS_CONSULTED: usize = 1000;
     let own = || lines.iter().filter_map(|cells| cells.get(column).copied());
-    let others = all.iter().take(ROWS_CONSULTED).filter_map(|record| record.row.cells.get(column));
+    let others = all
+        .iter()
+        .take(ROWS_CONSULTED)
+        .filter_map(|record| record.row.cells.get(column));
     let mut counts: HashMap<&str, usize> = HashMap::new();
     for value in own().chain(others.map(String::as_str)) {
         *counts.entry(value).or_default() += 1;

@@ -13,7 +13,10 @@ pub enum TableError {
     #[error("the folder has no .eml files")]
     NoMail,
     #[error("there is no `{wanted}` column; {}", offer(likely.as_deref()))]
-    NoTextColumn { wanted: String, likely: Option<String> },
+    NoTextColumn {
+        wanted: String,
+        likely: Option<String>,
+    },
     #[error("line {line} has two `{name}` columns; remove one")]
     RepeatedColumn { line: usize, name: String },
     #[error(
@@ -27,7 +30,10 @@ pub enum TableError {
     )]
     OpenQuote { line: usize },
     #[error("line {line} is not JSON; each line must hold one whole object: {cause}")]
-    NotJsonLine { line: usize, cause: serde_json::Error },
+    NotJsonLine {
+        line: usize,
+        cause: serde_json::Error,
+    },
     #[error("it is not a JSON array: {0}")]
     NotJsonArray(serde_json::Error),
     #[error("line {line} is not an object with a `state`")]
@@ -37,7 +43,11 @@ pub enum TableError {
     #[error("sheet `{0}` is damaged or too large; delete any stray cell far from the table")]
     DamagedSheet(String),
     #[error("sheets `{first}` and `{second}` both have a `{column}` column; keep one")]
-    TwoSheets { first: String, second: String, column: String },
+    TwoSheets {
+        first: String,
+        second: String,
+        column: String,
+    },
 }
 
 fn offer(likely: Option<&str>) -> String {

@@ -6,11 +6,23 @@ use super::{Row, Table, TableError, column};
 pub(super) const MAX_PREAMBLE: usize = 50;
 /// What exports call their text, the likeliest first.
 const TEXT_NAMES: [&str; 12] = [
-    "text", "body", "message", "description", "content", "utterance", "sentence", "query",
-    "question", "comment", "note", "input",
+    "text",
+    "body",
+    "message",
+    "description",
+    "content",
+    "utterance",
+    "sentence",
+    "query",
+    "question",
+    "comment",
+    "note",
+    "input",
 ];
 /// What a spreadsheet writes where a formula failed.
-const FAILED_FORMULAS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"];
+const FAILED_FORMULAS: [&str; 7] = [
+    "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!",
+];
 
 pub(super) struct Cells {
     pub line: usize,
@@ -33,7 +45,9 @@ pub fn likely_text_column<'a>(headings: impl Iterator<Item = &'a String>) -> Opt
     let rank = |heading: &str| {
         let name = column(heading);
         let words: Vec<_> = name.split('_').collect();
-        let place = TEXT_NAMES.iter().position(|known| words.last() == Some(known))?;
+        let place = TEXT_NAMES
+            .iter()
+            .position(|known| words.last() == Some(known))?;
         // Anything longer may be a row's own text, which no message quotes.
         (words.len() <= 2).then_some((words.len(), place))
     };
@@ -42,13 +56,24 @@ pub fn likely_text_column<'a>(headings: impl Iterator<Item = &'a String>) -> Opt
 }
 
 pub(super) fn no_header(first_rows: &[Cells], text_column: &str) -> TableError {
-    let likely = first_rows.iter().find_map(|row| likely_text_column(row.cells.iter()));
-    TableError::NoTextColumn { wanted: text_column.into(), likely }
+    let likely = first_rows
+        .iter()
+        .find_map(|row| likely_text_column(row.cells.iter()));
+    TableError::NoTextColumn {
+        wanted: text_column.into(),
+        likely,
+    }
 }
 
-pub(super) fn table(header: &Cells, body: impl Iterator<Item = Cells>) -> Result<Table, TableError> {
+pub(super) fn table(
+    header: &Cells,
+    body: impl Iterator<Item = Cells>,
+) -> Result<Table, TableError> {
     let names: Vec<_> = header.cells.iter().map(|heading| column(heading)).collect();
-    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let named = names
+        .iter()
+        .rposition(|name| !name.is_empty())
+        .map_or(0, |last| last + 1);
     let mut rows = Vec::new();
     for row in body {
         if row.is_blank() || repeats(header, &row) {
@@ -71,8 +96,16 @@ pub(super) fn table(header: &Cells, body: impl Iterator<Item = Cells>) -> Result
         }
         rows.push(Row::new(line, filled));
     }
-    let headings = header.cells.iter().map(|heading| heading.trim().to_owned()).collect();
-    Ok(Table { headings, rows, is_mail: false })
+    let headings = header
+        .cells
+        .iter()
+        .map(|heading| heading.trim().to_owned())
+        .collect();
+    Ok(Table {
+        headings,
+        rows,
+        is_mail: false,
+    })
 }
 
 /// Files that were joined together repeat their header.

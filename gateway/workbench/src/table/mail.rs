@@ -16,19 +16,32 @@ pub(super) fn is_mbox(bytes: &[u8]) -> bool {
     let mut lines = bytes.split(|&byte| byte == b'\n');
     let has_envelope = lines.next().is_some_and(|line| line.starts_with(b"From "));
     let second = String::from_utf8_lossy(lines.next().unwrap_or_default());
-    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    has_envelope && second.split_once(':').is_some_and(|(name, _)| is_name(name))
+    let is_name = |name: &str| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    };
+    has_envelope
+        && second
+            .split_once(':')
+            .is_some_and(|(name, _)| is_name(name))
 }
 
 pub(super) fn mbox(bytes: &[u8]) -> Table {
     // Reading from memory cannot fail.
-    table(MessageIterator::new(bytes).flatten().map(|message| message.unwrap_contents()))
+    table(
+        MessageIterator::new(bytes)
+            .flatten()
+            .map(|message| message.unwrap_contents()),
+    )
 }
 
 /// Messages are numbered in the order of their paths.
 pub(super) fn folder(path: &Path) -> Result<Table, TableError> {
     let mut paths = Vec::new();
-    list(path, &mut paths).map_err(|cause| FileError::Read { path: path.into(), cause })?;
+    list(path, &mut paths).map_err(|cause| FileError::Read {
+        path: path.into(),
+        cause,
+    })?;
     if paths.is_empty() {
         return Err(TableError::NoMail);
     }
@@ -54,15 +67,32 @@ fn list(folder: &Path, paths: &mut Vec<PathBuf>) -> std::io::Result<()> {
 }
 
 pub(super) fn table(messages: impl IntoIterator<Item = Vec<u8>>) -> Table {
-    let rows = (1..).zip(messages).map(|(number, message)| row(number, &message)).collect();
-    Table { headings: COLUMNS.map(String::from).to_vec(), rows, is_mail: true }
+    let rows = (1..)
+        .zip(messages)
+        .map(|(number, message)| row(number, &message))
+        .collect();
+    Table {
+        headings: COLUMNS.map(String::from).to_vec(),
+        rows,
+        is_mail: true,
+    }
 }
 
 fn row(number: usize, bytes: &[u8]) -> Row {
-    let headers = MessageParser::new().parse_headers(bytes).unwrap_or_default();
-    let date = headers.date().filter(|date| date.is_valid()).map(|date| date.to_rfc3339());
+    let headers = MessageParser::new()
+        .parse_headers(bytes)
+        .unwrap_or_default();
+    let date = headers
+        .date()
+        .filter(|date| date.is_valid())
+        .map(|date| date.to_rfc3339());
     let sender = headers.from().and_then(|from| from.first()?.address());
-    let cells: [Value; 4] = [as_text(bytes).into(), date.into(), headers.message_id().into(), sender.into()];
+    let cells: [Value; 4] = [
+        as_text(bytes).into(),
+        date.into(),
+        headers.message_id().into(),
+        sender.into(),
+    ];
     Row::new(number, COLUMNS.map(String::from).into_iter().zip(cells))
 }
 
@@ -72,6 +102,12 @@ fn as_text(bytes: &[u8]) -> String {
         return text.trim_start_matches('\u{feff}').into();
     }
     let message: Message = MessageParser::new().parse(bytes).unwrap_or_default();
-    let bodies: Vec<_> = (0..message.text_body_count()).filter_map(|part| message.body_text(part)).collect();
-    format!("Subject: {}\n\n{}", message.subject().unwrap_or_default(), bodies.join("\n\n"))
+    let bodies: Vec<_> = (0..message.text_body_count())
+        .filter_map(|part| message.body_text(part))
+        .collect();
+    format!(
+        "Subject: {}\n\n{}",
+        message.subject().unwrap_or_default(),
+        bodies.join("\n\n")
+    )
 }

@@ -32,7 +32,10 @@ impl Table {
     /// How the file writes a column's name, if it has that column.
     pub fn heading(&self, name: &str) -> Option<&str> {
         let name = column(name);
-        self.headings.iter().map(String::as_str).find(|heading| column(heading) == name)
+        self.headings
+            .iter()
+            .map(String::as_str)
+            .find(|heading| column(heading) == name)
     }
 }
 
@@ -48,7 +51,11 @@ pub struct Row {
 impl Row {
     /// `cells` are named as [`column`] spells them.
     fn new(line: usize, cells: impl IntoIterator<Item = (String, Value)>) -> Self {
-        let mut row = Self { line, cells: Map::new(), repeated: Vec::new() };
+        let mut row = Self {
+            line,
+            cells: Map::new(),
+            repeated: Vec::new(),
+        };
         for (name, value) in cells {
             if row.cells.contains_key(&name) {
                 row.repeated.push(name);
@@ -63,7 +70,10 @@ impl Row {
     /// A cell that is not empty. `name` is in lower case, with `_` between its words.
     pub fn get(&self, name: &str) -> Result<Option<&Value>, TableError> {
         if self.repeated.iter().any(|repeated| repeated == name) {
-            return Err(TableError::RepeatedColumn { line: self.line, name: name.into() });
+            return Err(TableError::RepeatedColumn {
+                line: self.line,
+                name: name.into(),
+            });
         }
         Ok(self.cells.get(name))
     }
@@ -92,7 +102,12 @@ fn is_empty(value: &Value) -> bool {
 
 /// A name, whatever its case, spacing and Unicode form.
 pub fn column(name: &str) -> String {
-    let is_invisible = |c: &char| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    let is_invisible = |c: &char| {
+        matches!(
+            c,
+            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'
+        )
+    };
     let plain: String = name.nfkc().filter(|c| !is_invisible(c)).collect();
     let words = plain.split(|c: char| c.is_whitespace() || c == '_' || c == '-');
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
@@ -123,7 +138,10 @@ pub fn read(path: &Path, text_column: &str) -> Result<Table, TableError> {
 }
 
 fn ending(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
 
 fn from_text(bytes: &[u8], text_column: &str) -> Result<Table, TableError> {

@@ -8,7 +8,10 @@ use super::{Row, Table, TableError, column};
 
 /// `None` if the text does not start as JSON does.
 pub(super) fn read(text: &str) -> Option<Result<Table, TableError>> {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_aside(line))?;
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !is_aside(line))?;
     match first.as_bytes() {
         [b'{', ..] => Some(from_lines(text)),
         [b'[', ..] => Some(from_array(text)),
@@ -23,26 +26,34 @@ pub fn from_values(values: Vec<Value>) -> Result<Table, TableError> {
 
 /// JSON that was pasted from a page keeps its fences and comments. No line of JSON starts so.
 fn is_aside(line: &str) -> bool {
-    ["```", "#", "//"].iter().any(|mark| line.trim_start().starts_with(mark))
+    ["```", "#", "//"]
+        .iter()
+        .any(|mark| line.trim_start().starts_with(mark))
 }
 
 fn from_lines(text: &str) -> Result<Table, TableError> {
     let lines = (1..).zip(text.lines().map(str::trim));
     let filled = lines.filter(|(_, text)| !text.is_empty() && !is_aside(text));
-    table(filled.map(|(line, text)| match json::parse(text.as_bytes()) {
-        Ok(value) => Ok((line, value)),
-        Err(cause) => Err(TableError::NotJsonLine { line, cause }),
-    }))
+    table(
+        filled.map(|(line, text)| match json::parse(text.as_bytes()) {
+            Ok(value) => Ok((line, value)),
+            Err(cause) => Err(TableError::NotJsonLine { line, cause }),
+        }),
+    )
 }
 
 fn from_array(text: &str) -> Result<Table, TableError> {
     // Asides are blanked and not dropped, so that an error still names the right line.
     let lines = text.split_inclusive('\n');
-    let bare: String = lines.map(|line| if is_aside(line) { "\n" } else { line }).collect();
+    let bare: String = lines
+        .map(|line| if is_aside(line) { "\n" } else { line })
+        .collect();
     from_values(serde_json::from_str(bare.trim_end()).map_err(TableError::NotJsonArray)?)
 }
 
-fn table(values: impl Iterator<Item = Result<(usize, Value), TableError>>) -> Result<Table, TableError> {
+fn table(
+    values: impl Iterator<Item = Result<(usize, Value), TableError>>,
+) -> Result<Table, TableError> {
     let mut names: IndexMap<String, String> = IndexMap::new();
     let mut rows = Vec::new();
     for value in values {
@@ -57,5 +68,9 @@ fn table(values: impl Iterator<Item = Result<(usize, Value), TableError>>) -> Re
         }
         rows.push(Row::new(line, cells));
     }
-    Ok(Table { headings: names.into_keys().collect(), rows, is_mail: false })
+    Ok(Table {
+        headings: names.into_keys().collect(),
+        rows,
+        is_mail: false,
+    })
 }

@@ -19,12 +19,20 @@ pub(super) fn read(path: &Path, text_column: &str) -> Result<Table, TableError> 
             return Err(TableError::DamagedSheet(sheet.name));
         };
         let mut rows = rows(&range);
-        let Some(header) = rows.by_ref().take(MAX_PREAMBLE).find(|row| row.names(text_column)) else {
+        let Some(header) = rows
+            .by_ref()
+            .take(MAX_PREAMBLE)
+            .find(|row| row.names(text_column))
+        else {
             passed.extend(self::rows(&range).take(MAX_PREAMBLE));
             continue;
         };
         if let Some((first, _)) = found {
-            return Err(TableError::TwoSheets { first, second: sheet.name, column: text_column.into() });
+            return Err(TableError::TwoSheets {
+                first,
+                second: sheet.name,
+                column: text_column.into(),
+            });
         }
         found = Some((sheet.name, grid::table(&header, rows)?));
     }
@@ -37,7 +45,10 @@ pub(super) fn read(path: &Path, text_column: &str) -> Result<Table, TableError> 
 /// One row at a time, because a stray cell far below the table makes a million empty rows.
 fn rows(range: &Range<Data>) -> impl Iterator<Item = Cells> {
     let first = range.start().map_or(0, |(row, _)| row as usize) + 1;
-    (first..).zip(range.rows()).map(|(line, row)| Cells { line, cells: row.iter().map(shown).collect() })
+    (first..).zip(range.rows()).map(|(line, row)| Cells {
+        line,
+        cells: row.iter().map(shown).collect(),
+    })
 }
 
 /// A cell as its reader sees it: a date is not its serial number, and a failed formula is nothing.
@@ -69,7 +80,11 @@ mod tests {
     #[test]
     fn a_date_is_shown_as_a_date_and_a_failed_formula_as_nothing() {
         let at = |serial, is_1904| {
-            shown(&Data::DateTime(ExcelDateTime::new(serial, ExcelDateTimeType::DateTime, is_1904)))
+            shown(&Data::DateTime(ExcelDateTime::new(
+                serial,
+                ExcelDateTimeType::DateTime,
+                is_1904,
+            )))
         };
         assert_eq!(at(45353.0, false), "2024-03-02");
         assert_eq!(at(43891.0, true), "2024-03-02");
