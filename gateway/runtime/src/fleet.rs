@@ -10,6 +10,7 @@ use decigate_embedded::{Model, Models};
 use decigate_engine::bundle::Rules;
 use decigate_policies::{Backend, BackendKind, Duty, Rulebook};
 use decigate_remote::{Remote, systemone};
+use decigate_rulepacks::clauses;
 use decigate_rulepacks::gate::{self, Findings};
 use decigate_specs::{Locality, Reason};
 
@@ -100,6 +101,11 @@ impl Fleet {
             if backend.locality() == Locality::Hosted {
                 needed.insert(Duty::Safeguards.model());
             }
+        }
+        if needed.contains(Duty::Safeguards.model()) {
+            // These build their tables on first use, which no message should wait for.
+            rules.screen_model();
+            clauses::split("Please warm up, y gracias por todo.");
         }
         for backend in needed {
             if let Err(not_ready) = self.ready(backend).await {

@@ -1,29 +1,42 @@
 //! `calibrate fit | report | renew`, and `eval`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use decigate_specs::Stage;
+use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
+use decigate_runtime::files::{self, Access};
+use decigate_runtime::{Deployment, pipelines};
+use decigate_specs::{Spec, Stage, calibration};
+use decigate_workbench::evaluate::evaluate;
+use decigate_workbench::fit::{self, Candidate};
+use decigate_workbench::job::Job;
+use decigate_workbench::labels::{self, Example};
+use decigate_workbench::renew;
+use decigate_workbench::working::working_rules;
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::json;
 
+use super::columns::ColumnArgs;
 use super::context::{AsCaller, Context, Status};
 use super::output::{Meter, list, note};
-use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
-use decigate_workbench::evaluate::evaluate;
-use decigate_workbench::fit::{Candidate, fit};
-use decigate_workbench::job::Job;
-use decigate_workbench::labels;
-use decigate_workbench::renew::renew;
-use decigate_workbench::working::working_rules;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Fit a spec on labelled examples, and write the result into bundle/calibration/
-    Fit(Labelled),
+    Fit {
+        #[command(flatten)]
+        page: Page,
+        #[command(flatten)]
+        labelled: Box<Labelled>,
+    },
     /// Show what a spec's calibration promises, and what it still needs
-    Report { spec: String },
+    Report {
+        spec: String,
+        #[command(flatten)]
+        page: Page,
+    },
     /// Refit the thresholds from reviewers' sampled labels, with no text
     Renew {
         spec: String,
@@ -34,6 +47,13 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct Page {
+    /// Also write the report as a page with plots
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
 pub struct Labelled {
     spec: String,
     /// Rows of `state` and `label`, or a column for each question: JSON Lines, CSV or a workbook
@@ -41,104 +61,121 @@ pub struct Labelled {
     /// A backend or alias, in place of the spec's plan
     #[arg(long, alias = "backend")]
     model: Option<String>,
+    /// Take each row's label from the labels on record, by the row's `ref`
+    #[arg(long)]
+    join_labels: bool,
+    /// Join only this tenant's labels
+    #[arg(long, requires = "join_labels")]
+    tenant: Option<String>,
     #[command(flatten)]
     caller: AsCaller,
     #[command(flatten)]
-    columns: super::columns::ColumnArgs,
+    columns: ColumnArgs,
+}
+
+impl Labelled {
+    async fn examples(&self, deployment: &Deployment, spec: &Spec) -> Result<Vec<Example>> {
+        let columns = self.columns.columns();
+        if !self.join_labels {
+            return Ok(labels::read(&self.labels, spec, &columns)?);
+        }
+        let tenant = self.tenant.as_deref();
+        let joined = labels::join(deployment, spec, &self.labels, &columns, tenant).await?;
+        print_notes(&joined.notes);
+        Ok(joined.examples)
+    }
 }
 
 pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
-        Command::Fit(args) => {
-            let gateway = context.gateway().await?;
-            let client = args.caller.client(&gateway).await?;
-            let meter = Meter::new();
-            let progress = |stage, done, all| meter.at(stage, done, all);
-            let mut job =
-                Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
-            job.model = args.model.as_deref();
-            let spec = job.spec.clone();
-            let candidate = fit(
-                &job,
-                &labels::read(&args.labels, &spec, &args.columns.columns())?,
-            )
-            .await?;
-            drop(meter);
-            let promote = if spec.stage == Stage::Act {
-                ""
-            } else {
-                r#"set "stage": "act" in the spec, and "#
-            };
-            save(
-                context,
-                &candidate,
-                &format!("To put it in force, {promote}run `decigate bundle sign`."),
-            )
-        }
-        Command::Report { spec } => {
-            let rules = working_rules(&context.deployment()?)?;
-            let own = calibration_warnings(
-                &rules,
-                &decigate_runtime::pipelines(&rules)?,
-                jiff::Timestamp::now(),
-            )
-            .into_iter()
-            .filter(|warning| {
-                rules
-                    .artifacts(&spec)
-                    .iter()
-                    .any(|a| a.path == warning.file)
-            });
-            own.for_each(|warning| note(format_args!("warning: bundle/{warning}")));
-            artifacts(&rules, &spec)?
-                .iter()
-                .try_fold(Status::Success, |_, artifact| show(context, artifact))
-        }
-        Command::Renew { spec, tenant } => {
-            let gateway = context.gateway().await?;
-            let rules = &gateway.snapshot().rules;
-            let mut renewed = Vec::new();
-            let current: Vec<_> = artifacts(rules, &spec)?
-                .iter()
-                .filter(|artifact| !artifact.is_stale())
-                .collect();
-            ensure!(
-                !current.is_empty(),
-                "{spec} has changed since it was calibrated; run `decigate calibrate fit`"
-            );
-            for artifact in current {
-                renewed.push((
-                    artifact,
-                    renew(&gateway, rules.spec(&spec)?, artifact, tenant.as_deref()).await?,
-                ));
-            }
-            let mut status = Status::Success;
-            for (old, candidate) in &renewed {
-                // Replacing a calibration that acts with one that cannot would only lose the head's thresholds.
-                let acts = |artifact: &Artifact| {
-                    artifact
-                        .questions
-                        .values()
-                        .filter(|question| question.fitted.report.can_act())
-                        .count()
-                };
-                if acts(&candidate.artifact) < acts(old) {
-                    show(context, &candidate.artifact)?;
-                    note(
-                        "These labels are not enough to keep acting, so nothing was written. Label more, or run `decigate calibrate fit`.",
-                    );
-                    status = Status::CheckFailed;
-                } else {
-                    save(
-                        context,
-                        candidate,
-                        "To put it in force, run `decigate bundle sign`.",
-                    )?;
-                }
-            }
-            Ok(status)
+        Command::Fit { page, labelled } => fit(context, &labelled, page.html.as_deref()).await,
+        Command::Report { spec, page } => report(context, &spec, page.html.as_deref()),
+        Command::Renew { spec, tenant } => renew(context, &spec, tenant.as_deref()).await,
+    }
+}
+
+async fn fit(context: &Context, args: &Labelled, page: Option<&Path>) -> Result<Status> {
+    let gateway = context.gateway().await?;
+    let client = args.caller.client(&gateway).await?;
+    let meter = Meter::new();
+    let progress = |stage, done, all| meter.at(stage, done, all);
+    let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
+    job.model = args.model.as_deref();
+    let spec = job.spec.clone();
+    let examples = args.examples(&gateway.deployment, &spec).await?;
+    let candidate = fit::fit(&job, &examples).await?;
+    drop(meter);
+    let mut steps = Vec::new();
+    if spec.stage != Stage::Act {
+        steps.push(r#"set "stage": "act" in the spec"#.to_owned());
+    }
+    if spec.has_tag("clinical") {
+        steps.push(format!(
+            "have a clinical key run `decigate spec approve {}`",
+            spec.id
+        ));
+    }
+    let first: String = steps.iter().map(|step| format!("{step}, and ")).collect();
+    let next = format!("To put it in force, {first}run `decigate bundle sign`.");
+    save(context, &candidate, &next)?;
+    write_page(page, &spec.id, std::slice::from_ref(&candidate.artifact))?;
+    Ok(Status::Success)
+}
+
+fn report(context: &Context, spec: &str, page: Option<&Path>) -> Result<Status> {
+    let rules = working_rules(&context.deployment()?)?;
+    let artifacts = artifacts(&rules, spec)?;
+    for warning in calibration_warnings(&rules, &pipelines(&rules)?, Timestamp::now()) {
+        if artifacts
+            .iter()
+            .any(|artifact| artifact.path == warning.file)
+        {
+            note(format_args!("warning: bundle/{warning}"));
         }
     }
+    for artifact in artifacts {
+        show(context, artifact)?;
+    }
+    write_page(page, spec, artifacts)?;
+    Ok(Status::Success)
+}
+
+async fn renew(context: &Context, spec: &str, tenant: Option<&str>) -> Result<Status> {
+    let gateway = context.gateway().await?;
+    let rules = &gateway.snapshot().rules;
+    let mut renewed = Vec::new();
+    for artifact in artifacts(rules, spec)? {
+        if !artifact.is_stale() {
+            let candidate = renew::renew(&gateway, rules.spec(spec)?, artifact, tenant).await?;
+            renewed.push((artifact, candidate));
+        }
+    }
+    ensure!(
+        !renewed.is_empty(),
+        "{spec} has changed since it was calibrated; run `decigate calibrate fit`"
+    );
+    let mut status = Status::Success;
+    for (old, candidate) in &renewed {
+        // Replacing a calibration that acts with one that cannot would only lose its thresholds.
+        if questions_that_act(&candidate.artifact) < questions_that_act(old) {
+            show(context, &candidate.artifact)?;
+            note(
+                "These labels are not enough to keep acting, so nothing was written. Label more, \
+                 or run `decigate calibrate fit`.",
+            );
+            status = Status::CheckFailed;
+        } else {
+            let next = "To put it in force, run `decigate bundle sign`.";
+            save(context, candidate, next)?;
+        }
+    }
+    Ok(status)
+}
+
+fn questions_that_act(artifact: &Artifact) -> usize {
+    let questions = artifact.questions.values();
+    let acting = questions.filter(|question| question.fitted.report.can_act());
+    acting.count()
 }
 
 pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
@@ -149,11 +186,8 @@ pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
     let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
     job.model = args.model.as_deref();
     let spec = job.spec.clone();
-    let found = evaluate(
-        &job,
-        &labels::read(&args.labels, &spec, &args.columns.columns())?,
-    )
-    .await?;
+    let examples = args.examples(&gateway.deployment, &spec).await?;
+    let found = evaluate(&job, &examples).await?;
     drop(meter);
     if spec.stage != Stage::Act {
         note(format_args!(
@@ -161,13 +195,13 @@ pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
             spec.id, spec.stage
         ));
     }
-    let text = || {
-        found
-            .iter()
-            .map(|(name, evaluation)| format!("Question {name}\n{evaluation}\n"))
-            .collect()
-    };
-    context.show(&json!({"spec": spec.id, "questions": found}), text)
+    context.show(&json!({"spec": spec.id, "questions": found}), || {
+        let mut text = String::new();
+        for (name, evaluation) in &found {
+            text += &format!("Question {name}\n{evaluation}\n");
+        }
+        text
+    })
 }
 
 fn artifacts<'a>(rules: &'a Rules, spec: &str) -> Result<&'a [Artifact]> {
@@ -179,39 +213,50 @@ fn artifacts<'a>(rules: &'a Rules, spec: &str) -> Result<&'a [Artifact]> {
     Ok(found)
 }
 
-fn save(context: &Context, candidate: &Candidate, next: &str) -> Result<Status> {
+fn save(context: &Context, candidate: &Candidate, next: &str) -> Result<()> {
     candidate.save(&context.deployment()?)?;
     show(context, &candidate.artifact)?;
-    candidate
-        .notes
-        .iter()
-        .for_each(|text| note(format_args!("note: {text}")));
-    note(format_args!(
-        "Wrote bundle/{}. {next}",
-        candidate.artifact.path
-    ));
-    Ok(Status::Success)
+    print_notes(&candidate.notes);
+    let path = &candidate.artifact.path;
+    note(format_args!("Wrote bundle/{path}. {next}"));
+    Ok(())
 }
 
-fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
-    let reports: IndexMap<_, Value> = artifact
-        .questions
-        .iter()
-        .map(|(name, question)| (name, json!(question.fitted.report)))
-        .collect();
-    let result = json!({"spec": artifact.spec, "file": artifact.path, "expires": artifact.expires(), "void": artifact.is_stale(), "questions": reports});
-    context.show(&result, || {
-        let each = artifact.questions.iter().map(|(name, question)| {
-            format!(
-                "Question {name}, on {}\n{}\n",
-                list(question.route.iter().map(|stage| &stage.backend)),
-                question.fitted.report
-            )
-        });
-        format!(
-            "{}Expires on {:.0}.",
-            each.collect::<String>(),
-            artifact.expires()
-        )
-    })
+fn print_notes(notes: &[String]) {
+    for text in notes {
+        note(format_args!("note: {text}"));
+    }
+}
+
+fn write_page(page: Option<&Path>, spec: &str, artifacts: &[Artifact]) -> Result<()> {
+    let Some(page) = page else {
+        return Ok(());
+    };
+    let mut reports = Vec::new();
+    for (name, question) in artifacts.iter().flat_map(|artifact| &artifact.questions) {
+        reports.push((name.as_str(), &question.fitted.report));
+    }
+    files::write(page, calibration::html(spec, &reports), Access::Usual)?;
+    note(format_args!("Wrote {}.", page.display()));
+    Ok(())
+}
+
+pub(super) fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
+    let mut reports = IndexMap::new();
+    let mut text = String::new();
+    for (name, question) in &artifact.questions {
+        let report = &question.fitted.report;
+        let backends = list(question.route.iter().map(|stage| &stage.backend));
+        reports.insert(name, report);
+        text += &format!("Question {name}, on {backends}\n{report}\n");
+    }
+    text += &format!("Expires on {:.0}.", artifact.expires());
+    let result = json!({
+        "spec": artifact.spec,
+        "file": artifact.path,
+        "expires": artifact.expires(),
+        "void": artifact.is_stale(),
+        "questions": reports,
+    });
+    context.show(&result, || text)
 }

@@ -11,13 +11,16 @@ mod decide;
 mod demo;
 mod diff;
 mod doctor;
+mod gate;
 mod keys;
 mod logging;
 mod mcp;
 mod models;
 mod output;
 mod policy;
-mod scan;
+mod rulepack;
+mod safeguards;
+mod screen;
 mod serve;
 mod specs;
 mod stand_in;
@@ -69,12 +72,15 @@ enum Command {
     /// Start, list or approve specs
     #[command(subcommand)]
     Spec(specs::Command),
-    /// Test rule packs, or scan a text with them
+    /// Test or update rule packs, or scan a text with them
     #[command(subcommand)]
-    Rulepack(scan::Rulepack),
+    Rulepack(rulepack::Command),
+    /// Refit the crisis screen
+    #[command(subcommand)]
+    Screen(screen::Command),
     /// Run or refit the sensitivity gate
     #[command(subcommand)]
-    Gate(scan::Gate),
+    Gate(gate::Command),
     /// Turn labels into a calibration
     #[command(subcommand)]
     Calibrate(calibrate::Command),
@@ -139,8 +145,9 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Policy(command) => policy::run(context, command).await,
         Command::Key(command) => keys::run(context, command),
         Command::Spec(command) => specs::run(context, command),
-        Command::Rulepack(command) => scan::rulepack(context, command),
-        Command::Gate(command) => scan::gate(context, command).await,
+        Command::Rulepack(command) => rulepack::run(context, command),
+        Command::Screen(command) => screen::run(context, command).await,
+        Command::Gate(command) => gate::run(context, command).await,
         Command::Calibrate(command) => calibrate::run(context, command).await,
         Command::Eval(args) => calibrate::eval(context, args).await,
         Command::Audit(command) => audit::run(context, command).await,

@@ -12,9 +12,9 @@ use decigate_signing::{Files, SignedBundle};
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FOLDER_DEPTH: usize = 8;
 
-/// The working bundle, which must have no problems.
+/// The working bundle, which must have no problems but for approvals that are still to come.
 pub fn working_rules(deployment: &Deployment) -> Result<Rules> {
-    Ok(bundle::compile_valid(
+    Ok(bundle::compile_unapproved(
         read_working(deployment)?,
         &deployment.trust()?,
     )?)

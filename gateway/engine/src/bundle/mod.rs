@@ -10,5 +10,5 @@ mod warnings;
 pub use self::artifact::{Artifact, Calibrated, FittedStage, Invalid, RouteStage};
 pub use self::layout::{GATE_MODEL, SCREEN_MODEL, text};
 pub use self::rules::{Rules, UnknownSpec};
-pub use self::verified::{BundleError, VerifiedBundle, compile, compile_valid};
+pub use self::verified::{BundleError, VerifiedBundle, compile, compile_unapproved, compile_valid};
 pub use self::warnings::{EXPIRY_WARNING, calibration_warnings};

@@ -98,23 +98,43 @@ impl VerifiedBundle {
 
 /// Reads all that it can of a bundle's files. The rules may govern only if there are no problems.
 pub fn compile(files: Files, trust: &Trust) -> (Rules, Vec<FileProblem>) {
-    let mut problems = Vec::new();
-    let rules = Rules::read(files, trust, &mut problems);
-    for (spec, path) in rules
-        .book
-        .specs
-        .values()
-        .zip(rules.book.spec_files.values())
-    {
-        let problem = too_real_for_a_demo(spec, &rules, trust)
-            .or_else(|| approval::problem(spec, &rules, trust));
-        problems.extend(problem.map(|problem| FileProblem::new(path, problem)));
-    }
+    let (rules, mut problems) = read(files, trust);
+    problems.extend(in_specs(&rules, |spec| {
+        approval::problem(spec, &rules, trust)
+    }));
     (rules, problems)
 }
 
 pub fn compile_valid(files: Files, trust: &Trust) -> Result<Rules, BundleError> {
-    let (rules, problems) = compile(files, trust);
+    valid(compile(files, trust))
+}
+
+/// As [`compile_valid`], for the work that comes before an approval, such as a fit or a diff.
+pub fn compile_unapproved(files: Files, trust: &Trust) -> Result<Rules, BundleError> {
+    valid(read(files, trust))
+}
+
+fn read(files: Files, trust: &Trust) -> (Rules, Vec<FileProblem>) {
+    let mut problems = Vec::new();
+    let rules = Rules::read(files, trust, &mut problems);
+    problems.extend(in_specs(&rules, |spec| {
+        too_real_for_a_demo(spec, &rules, trust)
+    }));
+    (rules, problems)
+}
+
+fn in_specs(rules: &Rules, problem_of: impl Fn(&Spec) -> Option<Problem>) -> Vec<FileProblem> {
+    let book = &rules.book;
+    let mut problems = Vec::new();
+    for (spec, path) in book.specs.values().zip(book.spec_files.values()) {
+        if let Some(problem) = problem_of(spec) {
+            problems.push(FileProblem::new(path, problem));
+        }
+    }
+    problems
+}
+
+fn valid((rules, problems): (Rules, Vec<FileProblem>)) -> Result<Rules, BundleError> {
     if problems.is_empty() {
         Ok(rules)
     } else {
