@@ -1,6 +1,6 @@
 //! ONNX Runtime, loaded once from the one pinned library.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use ort::environment::Environment;
@@ -11,17 +11,18 @@ use ort::session::builder::{PrepackedWeights, SessionBuilder};
 use ort::value::DynValue;
 use parking_lot::Mutex;
 
-use crate::Error;
-use crate::models::Assets;
+use crate::error::Error;
 
 static ENVIRONMENT: OnceLock<Environment> = OnceLock::new();
 
-pub(crate) fn start(assets: &Assets) -> Result<(), Error> {
+/// `library` finds and verifies the runtime. It is not called once that is loaded.
+pub(crate) fn start(library: impl FnOnce() -> Result<PathBuf, Error>) -> Result<(), Error> {
     static STARTING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = STARTING.lock();
     if ENVIRONMENT.get().is_none() {
-        // The digest admits only a build that has no telemetry uploader; the switch covers Windows tracing.
-        let builder = ort::init_from(assets.verified_runtime()?).map_err(failed)?;
+        // The digest admits only a build that has no telemetry uploader; the switch covers Windows
+        // tracing.
+        let builder = ort::init_from(library()?).map_err(failed)?;
         let environment = builder.with_telemetry(false).build().map_err(failed)?;
         // Its messages can describe an input.
         environment.set_log_level(LogLevel::Fatal);
@@ -32,7 +33,8 @@ pub(crate) fn start(assets: &Assets) -> Result<(), Error> {
 
 /// A session for one worker thread.
 pub(crate) fn session(path: &Path) -> Result<Session, Error> {
-    // Without this, int8 products can saturate on processors that lack VNNI, and a calibration would not travel.
+    // Without this, int8 products can saturate on processors that lack VNNI, and a calibration
+    // would not travel.
     builder()?
         .with_precise_qmm()
         .map_err(failed)?
@@ -40,7 +42,8 @@ pub(crate) fn session(path: &Path) -> Result<Session, Error> {
         .map_err(failed)
 }
 
-/// Sessions of a graph that share these of its weights. The weights must have seven bits, so that none saturates.
+/// Sessions of a graph that share these of its weights. The weights must have seven bits, so that
+/// none saturates.
 pub(crate) fn sharing(
     graph: &[u8],
     weights: Vec<(String, DynValue)>,
@@ -74,5 +77,6 @@ fn builder() -> Result<SessionBuilder, Error> {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error(format!("ONNX Runtime could not load: {error}"))
+    let cause = error.to_string();
+    Error::Runtime { cause }
 }

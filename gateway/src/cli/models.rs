@@ -6,27 +6,27 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
+use decigate_backend_api::{Authority, Leave, selftest};
 use decigate_chain::Committed;
 use decigate_chain::record::Disclosure;
 use decigate_embedded::{Assets, Listing, Models, sha256_of};
-use decigate_backend_api::{Authority, Leave, selftest};
-use decigate_runtime::Fleet;
 use decigate_policies::{
-    Backend, BackendKind, Duty, is_reserved, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook,
-    Situation, Sources,
+    Backend, BackendKind, Duty, ModelEntry, ModelProfile, ModelRole, Permit, Rulebook, Situation,
+    Sources, is_reserved,
 };
+use decigate_runtime::Fleet;
 use decigate_specs::{DataClass, Reason, Spec, is_name};
 use serde_json::{Value, json};
 use toml_edit::{InlineTable, value};
 
-use super::output::{Meter, note, table};
+use super::backends;
 use super::context::{Context, Status};
-use super::{backends};
-use decigate_workbench::edit::{edit_table, set_texts};
+use super::output::{Meter, note, table};
 use decigate_runtime::files;
+use decigate_workbench::edit::{edit_table, set_texts};
 
-/// The files of a model, and where an export may keep them.
-const FILES: [&str; 6] = [
+/// The files of an ONNX export.
+const EXPORT: [&str; 6] = [
     "model.onnx",
     "model.onnx.data",
     "tokenizer.json",
@@ -34,6 +34,9 @@ const FILES: [&str; 6] = [
     "rl_agent_config.json",
     "parity-cases.json",
 ];
+/// The files of a sentence encoder as it was trained.
+const CHECKPOINT: [&str; 3] = ["config.json", "model.safetensors", "tokenizer.json"];
+/// Where in its folder a model may keep them.
 const FOLDERS: [&str; 3] = ["", "onnx", "tokenizer"];
 
 #[derive(Subcommand)]
@@ -56,7 +59,7 @@ pub enum Command {
     /// Register your own export or fine-tune, by digest, as a backend in the working bundle
     Add {
         name: String,
-        /// Holds model.onnx and tokenizer.json
+        /// Holds tokenizer.json, and model.onnx or a BERT's config.json and model.safetensors
         folder: PathBuf,
         /// embedding, julia or laya
         #[arg(long)]
@@ -75,8 +78,12 @@ fn declared(context: &Context) -> Rulebook {
         .deployment()
         .and_then(|deployment| Ok(files::read_text(&deployment.working("backends.toml"))?))
         .unwrap_or_default();
+    rulebook(&text)
+}
+
+fn rulebook(backends: &str) -> Rulebook {
     Rulebook::load(&Sources {
-        backends: &text,
+        backends,
         policies: decigate_policies::STARTER
             .iter()
             .copied()
@@ -193,12 +200,19 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 profile,
                 licence,
                 role,
-                files: digests(&folder)?,
+                files: digests(&folder, profile)?,
             };
             let deployment = context.deployment()?;
             assets
                 .pull(&Listing::own(&name, &entry), Some(&folder), None)
                 .await?;
+            // Only loading shows whether a checkpoint is of an architecture that can be wired.
+            if entry.files.contains_key("model.safetensors") && assets.verified_runtime().is_ok() {
+                let mut with_it = own.clone();
+                with_it.insert(name.clone(), entry.clone());
+                let model = Models::on_trial(assets.clone()).get(&name, &with_it)?;
+                model.ready().await?;
+            }
             edit_table(&deployment, "backends.toml", &["model", &name], |model| {
                 set_texts(
                     model,
@@ -253,25 +267,47 @@ pub(super) async fn pull(context: &Context, names: &[String], from: Option<&Path
     Ok(())
 }
 
-fn digests(folder: &Path) -> Result<BTreeMap<String, String>> {
+fn digests(folder: &Path, profile: ModelProfile) -> Result<BTreeMap<String, String>> {
     let find = |name: &str| {
         FOLDERS
             .iter()
             .map(|inner| folder.join(inner).join(name))
             .find(|path| path.is_file())
     };
-    for needed in ["model.onnx", "tokenizer.json"] {
-        find(needed).with_context(|| format!("{} holds no {needed}", folder.display()))?;
+    let is_checkpoint = profile == ModelProfile::Embedding
+        && find("model.onnx").is_none()
+        && find("model.safetensors").is_some();
+    let (names, needed): (&[&str], &[&str]) = if is_checkpoint {
+        (&CHECKPOINT, &CHECKPOINT)
+    } else {
+        (&EXPORT, &["model.onnx", "tokenizer.json"])
+    };
+    let mut digests = BTreeMap::new();
+    for &name in names {
+        if let Some(path) = find(name) {
+            digests.insert(name.to_owned(), sha256_of(&path)?);
+        } else {
+            ensure!(
+                !needed.contains(&name),
+                "{} holds no {name}",
+                folder.display()
+            );
+        }
     }
-    FILES
-        .into_iter()
-        .filter_map(|name| Some((name, find(name)?)))
-        .map(|(name, path)| Ok((name.into(), sha256_of(&path)?)))
-        .collect()
+    Ok(digests)
 }
 
 /// Whether the model passed, and the checks as JSON and as text.
 async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, Value, String)> {
+    let uses_it = |it: &&Arc<Backend>| it.kind == BackendKind::Onnx && it.model == name;
+    let for_the_trial;
+    let mut book = book;
+    // A built-in model can be installed before any bundle has a backend for it.
+    if !book.models.contains_key(name) && !book.backends.values().any(|it| uses_it(&it)) {
+        let table = format!("[backend.{name}]\nkind = 'onnx'\nmodel = '{name}'");
+        for_the_trial = rulebook(&table);
+        book = &for_the_trial;
+    }
     let models = Models::on_trial(assets.clone());
     let meter = Meter::new();
     let model = models.get(name, &book.models)?;
@@ -280,10 +316,7 @@ async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, V
     let parity = model
         .check_parity(move |done, all| meter.at("Parity cases", done, all))
         .await;
-    let backend = book
-        .backends
-        .values()
-        .find(|backend| backend.kind == BackendKind::Onnx && backend.model == name);
+    let backend = book.backends.values().find(uses_it);
     let backend = backend.context("no backend uses this model, so there is nothing to try")?;
     let checks = selftest::run(
         &Fleet::embedded(book, &models)?,

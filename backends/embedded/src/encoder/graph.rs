@@ -4,7 +4,9 @@ use decigate_specs::{QuestionType, Reason};
 use ort::session::Session;
 use ort::value::{PrimitiveTensorElementType, Tensor};
 
-use super::{Encoder, Profile, Row};
+use super::model::Encoder;
+use super::profile::Profile;
+use super::row::Row;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -24,6 +26,23 @@ impl Failure {
 }
 
 impl Encoder {
+    /// Probabilities in class order. A row runs alone, so its answer never depends on other
+    /// traffic.
+    pub fn run(&self, session: &mut Session, row: &Row) -> Result<Vec<f64>, Reason> {
+        // The runtime's message may quote a token id, so it goes no further.
+        let logits = self
+            .logits(session, row)
+            .map_err(|failure| failure.reason())?;
+        let temperature = self.settings.temperature(row.kind, logits.len());
+        let peak = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let weights: Vec<_> = logits
+            .iter()
+            .map(|logit| ((logit - peak) / temperature).exp())
+            .collect();
+        let total: f64 = weights.iter().sum();
+        Ok(weights.iter().map(|weight| weight / total).collect())
+    }
+
     pub(super) fn logits(&self, session: &mut Session, row: &Row) -> Result<Vec<f64>, Failure> {
         let tokens = row.tokens();
         let options = row.markers.len();
@@ -39,8 +58,9 @@ impl Encoder {
             QuestionType::Score => 1,
             QuestionType::Noul => 2,
         };
+        let ids = row.ids.iter().map(|&id| i64::from(id));
         let outputs = session.run(ort::inputs![
-            "input_ids" => padded(row.ids.iter().map(|&id| i64::from(id)), length, self.vocabulary.pad.into())?,
+            "input_ids" => padded(ids, length, self.vocabulary.pad.into())?,
             "attention_mask" => padded(vec![1_i64; tokens], length, 0)?,
             "marker_pos" => padded(row.markers.iter().map(|&at| at as i64), slots, 0)?,
             "marker_mask" => padded(vec![true; options], slots, false)?,

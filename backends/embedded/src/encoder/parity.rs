@@ -5,11 +5,14 @@ use ort::session::Session;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::files::parse;
+use super::model::Encoder;
 use super::prompt::Prompt;
-use super::{Encoder, parse};
+use crate::error::{Error, ParityProblem};
 
 const FILE: &str = "parity-cases.json";
-/// Ten times the error that other ports report for Julia's cases. It moves no probability by more than 0.001.
+/// Ten times the error that other ports report for Julia's cases. It moves no probability by more
+/// than 0.001.
 const TOLERANCE: f64 = 2e-3;
 
 #[derive(Deserialize)]
@@ -29,30 +32,32 @@ struct Request {
 }
 
 impl Encoder {
-    /// Runs every case, telling `progress` how many are done and of how many. Returns their number if all agree.
+    /// Runs every case, telling `progress` how many are done and of how many. Returns their number
+    /// if all agree.
     pub fn check_parity(
         &self,
         session: &mut Session,
         parity_cases_json: &[u8],
         progress: &mut dyn FnMut(usize, usize),
-    ) -> Result<usize, String> {
+    ) -> Result<usize, Error> {
         let cases: Vec<Case> = parse(FILE, parity_cases_json)?;
         let total = cases.len();
         if total == 0 {
-            return Err(format!(
-                "{FILE} holds no cases; use the file that came with the model"
-            ));
+            return Err(Error::NoParityCases);
         }
         for (number, case) in (1..).zip(cases) {
-            self.check_case(session, case).map_err(|problem| {
-                format!("parity case {number} of {total} failed: {problem}. Check that all files are from one export")
-            })?;
+            self.check_case(session, case)
+                .map_err(|problem| Error::Parity {
+                    number,
+                    total,
+                    problem,
+                })?;
             progress(number, total);
         }
         Ok(total)
     }
 
-    fn check_case(&self, session: &mut Session, case: Case) -> Result<(), String> {
+    fn check_case(&self, session: &mut Session, case: Case) -> Result<(), ParityProblem> {
         let Case {
             request:
                 Request {
@@ -64,28 +69,29 @@ impl Encoder {
             pytorch_logits,
         } = case;
         if pytorch_logits.len() != options.len() {
-            return Err("it needs one logit for each option".into());
+            return Err(ParityProblem::LogitCount);
         }
         let prompt = Prompt {
             kind: kind.unwrap_or(QuestionType::Choice),
             instructions: question,
             options,
         };
-        let row = self
-            .row(&state, &prompt)
-            .map_err(|reason| format!("it was refused as {reason}"))?;
+        let row = self.row(&state, &prompt).map_err(ParityProblem::Refused)?;
         let logits = self
             .logits(session, &row)
-            .map_err(|failure| failure.to_string())?;
+            .map_err(|failure| ParityProblem::Graph {
+                cause: failure.to_string(),
+            })?;
         let error = logits
             .iter()
             .zip(pytorch_logits)
             .map(|(ours, theirs)| (ours - theirs).abs())
             .fold(0.0, f64::max);
         if error > TOLERANCE {
-            return Err(format!(
-                "a logit is off by {error:.4}, and {TOLERANCE} is allowed"
-            ));
+            return Err(ParityProblem::Logit {
+                off_by: format!("{error:.4}"),
+                allowed: TOLERANCE.to_string(),
+            });
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 use decigate_specs::{Form, Question, QuestionType, Reason};
 use serde_json::Value;
 
-use super::{Profile, python_json};
+use super::profile::Profile;
+use super::python_json;
 
 const JULIA_OPTIONS: RangeInclusive<usize> = 2..=20;
 
@@ -41,7 +42,8 @@ impl Prompt {
             .collect::<Result<Vec<_>, _>>()?;
         let instructions = text(question.instructions())?.into_owned();
         let is_supported = match profile {
-            // Julia never sees a label, so it could tell equal descriptions apart only by their position.
+            // Julia never sees a label, so it could tell equal descriptions apart only by their
+            // position.
             Profile::Julia => {
                 let mut seen = HashSet::new();
                 JULIA_OPTIONS.contains(&options.len())

@@ -36,7 +36,8 @@ impl Formatter for Python {
         out.write_all(b": ")
     }
 
-    /// Starts from serde_json's digits, which break ties as Python's do; those of `std::fmt` do not.
+    /// Starts from serde_json's digits, which break ties as Python's do; those of `std::fmt` do
+    /// not.
     fn write_f64<W: ?Sized + Write>(&mut self, out: &mut W, value: f64) -> io::Result<()> {
         let sign = if value.is_sign_negative() { "-" } else { "" };
         let shortest = Value::from(value.abs()).to_string();

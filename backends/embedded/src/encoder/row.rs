@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use decigate_specs::{QuestionType, Reason};
+use decigate_specs::{Question, QuestionType, Reason};
 use serde_json::Value;
 
+use super::model::Encoder;
 use super::prompt::Prompt;
-use super::{Encoder, python_json};
+use super::python_json;
 
 /// Tokens in one option, without its marker.
 const OPTION_TOKENS: usize = 48;
@@ -43,6 +44,15 @@ impl fmt::Debug for Row {
 }
 
 impl Encoder {
+    /// Fails with `InputTooLong` when the state does not fit, and with `Unsupported` when the
+    /// question does not.
+    pub fn encode(&self, state: &Value, question: &Question) -> Result<Row, Reason> {
+        self.row(
+            state,
+            &Prompt::new(self.profile, question, self.settings.most_bytes())?,
+        )
+    }
+
     pub(super) fn row(&self, state: &Value, prompt: &Prompt) -> Result<Row, Reason> {
         let mut row = self.question_half(prompt)?;
         let room = self

@@ -6,14 +6,17 @@ use decigate_specs::QuestionType;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Files, Profile, parse, required};
+use super::files::{Files, parse, required};
+use super::profile::Profile;
+use crate::error::Error;
 
 const FILE: &str = "rl_agent_config.json";
 /// The most positions that either architecture has.
 const LONGEST_WINDOW: usize = 8192;
 /// A quarter of Julia's published window, at which one layer's attention scores alone take 1.6 GB.
 const JULIA_WINDOW: usize = 2048;
-/// Far above any language's average, so that only text which cannot be meant to fit is refused unread.
+/// Far above any language's average, so that only text which cannot be meant to fit is refused
+/// unread.
 const BYTES_PER_TOKEN: usize = 16;
 
 pub(super) struct Settings {
@@ -42,7 +45,7 @@ struct Temperatures {
 }
 
 impl Settings {
-    pub fn load(profile: Profile, read: Files<'_>) -> Result<Self, String> {
+    pub fn load(profile: Profile, read: Files<'_>) -> Result<Self, Error> {
         let (file, max_len, head_max_len) = match profile {
             Profile::Julia => (read(FILE), JULIA_WINDOW, 512),
             Profile::Laya => (Some(required(read, FILE)?), 512, 192),
@@ -55,9 +58,11 @@ impl Settings {
             .option_layout
             .is_some_and(|layout| layout != "sequential")
         {
-            return Err(format!(
-                "{FILE}: only the sequential option_layout runs as ONNX; use such a checkpoint"
-            ));
+            let fix = "only the sequential option_layout runs as ONNX; use such a checkpoint";
+            return Err(Error::Setting {
+                file: FILE,
+                fix: fix.into(),
+            });
         }
         let max_len = config.max_len.unwrap_or(max_len);
         let head_max_len = config.head_max_len.unwrap_or(head_max_len);
@@ -65,9 +70,8 @@ impl Settings {
             .iter()
             .all(|budget| (1..=LONGEST_WINDOW).contains(budget))
         {
-            return Err(format!(
-                "{FILE}: set max_len and head_max_len between 1 and {LONGEST_WINDOW}"
-            ));
+            let fix = format!("set max_len and head_max_len between 1 and {LONGEST_WINDOW}");
+            return Err(Error::Setting { file: FILE, fix });
         }
         Ok(Self {
             max_len,
@@ -81,7 +85,8 @@ impl Settings {
         self.max_len * BYTES_PER_TOKEN
     }
 
-    /// As Laya has it: the entry for this many options, else the type's; clamped, and 1 unless it is a number.
+    /// As Laya has it: the entry for this many options, else the type's; clamped, and 1 unless it
+    /// is a number.
     pub fn temperature(&self, kind: QuestionType, options: usize) -> f64 {
         let Some(Temperatures {
             temperature: [choice, score, noul],

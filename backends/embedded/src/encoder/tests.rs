@@ -1,14 +1,22 @@
-//! Against what the `laya` package recorded; `conformance/python/laya_fixture.py` makes the fixture.
+//! Against what the `laya` package recorded; `conformance/python/laya_fixture.py` makes the
+//! fixture.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use decigate_specs::json::parse;
+use decigate_specs::{Question, Reason};
+use ort::session::Session;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
-use super::*;
+use super::model::Encoder;
+use super::profile::Profile;
+use super::prompt::Prompt;
+use super::row::Row;
+use super::vocabulary::Vocabulary;
+use crate::error::Error;
 
 const CONFIG: &str = "rl_agent_config.json";
 
@@ -44,7 +52,7 @@ fn encoder(profile: Profile) -> Encoder {
 }
 
 /// The fixture with one file changed, or without it if `edit` leaves null.
-fn edited(profile: Profile, target: &str, edit: impl Fn(&mut Value)) -> Result<Encoder, String> {
+fn edited(profile: Profile, target: &str, edit: impl Fn(&mut Value)) -> Result<Encoder, Error> {
     let mut content = parse(&file(target)).unwrap();
     edit(&mut content);
     let content = (!content.is_null()).then(|| content.to_string().into_bytes());
@@ -184,7 +192,11 @@ fn julia_reads_descriptions_alone_and_applies_no_temperature() {
             "score" => json!(options),
             _ => json!({"true": options[1], "false": options[0]}),
         };
-        let asked = json!({"type": request["type"], "instructions": request["question"], "criteria": criteria});
+        let asked = json!({
+            "type": request["type"],
+            "instructions": request["question"],
+            "criteria": criteria,
+        });
         let row = julia.encode(&request["state"], &question(asked)).unwrap();
         let logits = case["pytorch_logits"].as_array().unwrap().iter();
         let weights: Vec<_> = logits.map(|logit| logit.as_f64().unwrap().exp()).collect();
@@ -304,7 +316,11 @@ fn huge_text_is_refused_before_it_is_tokenized() {
     for (instructions, label, description) in
         [(&*huge, "a", "a"), ("a", &*huge, "a"), ("a", "a", &*huge)]
     {
-        let asked = json!({"type": "choice", "instructions": instructions, "criteria": {label: description}});
+        let asked = json!({
+            "type": "choice",
+            "instructions": instructions,
+            "criteria": {label: description},
+        });
         assert_eq!(
             laya.encode(&json!(""), &question(asked)),
             Err(Reason::Unsupported)
@@ -337,6 +353,7 @@ fn parity_fails_on_a_wrong_logit_wrong_files_or_no_cases() {
         encoder
             .check_parity(&mut session, cases.to_string().as_bytes(), &mut |_, _| {})
             .unwrap_err()
+            .to_string()
     };
     let good = parse(&file("parity-cases.json")).unwrap();
     let nudged = json!(good[29]["pytorch_logits"][1].as_f64().unwrap() + 0.003);
@@ -401,7 +418,7 @@ fn a_graph_that_fails_or_gives_no_number_has_no_answer() {
 
 #[test]
 fn model_files_are_read_as_saved_or_refused_by_name() {
-    let row = |encoder: Result<Encoder, String>| {
+    let row = |encoder: Result<Encoder, Error>| {
         encoder
             .unwrap()
             .encode(&json!("unpaid"), &statement())
@@ -448,7 +465,8 @@ fn model_files_are_read_as_saved_or_refused_by_name() {
     ] {
         let error = edited(Profile::Laya, name, |old| *old = content.clone())
             .err()
-            .unwrap();
+            .unwrap()
+            .to_string();
         assert!(error.contains(name) && error.contains(message), "{error}");
     }
 }

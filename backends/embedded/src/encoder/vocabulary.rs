@@ -4,7 +4,8 @@ use decigate_specs::Reason;
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
-use super::{Files, parse, required};
+use super::files::{Files, parse, required};
+use crate::error::Error;
 
 const TOKENIZER: &str = "tokenizer.json";
 const CONFIG: &str = "tokenizer_config.json";
@@ -18,23 +19,24 @@ pub(super) struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn load(read: Files<'_>) -> Result<Self, String> {
+    pub fn load(read: Files<'_>) -> Result<Self, Error> {
         let config: Value = parse(CONFIG, &required(read, CONFIG)?)?;
         let mut tokenizer: Tokenizer = parse(TOKENIZER, &required(read, TOKENIZER)?)?;
         // The file may ask for silent truncation.
         tokenizer
             .with_padding(None)
             .with_truncation(None)
-            .map_err(|error| format!("{TOKENIZER}: {error}"))?;
-        // A caller's `[SEP]` is spelled out like any other text, so it cannot forge the row's structure.
+            .map_err(Error::tokenizer)?;
+        // A caller's `[SEP]` is spelled out like any other text, so it cannot forge the row's
+        // structure.
         tokenizer.set_encode_special_tokens(true);
-        let id = |role: &str| {
+        let id = |role: &'static str| {
             let spelling = config
                 .get(role)
                 .and_then(|token| token.get("content").unwrap_or(token).as_str());
             spelling
                 .and_then(|spelling| tokenizer.token_to_id(spelling))
-                .ok_or_else(|| format!("{CONFIG} must give a {role} that is in {TOKENIZER}; take both from one model"))
+                .ok_or(Error::ControlToken { role })
         };
         let cls = id("cls_token")?;
         let sep = id("sep_token")?;

@@ -1,17 +1,19 @@
-//! The per-user cache of model files and the runtime. Nothing is parsed before its SHA-256 is checked.
+//! The per-user cache of model files and the runtime. Nothing is parsed before its SHA-256 is
+//! checked.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use decigate_policies::Duty;
 use decigate_remote::egress::Downloads;
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::catalogue::{Listing, PinnedFile, RUNTIME_VERSION, Wheel};
-use crate::Error;
+use crate::error::Error;
 
 const HUB: &str = "https://huggingface.co";
 
@@ -19,25 +21,17 @@ const HUB: &str = "https://huggingface.co";
 pub struct Assets(PathBuf);
 
 impl Assets {
-    /// `DECIGATE_ASSETS`; else an `assets` folder that came with the program; else the user's cache.
+    /// `DECIGATE_ASSETS`; else an `assets` folder that came with the program; else the user's
+    /// cache.
     pub fn locate() -> Result<Self, Error> {
-        let shipped = || {
-            Some(
-                std::env::current_exe()
-                    .ok()?
-                    .parent()?
-                    .parent()?
-                    .join("assets"),
-            )
-            .filter(|path| path.join("runtime").is_dir())
-        };
-        let folder = std::env::var_os("DECIGATE_ASSETS")
-            .map(PathBuf::from)
-            .or_else(shipped)
-            .or_else(|| Some(dirs::cache_dir()?.join("decigate")));
-        folder
-            .map(Self)
-            .ok_or_else(|| Error("there is no cache folder; set DECIGATE_ASSETS".into()))
+        if let Some(folder) = std::env::var_os("DECIGATE_ASSETS") {
+            return Ok(Self(folder.into()));
+        }
+        if let Some(folder) = shipped() {
+            return Ok(Self(folder));
+        }
+        let cache = dirs::cache_dir().ok_or(Error::NoCacheFolder)?;
+        Ok(Self(cache.join("decigate")))
     }
 
     pub fn path(&self) -> &Path {
@@ -78,15 +72,13 @@ impl Assets {
     pub fn verified_runtime(&self) -> Result<PathBuf, Error> {
         let wheel = Wheel::for_this_machine()?;
         let library = self.0.join("runtime").join(wheel.library);
-        check(
-            &library,
-            wheel.library_sha256,
-            "decigate models pull minilm",
-        )
-        .map(|()| library)
+        let fix = format!("decigate models pull {}", Duty::Safeguards.model());
+        check(&library, wheel.library_sha256, &fix)?;
+        Ok(library)
     }
 
-    /// Installs a model's missing or corrupt files, from the folder `from` or else from its publisher.
+    /// Installs a model's missing or corrupt files, from the folder `from` or else from its
+    /// publisher.
     pub async fn pull(
         &self,
         listing: &Listing,
@@ -94,9 +86,9 @@ impl Assets {
         proxy: Option<&Url>,
     ) -> Result<(), Error> {
         // Assets that came with the program may be read-only, and the lock is a write.
-        let Err(_) = self.verified(listing) else {
+        if self.verified(listing).is_ok() {
             return Ok(());
-        };
+        }
         let folder = self.folder(listing);
         let _lock = lock(&folder)?;
         for file in listing
@@ -108,20 +100,19 @@ impl Assets {
             let target = folder.join(&file.name);
             match (from, &file.published) {
                 (Some(from), _) => drop(fs::copy(find(from, file)?, &partial)?),
-                (None, Some(path)) => download(path, &partial, &file.name, proxy).await.map_err(
-                    |error| {
-                        Error(format!(
-                            "could not download {} of {}: {error}; try again, or use --from FOLDER",
-                            file.name, listing.name
-                        ))
-                    },
-                )?,
+                (None, Some(path)) => {
+                    let downloaded = download(path, &partial, &file.name, proxy).await;
+                    downloaded.map_err(|cause| Error::Download {
+                        file: file.name.clone(),
+                        model: listing.name.clone(),
+                        cause: Box::new(cause),
+                    })?;
+                }
                 (None, None) => {
-                    return Err(Error(format!(
-                        "{} is your own model; run `{}`",
-                        listing.name,
-                        listing.pull_command()
-                    )));
+                    return Err(Error::NotPublished {
+                        model: listing.name.clone(),
+                        fix: listing.pull_command(),
+                    });
                 }
             }
             install(&partial, &target, &file.sha256)?;
@@ -129,11 +120,12 @@ impl Assets {
         Ok(())
     }
 
-    /// Installs the runtime library, from the folder `from` or else from Microsoft's wheel, fetched by pip.
+    /// Installs the runtime library, from the folder `from` or else from Microsoft's wheel, fetched
+    /// by pip.
     pub fn pull_runtime(&self, from: Option<&Path>) -> Result<(), Error> {
-        let Err(_) = self.verified_runtime() else {
+        if self.verified_runtime().is_ok() {
             return Ok(());
-        };
+        }
         let wheel = Wheel::for_this_machine()?;
         let folder = self.0.join("runtime");
         let _lock = lock(&folder)?;
@@ -170,6 +162,13 @@ impl Assets {
     }
 }
 
+/// The `assets` folder beside the program's `bin`, if it holds the runtime.
+fn shipped() -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    let folder = program.parent()?.parent()?.join("assets");
+    folder.join("runtime").is_dir().then_some(folder)
+}
+
 pub fn sha256_of(path: &Path) -> io::Result<String> {
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
     let mut hasher = Sha256::new();
@@ -187,12 +186,17 @@ fn has_digest(path: &Path, sha256: &str) -> bool {
 }
 
 fn check(path: &Path, sha256: &str, fix: &str) -> Result<(), Error> {
-    let name = path.file_name().unwrap_or_default().display();
+    let file = file_name(path);
+    let fix = fix.into();
     match sha256_of(path) {
         Ok(found) if found == sha256 => Ok(()),
-        Ok(_) => Err(Error(format!("{name} is corrupt; run `{fix}`"))),
-        Err(_) => Err(Error(format!("{name} is missing; run `{fix}`"))),
+        Ok(_) => Err(Error::CorruptFile { file, fix }),
+        Err(_) => Err(Error::MissingFile { file, fix }),
     }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
 }
 
 fn install(partial: &Path, target: &Path, sha256: &str) -> Result<(), Error> {
@@ -200,19 +204,15 @@ fn install(partial: &Path, target: &Path, sha256: &str) -> Result<(), Error> {
         return Ok(fs::rename(partial, target)?);
     }
     fs::remove_file(partial)?;
-    Err(Error(format!(
-        "{} does not have its pinned SHA-256, so it was discarded; try again",
-        target.file_name().unwrap_or_default().display()
-    )))
+    let file = file_name(target);
+    Err(Error::Discarded { file })
 }
 
 /// Keeps two pulls from writing one file.
 fn lock(folder: &Path) -> Result<File, Error> {
-    let cannot = |error| {
-        Error(format!(
-            "cannot write to {}: {error}; set DECIGATE_ASSETS",
-            folder.display()
-        ))
+    let cannot = |error: io::Error| Error::Unwritable {
+        folder: folder.into(),
+        cause: error.to_string(),
     };
     let file = fs::create_dir_all(folder)
         .and_then(|()| File::create(folder.join(".lock")))
@@ -247,11 +247,11 @@ fn find(root: &Path, file: &PinnedFile) -> Result<PathBuf, Error> {
         }
     }
     let name = names.into_iter().flatten().last().unwrap_or_default();
-    Err(Error(format!(
-        "{} holds no {name} with SHA-256 {}",
-        root.display(),
-        file.sha256
-    )))
+    Err(Error::NotInFolder {
+        folder: root.into(),
+        file: name.into(),
+        sha256: file.sha256.clone(),
+    })
 }
 
 async fn download(
@@ -263,7 +263,7 @@ async fn download(
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| HUB.into());
     let url: Url = format!("{}/{path}", hub.trim_end_matches('/'))
         .parse()
-        .map_err(|_| Error("HF_ENDPOINT is not a URL".into()))?;
+        .map_err(|_| Error::BadEndpoint)?;
     let mut file = File::options().create(true).append(true).open(partial)?;
     let (mut response, offset) = Downloads::new(proxy, &url)?
         .get(url, file.seek(io::SeekFrom::End(0))?)
@@ -275,7 +275,11 @@ async fn download(
     let bar = ProgressBar::new(offset + response.content_length().unwrap_or(0))
         .with_style(style)
         .with_position(offset);
-    while let Some(chunk) = response.chunk().await.map_err(decigate_remote::Error::from)? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(decigate_remote::Error::from)?
+    {
         file.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);
     }
@@ -309,8 +313,6 @@ fn pip_download(wheel: &Wheel, into: &Path) -> Result<(), Error> {
     if status.is_ok_and(|status| status.success()) {
         return Ok(());
     }
-    Err(Error(format!(
-        "pip could not fetch the runtime; install Python's pip, or use --from with a folder that holds {}",
-        wheel.file_name()
-    )))
+    let wheel = wheel.file_name();
+    Err(Error::Pip { wheel })
 }

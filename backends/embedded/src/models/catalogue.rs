@@ -4,7 +4,7 @@ use decigate_policies::{Duty, ModelEntry, ModelProfile, ModelRole, is_reserved};
 use decigate_specs::nearest;
 use indexmap::IndexMap;
 
-use crate::Error;
+use crate::error::Error;
 
 /// From 1.29 the Linux library holds a telemetry uploader.
 pub const RUNTIME_VERSION: &str = "1.28.0";
@@ -243,10 +243,10 @@ impl Listing {
         }
         match PUBLISHED.iter().find(|model| model.name == name) {
             Some(model) => Ok(model.listing()),
-            None => Err(Error(format!(
-                "there is no model `{name}`; {}",
-                nearest(name, Self::names(own))
-            ))),
+            None => Err(Error::UnknownModel {
+                name: name.into(),
+                hint: nearest(name, Self::names(own)),
+            }),
         }
     }
 
@@ -314,16 +314,16 @@ impl Listing {
 
 impl Wheel {
     pub fn for_this_machine() -> Result<&'static Self, Error> {
-        let machine @ (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
-        let unsupported = || {
-            Error(format!(
-                "ONNX Runtime {RUNTIME_VERSION} has no build for {system} on {processor}; use a remote backend"
-            ))
-        };
+        let system = std::env::consts::OS;
+        let processor = std::env::consts::ARCH;
         WHEELS
             .iter()
-            .find(|wheel| wheel.machine == machine)
-            .ok_or_else(unsupported)
+            .find(|wheel| wheel.machine == (system, processor))
+            .ok_or(Error::NoRuntimeBuild {
+                version: RUNTIME_VERSION,
+                system,
+                processor,
+            })
     }
 
     pub fn file_name(&self) -> String {

@@ -1,304 +1,89 @@
-//! Models in memory. Each loads on first use, and is shared by every bundle that pins the same files.
+//! Turns a model's verified files into something that runs.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::sync::Arc;
 
 use decigate_backend_api::{Ask, Reading, Readings};
-use decigate_policies::{ModelEntry, ModelProfile, Permit};
-use decigate_rulepacks::gate::{self, Findings};
-use decigate_specs::Reason;
-use indexmap::IndexMap;
+use decigate_policies::ModelProfile;
 use ort::session::Session;
-use parking_lot::Mutex;
 
-use super::catalogue::Form;
-use super::{Assets, Listing, RUNTIME_VERSION, minilm};
-use crate::embedder::Embedder;
+use super::catalogue::{Form, Listing, RUNTIME_VERSION};
+use crate::bert::{self, checkpoint, export};
 use crate::encoder::{self, Encoder, Profile};
+use crate::error::Error;
+use crate::runtime;
+use crate::sentence::{Embedder, Network};
 use crate::workers::Workers;
-use crate::{Error, runtime};
 
-/// How long a failed load is believed. After that, files that were pulled meanwhile are noticed.
-const RETRY_LOAD: Duration = Duration::from_secs(2);
-const PASSED: &str = "checks-passed";
-const FAILED: &str = "checks-failed";
+const GRAPH: &str = "model.onnx";
+/// Threads of a model whose copies share their weights.
+const MAX_THREADS: usize = 16;
+/// Threads of a graph that is run as it is. Each holds its own copy of weights that may be large.
+const MAX_GRAPH_THREADS: usize = 2;
 
-pub struct Models {
-    assets: Assets,
-    known: Mutex<HashMap<PathBuf, Weak<Model>>>,
-    /// Lets `models verify` load a model that is not yet ready.
-    on_trial: bool,
-}
-
-pub struct Model {
-    pub listing: Listing,
-    assets: Assets,
-    on_trial: bool,
-    loaded: OnceLock<Loaded>,
-    last_failure: tokio::sync::Mutex<Option<(Instant, Error)>>,
-}
-
-pub(crate) enum Loaded {
-    Embedder(Embedder),
+pub(super) enum Loaded {
+    Embedder(Box<Embedder>),
     Encoder(Arc<Encoder>, Workers<Session>),
 }
 
-impl Models {
-    pub fn new(assets: Assets) -> Self {
-        Self {
-            assets,
-            known: Mutex::default(),
-            on_trial: false,
-        }
-    }
-
-    pub fn on_trial(assets: Assets) -> Self {
-        Self {
-            on_trial: true,
-            ..Self::new(assets)
-        }
-    }
-
-    pub fn get(&self, name: &str, own: &IndexMap<String, ModelEntry>) -> Result<Arc<Model>, Error> {
-        let listing = Listing::find(name, own)?;
-        let mut known = self.known.lock();
-        let slot = known.entry(self.assets.folder(&listing)).or_default();
-        Ok(slot.upgrade().unwrap_or_else(|| {
-            let assets = self.assets.clone();
-            let on_trial = self.on_trial;
-            let model = Arc::new(Model {
-                listing,
-                assets,
-                on_trial,
-                loaded: OnceLock::new(),
-                last_failure: None.into(),
-            });
-            *slot = Arc::downgrade(&model);
-            model
-        }))
-    }
+/// Names all that decides what a loaded model gives. Calibrations are bound to it.
+pub(super) fn pipeline(listing: &Listing, long_documents: bool) -> String {
+    let pooling = Embedder::recipe(long_documents);
+    let recipe = match (listing.profile, listing.form) {
+        (ModelProfile::Embedding, Form::Graph) => pooling,
+        (ModelProfile::Embedding, Form::QuantisedBert) => format!("{} {pooling}", bert::VERSION),
+        (ModelProfile::Embedding, Form::Safetensors) => format!(
+            "{} {} prefix={:?} {pooling}",
+            bert::VERSION,
+            checkpoint::VERSION,
+            listing.prefix
+        ),
+        (profile, _) => format!("{profile} {}", encoder::VERSION),
+    };
+    let digest = listing.digest();
+    format!("{digest} onnxruntime/{RUNTIME_VERSION} {recipe}")
 }
 
-impl Model {
-    /// Whether it would be tried, judged without reading it.
-    pub fn installed(&self) -> Result<(), Error> {
-        let folder = self.assets.folder(&self.listing);
-        let name = &self.listing.name;
-        if !self.assets.holds(&self.listing) {
-            return Err(Error(format!(
-                "{name} is not installed; run `{}`",
-                self.listing.pull_command()
-            )));
+pub(super) fn load(listing: &Listing, folder: &Path) -> Result<Loaded, Error> {
+    let read = |name: &str| {
+        if !listing.has(name) {
+            return None;
         }
-        let unproven = folder.join(FAILED).exists()
-            || (self.listing.must_prove_itself && !folder.join(PASSED).exists());
-        if unproven && !self.on_trial {
-            return Err(Error(format!(
-                "{name} has not passed its checks; run `decigate models verify {name}`"
-            )));
+        std::fs::read(folder.join(name)).ok()
+    };
+    let required = |file| read(file).ok_or(Error::FileNeeded { file });
+    let profile = match listing.profile {
+        ModelProfile::Embedding => {
+            let threads = cores().min(MAX_THREADS);
+            let network = match listing.form {
+                Form::Graph => Network::whole(sessions(folder)?),
+                Form::QuantisedBert => export::load(&required(GRAPH)?, threads)?,
+                Form::Safetensors => checkpoint::load(folder, &required("config.json")?, threads)?,
+            };
+            let embedder = Embedder::new(&required("tokenizer.json")?, listing.prefix, network)?;
+            return Ok(Loaded::Embedder(Box::new(embedder)));
         }
-        Ok(())
+        ModelProfile::Julia => Profile::Julia,
+        ModelProfile::Laya => Profile::Laya,
+    };
+    if !listing.has(GRAPH) {
+        return Err(Error::FileNeeded { file: GRAPH });
     }
-
-    /// As [`Self::installed`], and with every digest checked.
-    pub fn intact(&self) -> Result<PathBuf, Error> {
-        self.installed()?;
-        self.assets.verified(&self.listing)
-    }
-
-    /// Remembers the result of `models verify`.
-    pub fn record_checks(&self, passed: bool) -> Result<(), Error> {
-        let folder = self.assets.folder(&self.listing);
-        let (write, remove) = if passed {
-            (PASSED, FAILED)
-        } else {
-            (FAILED, PASSED)
-        };
-        drop(std::fs::remove_file(folder.join(remove)));
-        Ok(std::fs::write(folder.join(write), "")?)
-    }
-
-    /// Runs the parity cases that came with the model, and returns how many there were.
-    pub async fn check_parity(
-        self: &Arc<Self>,
-        mut progress: impl FnMut(usize, usize) + Send + 'static,
-    ) -> Result<usize, Error> {
-        const CASES: &str = "parity-cases.json";
-        let (Loaded::Encoder(encoder, workers), true) =
-            (self.loaded().await?, self.listing.has(CASES))
-        else {
-            return Ok(0);
-        };
-        let encoder = encoder.clone();
-        let cases = std::fs::read(self.assets.folder(&self.listing).join(CASES))?;
-        let checked = workers
-            .run("", move |session| {
-                Ok(encoder.check_parity(session, &cases, &mut progress))
-            })
-            .await;
-        checked
-            .map_err(|reason| Error(reason.help().into()))?
-            .map_err(Error)
-    }
-
-    /// Lends a sentence model to long work on token vectors.
-    pub async fn lend<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&mut dyn gate::Encode) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let Loaded::Embedder(embedder) = self.loaded().await? else {
-            return Err(Error("this is not a sentence model".into()));
-        };
-        embedder
-            .lend(work)
-            .await
-            .map_err(|reason| Error(reason.help().into()))
-    }
-
-    pub fn pipeline(&self, long_documents: bool) -> String {
-        let recipe = match self.listing.profile {
-            _ if self.listing.form == Form::QuantisedBert => {
-                format!("{} {}", minilm::VERSION, Embedder::recipe(long_documents))
-            }
-            ModelProfile::Embedding => Embedder::recipe(long_documents),
-            profile => format!("{profile} {}", encoder::VERSION),
-        };
-        format!(
-            "{} onnxruntime/{RUNTIME_VERSION} {recipe}",
-            self.listing.digest()
-        )
-    }
-
-    pub async fn answer(self: &Arc<Self>, _permit: Permit, ask: &Ask<'_>) -> Readings {
-        let answering = async {
-            match self.loaded().await {
-                Err(_) => Readings::failed(ask, Reason::ModelMissing),
-                Ok(Loaded::Embedder(embedder)) => embedder.answer(ask).await,
-                Ok(Loaded::Encoder(encoder, workers)) => encode_each(encoder, workers, ask).await,
-            }
-        };
-        tokio::time::timeout(ask.time_left, answering)
-            .await
-            .unwrap_or_else(|_| Readings::failed(ask, Reason::Overloaded))
-    }
-
-    /// The sentence embedding of each short passage, in order, as [`Self::answer`] would give it.
-    pub async fn embed(
-        self: &Arc<Self>,
-        tenant: &str,
-        passages: Vec<String>,
-        time_left: Duration,
-    ) -> Result<Vec<Arc<[f32]>>, Reason> {
-        let embedding = async {
-            match self.loaded().await {
-                Err(_) => Err(Reason::ModelMissing),
-                Ok(Loaded::Embedder(embedder)) => embedder.passages(tenant, passages).await,
-                Ok(Loaded::Encoder(..)) => Err(Reason::Unsupported),
-            }
-        };
-        tokio::time::timeout(time_left, embedding)
-            .await
-            .unwrap_or(Err(Reason::Overloaded))
-    }
-
-    pub fn is_sentence_model(&self) -> bool {
-        self.listing.profile == ModelProfile::Embedding
-    }
-
-    /// Whether it is known to read more than English. That goes by its files, not by its name.
-    pub fn reads_other_languages(&self) -> bool {
-        self.listing.other_languages
-    }
-
-    pub async fn scan(
-        self: &Arc<Self>,
-        tenant: &str,
-        gate: Arc<gate::Model>,
-        pieces: Vec<String>,
-        deadline: Instant,
-    ) -> Findings {
-        match self.loaded().await {
-            Ok(Loaded::Embedder(embedder)) => embedder.scan(tenant, gate, pieces, deadline).await,
-            _ => Findings::FAILED,
-        }
-    }
-
-    /// Loads the model, if it is not in memory yet.
-    pub async fn ready(self: &Arc<Self>) -> Result<(), Error> {
-        self.loaded().await.map(drop)
-    }
-
-    async fn loaded(self: &Arc<Self>) -> Result<&Loaded, Error> {
-        if self.loaded.get().is_none() {
-            // In a task of its own, so that a request's deadline cannot abandon a load half way.
-            let model = self.clone();
-            tokio::spawn(async move { model.load_once().await })
-                .await
-                .map_err(|error| Error(error.to_string()))??;
-        }
-        self.loaded
-            .get()
-            .ok_or_else(|| Error("the model did not load".into()))
-    }
-
-    async fn load_once(self: Arc<Self>) -> Result<(), Error> {
-        let mut last_failure = self.last_failure.lock().await;
-        match &*last_failure {
-            _ if self.loaded.get().is_some() => return Ok(()),
-            Some((when, error)) if when.elapsed() < RETRY_LOAD => return Err(error.clone()),
-            _ => {}
-        }
-        let model = self.clone();
-        let loaded = tokio::task::spawn_blocking(move || model.load())
-            .await
-            .map_err(|error| Error(error.to_string()))?;
-        loaded.map(|loaded| drop(self.loaded.set(loaded))).inspect_err(|error| {
-            if self.assets.holds(&self.listing) && last_failure.as_ref().is_none_or(|(_, last)| last != error) {
-                tracing::warn!(model = self.listing.name, %error, "a model could not be loaded");
-            }
-            *last_failure = Some((Instant::now(), error.clone()));
-        })
-    }
-
-    fn load(&self) -> Result<Loaded, Error> {
-        let folder = self.intact()?;
-        runtime::start(&self.assets)?;
-        let graph = folder.join("model.onnx");
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // Each of these sessions holds its own copy of weights that may be large.
-        let sessions = || {
-            (0..cores.min(2))
-                .map(|_| runtime::session(&graph))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let read = |name: &str| {
-            self.listing
-                .has(name)
-                .then(|| std::fs::read(folder.join(name)).ok())
-                .flatten()
-        };
-        let profile = match self.listing.profile {
-            ModelProfile::Embedding => {
-                let copies = match self.listing.form {
-                    Form::QuantisedBert => minilm::copies(&std::fs::read(&graph)?, cores.min(16))?,
-                    _ => sessions()?.into_iter().map(|whole| vec![whole]).collect(),
-                };
-                return Embedder::new(&read("tokenizer.json").unwrap_or_default(), copies)
-                    .map(Loaded::Embedder);
-            }
-            ModelProfile::Julia => Profile::Julia,
-            ModelProfile::Laya => Profile::Laya,
-        };
-        Ok(Loaded::Encoder(
-            Arc::new(Encoder::new(profile, &read).map_err(Error)?),
-            Workers::start(sessions()?)?,
-        ))
-    }
+    let encoder = Arc::new(Encoder::new(profile, &read)?);
+    Ok(Loaded::Encoder(encoder, Workers::start(sessions(folder)?)?))
 }
 
-async fn encode_each(
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn sessions(folder: &Path) -> Result<Vec<Session>, Error> {
+    (0..cores().min(MAX_GRAPH_THREADS))
+        .map(|_| runtime::session(&folder.join(GRAPH)))
+        .collect()
+}
+
+pub(super) async fn encode_each(
     encoder: &Arc<Encoder>,
     workers: &Workers<Session>,
     ask: &Ask<'_>,

@@ -3,9 +3,10 @@
 mod assets;
 mod catalogue;
 mod loaded;
-mod minilm;
-mod onnx;
+mod model;
+#[cfg(test)]
+mod tests;
 
 pub use assets::{Assets, sha256_of};
 pub use catalogue::{Listing, RUNTIME_VERSION};
-pub use loaded::{Model, Models};
+pub use model::{Model, Models};

@@ -1,4 +1,5 @@
-//! The few parts of ONNX's protobuf schema that rewiring a graph needs. Other fields are dropped when read.
+//! The few parts of ONNX's protobuf schema that rewiring a graph needs. Other fields are dropped
+//! when read.
 
 use prost::Message;
 
@@ -114,9 +115,48 @@ impl Attribute {
             kind: INT,
         }
     }
+
+    pub fn float(name: &str, value: f32) -> Self {
+        Self {
+            name: name.into(),
+            f: Some(value),
+            i: None,
+            kind: FLOAT,
+        }
+    }
+}
+
+impl Port {
+    pub fn new(name: &str, elem_type: i32) -> Self {
+        let tensor = Some(TensorType { elem_type });
+        Self {
+            name: name.into(),
+            kind: Some(PortType { tensor }),
+        }
+    }
 }
 
 impl Tensor {
+    pub fn vector(name: String, numbers: Vec<f32>) -> Self {
+        Self {
+            name,
+            dims: vec![numbers.len() as i64],
+            data_type: FLOAT,
+            float_data: numbers,
+            ..Self::default()
+        }
+    }
+
+    pub fn matrix(name: String, shape: [usize; 2], levels: Vec<i8>) -> Self {
+        Self {
+            name,
+            dims: shape.map(|length| length as i64).into(),
+            data_type: INT8,
+            raw_data: levels.into_iter().map(i8::cast_unsigned).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn to_value(&self) -> Option<(String, ort::value::DynValue)> {
         let shape = self.dims.clone();
         let bytes = self.raw_data.clone();
