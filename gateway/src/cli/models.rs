@@ -121,8 +121,17 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     status,
                 ]);
             }
-            let as_json = rows.iter().map(|[name, profile, licence, role, status]| json!({"name": name, "profile": profile, "licence": licence, "role": role, "status": status}));
-            let result = json!({"assets": assets.path(), "models": as_json.collect::<Vec<_>>()});
+            let mut as_json = Vec::new();
+            for [name, profile, licence, role, status] in &rows {
+                as_json.push(json!({
+                    "name": name,
+                    "profile": profile,
+                    "licence": licence,
+                    "role": role,
+                    "status": status,
+                }));
+            }
+            let result = json!({"assets": assets.path(), "models": as_json});
             context.show(&result, || {
                 table(["MODEL", "PROFILE", "LICENCE", "ROLE", "STATUS"], rows)
             })
@@ -134,7 +143,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 installed.push(Duty::Safeguards.model().into());
             }
             pull(context, &installed, from.as_deref()).await?;
-            // MiniLM is all that a gateway needs, so a site that cannot get Julia 1 is told so and carries on.
+            // MiniLM is all that a gateway needs, so a site that cannot get Julia 1 is told so and
+            // carries on.
             if bare {
                 match pull(context, &["julia-1".into()], from.as_deref()).await {
                     Ok(()) => installed.push("julia-1".into()),
@@ -194,7 +204,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             ));
             ensure!(
                 role == ModelRole::Extract || !limited,
-                "this model's licence limits it to extraction, so it cannot be registered to decide or guard"
+                "this model's licence limits it to extraction, so it cannot be registered to \
+                 decide or guard"
             );
             let entry = ModelEntry {
                 profile,
@@ -237,7 +248,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 )?;
             }
             context.show(&entry, || {
-                format!("Added {name}. Run `decigate models verify {name}`, then `decigate bundle sign`.")
+                let verify = format!("decigate models verify {name}");
+                format!("Added {name}. Run `{verify}`, then `decigate bundle sign`.")
             })
         }
     }
@@ -277,10 +289,13 @@ fn digests(folder: &Path, profile: ModelProfile) -> Result<BTreeMap<String, Stri
     let is_checkpoint = profile == ModelProfile::Embedding
         && find("model.onnx").is_none()
         && find("model.safetensors").is_some();
-    let (names, needed): (&[&str], &[&str]) = if is_checkpoint {
-        (&CHECKPOINT, &CHECKPOINT)
+    let (names, needed) = if is_checkpoint {
+        (CHECKPOINT.as_slice(), CHECKPOINT.as_slice())
     } else {
-        (&EXPORT, &["model.onnx", "tokenizer.json"])
+        (
+            EXPORT.as_slice(),
+            ["model.onnx", "tokenizer.json"].as_slice(),
+        )
     };
     let mut digests = BTreeMap::new();
     for &name in names {
@@ -344,7 +359,8 @@ async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, V
     ))
 }
 
-/// Leave to try an in-process model on the self-test's texts. It can record no disclosure, so nothing can be sent.
+/// Leave to try an in-process model on the self-test's texts. It can record no disclosure, so
+/// nothing can be sent.
 struct Trial<'a> {
     book: &'a Rulebook,
     backend: &'a Arc<Backend>,

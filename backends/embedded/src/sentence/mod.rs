@@ -8,6 +8,7 @@ mod pass;
 mod ranking;
 mod reader;
 mod tables;
+mod unigram;
 
 pub(crate) use embedder::Embedder;
 #[cfg(test)]

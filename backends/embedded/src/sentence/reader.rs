@@ -7,6 +7,7 @@ use decigate_specs::Reason;
 use tokenizers::Tokenizer;
 
 use super::pass::{Input, Pass, Stages};
+use super::unigram::Unigram;
 use crate::error::Error;
 
 /// Word pieces in one run, besides the markers and the model's prefix.
@@ -15,31 +16,58 @@ pub(super) const MAX_TOKENS: usize = 254;
 const MAX_BYTES_PER_TOKEN: usize = 32;
 
 pub(super) struct Reader {
-    tokenizer: Tokenizer,
+    splitter: Splitter,
     /// The start marker, and the model's prefix.
     opening: Vec<u32>,
     end_marker: u32,
     input: Input,
 }
 
+enum Splitter {
+    Library(Box<Tokenizer>),
+    Unigram(Box<Unigram>),
+}
+
+impl Splitter {
+    fn library(file: &[u8]) -> tokenizers::Result<Self> {
+        let mut tokenizer = Tokenizer::from_bytes(file)?;
+        // Published files pad and silently cut; and a caller's "[SEP]" must stay text.
+        tokenizer.with_padding(None).with_truncation(None)?;
+        tokenizer.set_encode_special_tokens(true);
+        Ok(Self::Library(Box::new(tokenizer)))
+    }
+
+    fn ids(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
+        match self {
+            Self::Library(tokenizer) => Ok(tokenizer.encode_fast(text, false)?.get_ids().into()),
+            Self::Unigram(unigram) => unigram.ids(text),
+        }
+    }
+}
+
 impl Reader {
     pub fn new(tokenizer: &[u8], prefix: &str, input: Input) -> Result<Self, Error> {
-        let mut tokenizer = Tokenizer::from_bytes(tokenizer).map_err(Error::tokenizer)?;
-        // Published files pad and silently cut; and a caller's "[SEP]" must stay text.
-        tokenizer
-            .with_padding(None)
-            .with_truncation(None)
-            .map_err(Error::tokenizer)?;
-        tokenizer.set_encode_special_tokens(true);
-        let markers = tokenizer.encode("", true).map_err(Error::tokenizer)?;
+        // An exported graph keeps the library's tokens, which its stored calibrations rest on.
+        let unigram = match input {
+            Input::Vectors(_) => Unigram::read(tokenizer),
+            Input::Ids { .. } => None,
+        };
+        let splitter = match unigram {
+            Some(unigram) => Splitter::Unigram(Box::new(unigram)),
+            None => Splitter::library(tokenizer).map_err(Error::tokenizer)?,
+        };
+        let markers = match &splitter {
+            Splitter::Library(tokenizer) => tokenizer.encode("", true),
+            Splitter::Unigram(unigram) => unigram.markers(),
+        };
+        let markers = markers.map_err(Error::tokenizer)?;
         let &[start_marker, end_marker] = markers.get_ids() else {
             return Err(Error::tokenizer("it must mark the start and end of a text"));
         };
-        let prefix = tokenizer.encode(prefix, false).map_err(Error::tokenizer)?;
         let mut opening = vec![start_marker];
-        opening.extend(prefix.get_ids());
+        opening.extend(splitter.ids(prefix).map_err(Error::tokenizer)?);
         Ok(Self {
-            tokenizer,
+            splitter,
             opening,
             end_marker,
             input,
@@ -51,14 +79,11 @@ impl Reader {
         if text.len() > limit * MAX_BYTES_PER_TOKEN {
             return Err(Reason::InputTooLong);
         }
-        let encoding = self
-            .tokenizer
-            .encode_fast(text, false)
-            .map_err(|_| Reason::Unsupported)?;
-        if encoding.len() > limit {
+        let ids = self.splitter.ids(text).map_err(|_| Reason::Unsupported)?;
+        if ids.len() > limit {
             return Err(Reason::InputTooLong);
         }
-        Ok(encoding.get_ids().into())
+        Ok(ids)
     }
 
     /// As [`Self::tokens`], for a text that must say something.
@@ -85,7 +110,11 @@ pub(super) struct TokenReader<'a> {
 
 impl gate::Encode for TokenReader<'_> {
     fn encode(&mut self, text: &str) -> Option<Vec<Token>> {
-        let encoding = self.reader.tokenizer.encode(text, false).ok()?;
+        // Only the library says where in the text each token is.
+        let Splitter::Library(tokenizer) = &self.reader.splitter else {
+            return None;
+        };
+        let encoding = tokenizer.encode(text, false).ok()?;
         let is_late = self.deadline.is_some_and(|due| Instant::now() > due);
         if encoding.len() > MAX_TOKENS || is_late {
             return None;
