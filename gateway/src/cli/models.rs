@@ -25,8 +25,8 @@ use super::output::{Meter, note, table};
 use decigate_runtime::files;
 use decigate_workbench::edit::{edit_table, set_texts};
 
-/// The files of a model, and where an export may keep them.
-const FILES: [&str; 6] = [
+/// The files of an ONNX export.
+const EXPORT: [&str; 6] = [
     "model.onnx",
     "model.onnx.data",
     "tokenizer.json",
@@ -34,6 +34,9 @@ const FILES: [&str; 6] = [
     "rl_agent_config.json",
     "parity-cases.json",
 ];
+/// The files of a sentence encoder as it was trained.
+const CHECKPOINT: [&str; 3] = ["config.json", "model.safetensors", "tokenizer.json"];
+/// Where in its folder a model may keep them.
 const FOLDERS: [&str; 3] = ["", "onnx", "tokenizer"];
 
 #[derive(Subcommand)]
@@ -56,7 +59,7 @@ pub enum Command {
     /// Register your own export or fine-tune, by digest, as a backend in the working bundle
     Add {
         name: String,
-        /// Holds model.onnx and tokenizer.json
+        /// Holds tokenizer.json, and model.onnx or a BERT's config.json and model.safetensors
         folder: PathBuf,
         /// embedding, julia or laya
         #[arg(long)]
@@ -75,8 +78,12 @@ fn declared(context: &Context) -> Rulebook {
         .deployment()
         .and_then(|deployment| Ok(files::read_text(&deployment.working("backends.toml"))?))
         .unwrap_or_default();
+    rulebook(&text)
+}
+
+fn rulebook(backends: &str) -> Rulebook {
     Rulebook::load(&Sources {
-        backends: &text,
+        backends,
         policies: decigate_policies::STARTER
             .iter()
             .copied()
@@ -114,8 +121,17 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                     status,
                 ]);
             }
-            let as_json = rows.iter().map(|[name, profile, licence, role, status]| json!({"name": name, "profile": profile, "licence": licence, "role": role, "status": status}));
-            let result = json!({"assets": assets.path(), "models": as_json.collect::<Vec<_>>()});
+            let mut as_json = Vec::new();
+            for [name, profile, licence, role, status] in &rows {
+                as_json.push(json!({
+                    "name": name,
+                    "profile": profile,
+                    "licence": licence,
+                    "role": role,
+                    "status": status,
+                }));
+            }
+            let result = json!({"assets": assets.path(), "models": as_json});
             context.show(&result, || {
                 table(["MODEL", "PROFILE", "LICENCE", "ROLE", "STATUS"], rows)
             })
@@ -127,7 +143,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 installed.push(Duty::Safeguards.model().into());
             }
             pull(context, &installed, from.as_deref()).await?;
-            // MiniLM is all that a gateway needs, so a site that cannot get Julia 1 is told so and carries on.
+            // MiniLM is all that a gateway needs, so a site that cannot get Julia 1 is told so and
+            // carries on.
             if bare {
                 match pull(context, &["julia-1".into()], from.as_deref()).await {
                     Ok(()) => installed.push("julia-1".into()),
@@ -187,18 +204,26 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             ));
             ensure!(
                 role == ModelRole::Extract || !limited,
-                "this model's licence limits it to extraction, so it cannot be registered to decide or guard"
+                "this model's licence limits it to extraction, so it cannot be registered to \
+                 decide or guard"
             );
             let entry = ModelEntry {
                 profile,
                 licence,
                 role,
-                files: digests(&folder)?,
+                files: digests(&folder, profile)?,
             };
             let deployment = context.deployment()?;
             assets
                 .pull(&Listing::own(&name, &entry), Some(&folder), None)
                 .await?;
+            // Only loading shows whether a checkpoint is of an architecture that can be wired.
+            if entry.files.contains_key("model.safetensors") && assets.verified_runtime().is_ok() {
+                let mut with_it = own.clone();
+                with_it.insert(name.clone(), entry.clone());
+                let model = Models::on_trial(assets.clone()).get(&name, &with_it)?;
+                model.ready().await?;
+            }
             edit_table(&deployment, "backends.toml", &["model", &name], |model| {
                 set_texts(
                     model,
@@ -223,7 +248,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 )?;
             }
             context.show(&entry, || {
-                format!("Added {name}. Run `decigate models verify {name}`, then `decigate bundle sign`.")
+                let verify = format!("decigate models verify {name}");
+                format!("Added {name}. Run `{verify}`, then `decigate bundle sign`.")
             })
         }
     }
@@ -253,25 +279,50 @@ pub(super) async fn pull(context: &Context, names: &[String], from: Option<&Path
     Ok(())
 }
 
-fn digests(folder: &Path) -> Result<BTreeMap<String, String>> {
+fn digests(folder: &Path, profile: ModelProfile) -> Result<BTreeMap<String, String>> {
     let find = |name: &str| {
         FOLDERS
             .iter()
             .map(|inner| folder.join(inner).join(name))
             .find(|path| path.is_file())
     };
-    for needed in ["model.onnx", "tokenizer.json"] {
-        find(needed).with_context(|| format!("{} holds no {needed}", folder.display()))?;
+    let is_checkpoint = profile == ModelProfile::Embedding
+        && find("model.onnx").is_none()
+        && find("model.safetensors").is_some();
+    let (names, needed) = if is_checkpoint {
+        (CHECKPOINT.as_slice(), CHECKPOINT.as_slice())
+    } else {
+        (
+            EXPORT.as_slice(),
+            ["model.onnx", "tokenizer.json"].as_slice(),
+        )
+    };
+    let mut digests = BTreeMap::new();
+    for &name in names {
+        if let Some(path) = find(name) {
+            digests.insert(name.to_owned(), sha256_of(&path)?);
+        } else {
+            ensure!(
+                !needed.contains(&name),
+                "{} holds no {name}",
+                folder.display()
+            );
+        }
     }
-    FILES
-        .into_iter()
-        .filter_map(|name| Some((name, find(name)?)))
-        .map(|(name, path)| Ok((name.into(), sha256_of(&path)?)))
-        .collect()
+    Ok(digests)
 }
 
 /// Whether the model passed, and the checks as JSON and as text.
 async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, Value, String)> {
+    let uses_it = |it: &&Arc<Backend>| it.kind == BackendKind::Onnx && it.model == name;
+    let for_the_trial;
+    let mut book = book;
+    // A built-in model can be installed before any bundle has a backend for it.
+    if !book.models.contains_key(name) && !book.backends.values().any(|it| uses_it(&it)) {
+        let table = format!("[backend.{name}]\nkind = 'onnx'\nmodel = '{name}'");
+        for_the_trial = rulebook(&table);
+        book = &for_the_trial;
+    }
     let models = Models::on_trial(assets.clone());
     let meter = Meter::new();
     let model = models.get(name, &book.models)?;
@@ -280,10 +331,7 @@ async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, V
     let parity = model
         .check_parity(move |done, all| meter.at("Parity cases", done, all))
         .await;
-    let backend = book
-        .backends
-        .values()
-        .find(|backend| backend.kind == BackendKind::Onnx && backend.model == name);
+    let backend = book.backends.values().find(uses_it);
     let backend = backend.context("no backend uses this model, so there is nothing to try")?;
     let checks = selftest::run(
         &Fleet::embedded(book, &models)?,
@@ -311,7 +359,8 @@ async fn verify(assets: &Assets, name: &str, book: &Rulebook) -> Result<(bool, V
     ))
 }
 
-/// Leave to try an in-process model on the self-test's texts. It can record no disclosure, so nothing can be sent.
+/// Leave to try an in-process model on the self-test's texts. It can record no disclosure, so
+/// nothing can be sent.
 struct Trial<'a> {
     book: &'a Rulebook,
     backend: &'a Arc<Backend>,
