@@ -35,8 +35,9 @@ impl Reserve {
             return 0;
         }
         // The margin keeps this from taking back a step that another process is about to use.
+        let margin = self.size / 8;
         let free = fs4::available_space(folder_of(&self.path));
-        if free.is_ok_and(|free| free < missing + self.margin()) {
+        if free.is_ok_and(|free| free < missing + margin) {
             return missing;
         }
         if let Err(error) = self.allocate() {
@@ -66,10 +67,6 @@ impl Reserve {
 
     pub(crate) fn size(&self) -> u64 {
         self.size
-    }
-
-    pub(crate) fn margin(&self) -> u64 {
-        self.size / 8
     }
 
     fn floor(&self, urgency: Urgency) -> u64 {

@@ -38,6 +38,10 @@ impl Store {
                 Err(error) => return Err(error),
             }
         }
+        // Ordinary records cannot use the reserve, so they must not find a log that needs it.
+        if self.is_sqlite() && self.fold_log_without_waiting().await == Err(Error::DiskFull) {
+            self.fold_log_into_reserve().await?;
+        }
         Ok(())
     }
 

@@ -150,10 +150,14 @@ impl Store {
     }
 
     /// Lets SQLite write its log from the start again, if the database can take what the log holds.
-    /// It waits for nobody.
     pub(crate) async fn rewind_log(&mut self) {
         self.roll_back().await;
-        drop(self.execute("PRAGMA wal_checkpoint(PASSIVE)").await);
+        drop(self.fold_log_without_waiting().await);
+    }
+
+    /// Copies into SQLite's database as much of its log as no reader still needs.
+    pub(crate) async fn fold_log_without_waiting(&mut self) -> Result<(), Error> {
+        self.execute("PRAGMA wal_checkpoint(PASSIVE)").await
     }
 
     pub fn location(&self) -> &Location {

@@ -23,6 +23,8 @@ use crate::urgency::Urgency;
 /// How long a writer locks the store for each commit after losing a race. In a free race the
 /// busiest would always win.
 const TAKE_TURNS: Duration = Duration::from_secs(1);
+/// The free space within an SQLite file that lets ordinary records in while its disk is full.
+const ROOM_INSIDE: u64 = 64 << 10;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Writer {
@@ -191,10 +193,9 @@ impl Writer {
 
     /// An archive frees space inside the file, which serves as well as space beside it.
     async fn has_room_inside(&mut self) -> bool {
-        let enough = self.reserve.as_ref().map_or(0, Reserve::margin);
         bounded(self.store.reusable_bytes())
             .await
-            .is_ok_and(|bytes| bytes >= enough)
+            .is_ok_and(|bytes| bytes >= ROOM_INSIDE)
     }
 
     /// After a full disk: frees space for the least urgent entries, or else refuses them.

@@ -1,5 +1,9 @@
-//! The audit trail as an auditor meets it. Every export here is judged by both the binary and the Python verifier.
+//! The audit trail as an auditor meets it. Every export here is judged by both the binary and
+//! the Python verifier.
 
+mod archives;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod guide;
 mod questions;
 mod scopes;
@@ -32,7 +36,9 @@ impl Trail {
             "[tenant.globex]\ndestinations = [\"ward\"]",
         );
         let questions = json!({"owed": {"type": "noul", "instructions": "Is money owed?"}});
-        site.spec(&json!({"id": SPEC, "localities": ["clinic"], "backends": ["ward"], "questions": questions}));
+        site.spec(&json!({
+            "id": SPEC, "localities": ["clinic"], "backends": ["ward"], "questions": questions,
+        }));
         let [host, other_host] = [("default", "helpdesk"), ("globex", "globex-app")]
             .map(|(tenant, name)| site.caller(tenant, name, &["--data-class", "internal"]));
         site.sign();
@@ -44,7 +50,7 @@ impl Trail {
         }
     }
 
-    /// Each adds a disclosure and a decision to `default`. The last one's response is saved as `receipt`.
+    /// Each adds a disclosure and a decision to `default`. The last response is saved as `receipt`.
     fn decide(&self, count: usize, receipt: &str) {
         let server = self.site.serve();
         for number in 0..count {

@@ -87,7 +87,8 @@ fn a_busy_gateway_does_not_starve_another() {
     let site = deploy(&cluster);
     let key = site.caller("default", "app", &[]);
     site.sign();
-    // Whatever head the far gateway reads, the near one has moved it before the far one's commit can arrive.
+    // Whatever head the far gateway reads, the near one has moved it before the far one's
+    // commit can arrive.
     let far = behind(&site, &Proxy::to(&cluster, Duration::from_millis(30)));
     let servers = [site.serve(), far.serve()];
     let loads = [(0, 4), (1, 1)].map(|(index, clients)| {
@@ -138,7 +139,8 @@ fn gateways_share_the_bundle_stops_suspensions_and_demotions_with_no_right_to_ch
             .all(|server| desk.ask(server).outcome() == "act")
     });
 
-    // A bundle that one gateway cannot verify leaves it with escalations only, until it gets the new trust root.
+    // A bundle that one gateway cannot verify leaves it with escalations only, until it gets the
+    // new trust root.
     here.ok(&["key", "rotate", "officer"]);
     let version = here.sign();
     eventually("it stands down", || far.get("/readyz", "").status == 503);
@@ -278,7 +280,8 @@ fn a_running_gateway_does_not_build_on_a_database_that_has_lost_its_records() {
     assert_only_escalates(&desk, &server);
     recovered(&desk, &desk.site.serve());
 
-    // Nor is an empty database, which would remember no stop, taken for a new store, whatever the role may do.
+    // Nor is an empty database, which would remember no stop, taken for a new store, whatever the
+    // role may do.
     cluster
         .sql(
             "postgres",
@@ -296,26 +299,48 @@ fn a_running_gateway_does_not_build_on_a_database_that_has_lost_its_records() {
 
 #[test]
 fn invariant_12_a_store_on_another_host_needs_the_signed_bundle() {
-    let site = Site::init();
+    // `0.0.0.0` and `127.1` count as other machines, yet lead to this listener with no look-up.
+    let listeners = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let [port, other_port] = listeners
+        .each_ref()
+        .map(|listener| listener.local_addr().unwrap().port());
+    let mut site = Site::init();
     site.append(
         "bundle/site.toml",
-        "audit_stores = [\"listed.invalid:5432\"]",
+        &format!("audit_stores = [\"127.1:{port}\"]"),
     );
-    let refused = |url: &str| {
-        point(&site, url);
-        will_not_serve(&site, "does not allow the audit store");
+    let refused = |site: &Site, rest: String| {
+        point(site, &format!("postgres://decigate@{rest}"));
+        will_not_serve(site, "does not allow the audit store");
     };
-    refused("postgres://decigate@listed.invalid/decigate");
+    refused(&site, format!("127.1:{port}/decigate"));
     std::fs::remove_file(site.path("decigate.toml")).unwrap();
     site.sign();
-    refused("postgres://decigate@other.invalid/decigate");
-    refused("postgres://decigate@listed.invalid:5433/decigate");
-    refused("postgres:///decigate?host=other.invalid");
-    site.run(&["backup", "--out", "backup.jsonl"])
-        .fails(2, "does not allow the audit store");
-    // The control: the listed one gets as far as the lookup of its name, which by definition fails.
-    point(&site, "postgres://decigate:hunter2@listed.invalid/decigate");
-    let tried = site.run(&["backup", "--out", "backup.jsonl"]);
+    refused(&site, format!("0.0.0.0:{port}/decigate"));
+    refused(&site, format!("127.1:{other_port}/decigate"));
+    refused(&site, format!("127.0.0.1:{port}/decigate?host=0.0.0.0"));
+    refused(&site, format!("127.0.0.1:{port}/decigate?hostaddr=0.0.0.0"));
+    refused(&site, format!("127.1:{port}/decigate?hostaddr=0.0.0.0"));
+    site.env.push(("PGHOSTADDR".into(), "0.0.0.0".into()));
+    refused(&site, format!("127.0.0.1:{port}/decigate"));
+    site.env.pop();
+    let backup = ["backup", "--out", "backup.jsonl"];
+    point(
+        &site,
+        &format!("postgres://decigate@0.0.0.0:{port}/decigate"),
+    );
+    site.run(&backup).fails(2, "does not allow the audit store");
+    for listener in &listeners {
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+    }
+    // The control: the listed one is dialled, and never answers.
+    point(
+        &site,
+        &format!("postgres://decigate:hunter2@127.1:{port}/decigate"),
+    );
+    let tried = site.run(&backup);
     tried.fails(2, "the audit store failed");
     assert!(!tried.stderr.contains("hunter2"));
+    listeners[0].accept().unwrap();
 }

@@ -102,6 +102,8 @@ impl Bundles {
                 return false;
             }
             *self.seen.lock() = stamps;
+            // A new trust root may be what the store's bundle lacked.
+            *unusable = None;
         }
         // By digest: two gateways can each activate another bundle of one version.
         let newest = self.loader.log.controls().bundle.clone();

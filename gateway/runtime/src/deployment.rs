@@ -1,14 +1,15 @@
 //! A deployment's folder: where each file is, and how to open it.
 
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::{Path, PathBuf};
 
 use decigate_chain::{DigestKey, Notary};
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_signing::{KeyRole, PrivateKey, Trust};
-use decigate_store::{Location, Log, Store};
+use decigate_store::{Location, Log, Reserve, Store, Urgency};
 
 use crate::error::Error;
-use crate::files;
+use crate::files::{self, Access, FileError};
 use crate::settings::Settings;
 
 pub const TRUST: &str = "trust.json";
@@ -16,6 +17,8 @@ pub const SIGNED: &str = "bundle.signed";
 pub const AUDIT_KEY: &str = "keys/audit.key";
 pub const AUDIT_PUBLIC: &str = "keys/audit.pub";
 pub const DIGEST_KEY: &str = "keys/digest.key";
+const RESERVE: &str = "files.reserve";
+const RESERVE_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub struct Deployment {
@@ -54,6 +57,29 @@ impl Deployment {
     /// A path within the working bundle.
     pub fn working(&self, relative: &str) -> PathBuf {
         self.dir.join("bundle").join(relative)
+    }
+
+    /// The space that is kept for the outbox and for a new bundle. The store keeps its own.
+    pub fn reserve(&self) -> Reserve {
+        Reserve::new(self.path(RESERVE), RESERVE_BYTES)
+    }
+
+    /// Writes a file in the deployment's folder, using the reserve if the disk is full.
+    pub fn write_urgently(
+        &self,
+        urgency: Urgency,
+        path: &Path,
+        content: &[u8],
+        access: Access,
+    ) -> Result<(), FileError> {
+        loop {
+            match files::write(path, content, access) {
+                Err(FileError::Write { cause, .. })
+                    if matches!(cause.kind(), StorageFull | QuotaExceeded)
+                        && self.reserve().release(urgency) => {}
+                written => return written,
+            }
+        }
     }
 
     pub fn trust(&self) -> Result<Trust, Error> {

@@ -8,7 +8,7 @@ use decigate_chain::record::Event;
 use decigate_chain::{Checkpoint, DEPLOYMENT_CHAIN};
 use decigate_engine::bundle::{Rules, VerifiedBundle};
 use decigate_specs::Spec;
-use decigate_store::{Error, Log, Store, export};
+use decigate_store::{Error, Log, Store, Urgency, export};
 use serde_json::{Map, Value, json};
 
 /// Writes a native export, and returns its number of records. The caller has recorded the access.
@@ -29,12 +29,18 @@ pub async fn write(
 
 /// Puts every chain's head on the deployment's chain, so that an export which lacks one shows it.
 pub async fn list_heads(log: &Log, store: &mut Store) -> Result<(), Error> {
+    list_heads_as(Urgency::Ordinary, log, store).await
+}
+
+/// As [`list_heads`], for an export that must also be made on a full disk.
+pub async fn list_heads_as(urgency: Urgency, log: &Log, store: &mut Store) -> Result<(), Error> {
     let mut checkpoints = store.checkpoints(&log.notary()).await?;
     checkpoints.retain(|checkpoint| checkpoint.chain != DEPLOYMENT_CHAIN);
     let heads = checkpoints
         .into_iter()
         .map(|checkpoint| (checkpoint.chain, checkpoint.head));
-    log.commit(
+    log.commit_as(
+        urgency,
         DEPLOYMENT_CHAIN,
         &Event::Heartbeat {
             heads: heads.collect(),

@@ -1,16 +1,16 @@
 //! Escalations that were delivered while the store was down. They wait in files, and join the
 //! chain later.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use decigate_chain::record::Decision;
 use decigate_signing::SignedBundle;
-use decigate_store::Log;
+use decigate_store::{Log, Urgency};
 use serde::{Deserialize, Serialize};
 
 use crate::deployment::{Deployment, SIGNED};
 use crate::error::Error;
-use crate::files::{self, Access};
+use crate::files::{self, Access, FileError};
 
 #[derive(Serialize, Deserialize)]
 struct Held {
@@ -34,14 +34,17 @@ pub(crate) fn hold(deployment: &Deployment, chain: String, record: Decision) {
         chain,
         record,
     };
-    if let Err(error) = files::write(&path, serde_json::json!(held).to_string(), Access::Owner) {
-        tracing::error!(chain = held.chain, %error, "an escalation was delivered with no record at all");
+    let json = serde_json::json!(held).to_string();
+    if let Err(error) = write(deployment, &path, json.as_bytes()) {
+        let chain = &held.chain;
+        tracing::error!(chain, %error, "an escalation was delivered with no record at all");
     }
     drop(hold_bundle(deployment, &held.record.context.bundle));
 }
 
 /// A file's name is a once-only key, so a crash or a second process cannot record one twice.
 pub async fn drain(deployment: &Deployment, log: &Log) -> Result<(), Error> {
+    deployment.reserve().refill();
     for path in held_files(deployment, "signed") {
         let signed = files::read(&path).unwrap_or_default();
         if let Ok(bundle) = SignedBundle::parse(&signed) {
@@ -79,9 +82,13 @@ fn hold_bundle(deployment: &Deployment, digest: &str) -> Result<(), Error> {
     }
     let signed = files::read(&deployment.path(SIGNED))?;
     if SignedBundle::parse(&signed)?.envelope.digest() == digest {
-        files::write(&path, signed, Access::Owner)?;
+        write(deployment, &path, &signed)?;
     }
     Ok(())
+}
+
+fn write(deployment: &Deployment, path: &Path, content: &[u8]) -> Result<(), FileError> {
+    deployment.write_urgently(Urgency::Escalation, path, content, Access::Owner)
 }
 
 fn held_files(deployment: &Deployment, wanted: &str) -> Vec<PathBuf> {

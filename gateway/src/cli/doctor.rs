@@ -1,20 +1,23 @@
-//! `doctor`: what is wrong or soon will be, with the fix. It prints nothing when all is well, so cron stays quiet.
+//! `doctor`: what is wrong or soon will be, with the fix. It prints nothing when all is well, so
+//! cron stays quiet.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use decigate_chain::LOCAL_CHAIN;
 use decigate_chain::record::Event;
 use decigate_embedded::{Assets, Models};
-use decigate_policies::BackendKind;
-use decigate_policies::Duty;
-use decigate_store::{Filter, Location, Log};
+use decigate_engine::bundle::{EXPIRY_WARNING, VerifiedBundle, calibration_warnings};
+use decigate_policies::{BackendKind, Duty};
+use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
+use decigate_runtime::{Deployment, outbox};
+use decigate_store::{Filter, Log};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Context, Status, actor};
-use decigate_engine::bundle::{EXPIRY_WARNING, VerifiedBundle, calibration_warnings};
-use decigate_runtime::Deployment;
-use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
 
 const MIN_DAYS_OF_DISK: f64 = 30.0;
 const MIN_FREE_BYTES: u64 = 256 << 20;
@@ -58,23 +61,15 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
             add("calibration", calibration(bundle, log.as_ref().ok(), now));
             add("callers", callers(bundle, now));
         }
-        Err(error) => add(
-            "bundle",
-            Err(anyhow::anyhow!(
-                "{error:#}; restore it, or run `decigate bundle sign`"
-            )),
-        ),
+        Err(error) => {
+            let fix = "restore it, or run `decigate bundle sign`";
+            add("bundle", Err(anyhow!("{error:#}; {fix}")));
+        }
     }
     match log {
         Ok(log) => {
-            add(
-                "clock",
-                clock(
-                    bundle
-                        .as_ref()
-                        .map_or(now, |bundle| now.max(bundle.manifest.issued)),
-                ),
-            );
+            let issued = bundle.as_ref().map_or(now, |bundle| bundle.manifest.issued);
+            add("clock", clock(now.max(issued)));
             add("disk", disk(&deployment, &log, now).await);
             add("store", store(&deployment, &log).await);
         }
@@ -85,12 +80,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         .iter()
         .filter(|finding| args.verbose || !finding.ok);
     let line = |finding: &Finding| {
-        format!(
-            "{} {}: {}\n",
-            if finding.ok { "ok     " } else { "PROBLEM" },
-            finding.check,
-            finding.detail
-        )
+        let mark = if finding.ok { "ok     " } else { "PROBLEM" };
+        format!("{mark} {}: {}\n", finding.check, finding.detail)
     };
     context.show(&json!({"ok": ok, "checks": findings}), || {
         shown.map(line).collect()
@@ -114,41 +105,44 @@ fn keys(deployment: &Deployment) -> Result<String> {
             "{file} is missing; restore it from your copy of keys/"
         );
     }
-    deployment.notary().and(deployment.digest_key())?;
-    let private = std::fs::read_dir(deployment.path("keys"))?
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|ending| ending == "key"));
-    #[cfg(unix)]
-    let exposed = |path: &std::path::PathBuf| {
-        path.metadata()
-            .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
-    };
-    #[cfg(not(unix))]
-    let exposed = |_: &std::path::PathBuf| false;
-    let recovery = if deployment.path("keys/recovery.key").exists() {
-        "private, but move keys/recovery.key offline"
+    deployment.notary()?;
+    deployment.digest_key()?;
+    let mut problems = Vec::new();
+    for entry in std::fs::read_dir(deployment.path("keys"))?.flatten() {
+        let path = entry.path();
+        if path.extension().is_some_and(|ending| ending == "key") && others_can_read(&path) {
+            problems.push(format!(
+                "others can read {0}; run `chmod 600 {0}`",
+                path.display()
+            ));
+        }
+    }
+    if deployment.path("keys/recovery.key").exists() {
+        all_well(problems, "private, but move keys/recovery.key offline")
     } else {
-        "private"
-    };
-    all_well(
-        private
-            .filter(exposed)
-            .map(|path| format!("others can read {0}; run `chmod 600 {0}`", path.display())),
-        recovery,
-    )
+        all_well(problems, "private")
+    }
 }
 
-/// A running gateway keeps its last good certificate, so broken files would otherwise show only at the next start.
+#[cfg(unix)]
+fn others_can_read(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().is_ok_and(|file| file.mode() & 0o077 != 0)
+}
+
+#[cfg(not(unix))]
+fn others_can_read(_: &Path) -> bool {
+    false
+}
+
+/// A running gateway keeps its last good certificate, so broken files would otherwise show only at
+/// the next start.
 fn tls(deployment: &Deployment) -> Result<String> {
-    let acceptor = decigate_api::tls::acceptor(deployment)
-        .context("mend the files that [tls] in decigate.toml names")?;
-    Ok(if acceptor.is_some() {
-        "the certificate and key match"
-    } else {
-        "not in use"
+    let acceptor = decigate_api::tls::acceptor(deployment);
+    match acceptor.context("mend the files that [tls] in decigate.toml names")? {
+        Some(_) => Ok("the certificate and key match".into()),
+        None => Ok("not in use".into()),
     }
-    .into())
 }
 
 /// MiniLM, and any other model that is installed or that a spec names.
@@ -168,83 +162,66 @@ fn assets(bundle: Option<&VerifiedBundle>) -> Result<String> {
         .values()
         .filter(|backend| backend.kind == BackendKind::Onnx)
         .map(|backend| (backend.model.as_str(), named(&backend.name)));
-    let mut problems = std::collections::BTreeSet::new();
+    let mut problems = BTreeSet::new();
     for (name, needed) in embedded.chain([(Duty::Safeguards.model(), true)]) {
         let model = models.get(name, &book.models)?;
-        problems.extend(
-            (needed || assets.holds(&model.listing))
-                .then(|| model.intact().err())
-                .flatten()
-                .map(|error| error.to_string()),
-        );
+        if (needed || assets.holds(&model.listing))
+            && let Err(error) = model.intact()
+        {
+            problems.insert(error.to_string());
+        }
     }
     all_well(problems, "every digest matches")
 }
 
 fn in_force(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Result<String> {
-    log.iter()
-        .try_for_each(|log| bundle.require_newest(&log.controls()))?;
+    if let Some(log) = log {
+        bundle.require_newest(&log.controls())?;
+    }
+    let version = bundle.manifest.version;
+    let expires = bundle.manifest.expires;
     all_well(
         bundle.expiry_warning(now),
-        &format!(
-            "version {} expires on {:.0}",
-            bundle.manifest.version, bundle.manifest.expires
-        ),
+        &format!("version {version} expires on {expires:.0}"),
     )
 }
 
 fn calibration(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Result<String> {
     let rules = &bundle.rules;
-    let drifted = rules.all_artifacts().filter(|artifact| {
-        log.is_some_and(|log| {
-            rules
-                .book
-                .tenants
-                .keys()
-                .any(|tenant| log.controls().is_demoted(tenant, &artifact.id))
-        })
-    });
-    let drifted = drifted.map(|artifact| {
-        format!(
-            "{0} has drifted and dropped to review; run `decigate calibrate fit {0} LABELS`, then sign",
-            artifact.spec
-        )
-    });
-    let warnings = calibration_warnings(
-        rules,
-        &decigate_runtime::pipelines(rules).unwrap_or_default(),
-        now,
-    )
-    .into_iter()
-    .map(|warning| {
-        format!(
+    let pipelines = decigate_runtime::pipelines(rules).unwrap_or_default();
+    let mut problems = Vec::new();
+    for warning in calibration_warnings(rules, &pipelines, now) {
+        let problem = warning.problem;
+        problems.push(format!(
             "{}: {}; {}",
-            warning.file, warning.problem.message, warning.problem.fix
-        )
-    });
-    all_well(
-        warnings.chain(drifted),
-        "none is void, drifted or near expiry",
-    )
+            warning.file, problem.message, problem.fix
+        ));
+    }
+    let controls = log.map(|log| log.controls().clone()).unwrap_or_default();
+    for artifact in rules.all_artifacts() {
+        let mut tenants = rules.book.tenants.keys();
+        if tenants.any(|tenant| controls.is_demoted(tenant, &artifact.id)) {
+            let spec = &artifact.spec;
+            problems.push(format!(
+                "{spec} has drifted and dropped to review; run \
+                 `decigate calibrate fit {spec} LABELS`, then sign"
+            ));
+        }
+    }
+    all_well(problems, "none is void, drifted or near expiry")
 }
 
 fn callers(bundle: &VerifiedBundle, now: Timestamp) -> Result<String> {
-    let expiring = bundle.rules.book.callers.iter().filter_map(|(id, caller)| {
-        Some((
-            id,
-            caller
-                .expires
-                .filter(|expires| expires.duration_since(now) < EXPIRY_WARNING)?,
-        ))
-    });
-    all_well(
-        expiring.map(|(id, expires)| {
-            format!(
-                "the key of {id} lasts until {expires:.0}; run `decigate caller remove`, `caller add` and `bundle sign`"
-            )
-        }),
-        "no key is near expiry",
-    )
+    const FIX: &str = "run `decigate caller remove`, `caller add` and `bundle sign`";
+    let mut problems = Vec::new();
+    for (id, caller) in &bundle.rules.book.callers {
+        if let Some(expires) = caller.expires
+            && expires.duration_since(now) < EXPIRY_WARNING
+        {
+            problems.push(format!("the key of {id} lasts until {expires:.0}; {FIX}"));
+        }
+    }
+    all_well(problems, "no key is near expiry")
 }
 
 fn clock(latest: Timestamp) -> Result<String> {
@@ -257,32 +234,29 @@ fn clock(latest: Timestamp) -> Result<String> {
 }
 
 async fn disk(deployment: &Deployment, log: &Log, now: Timestamp) -> Result<String> {
-    const FIX: &str = "add space, or run `decigate audit archive`";
+    const FIX: &str = "add space, or run `decigate audit archive` with `--out` on another disk";
     let free = fs4::available_space(deployment.dir())?;
     ensure!(
         free >= MIN_FREE_BYTES,
         "only {} MiB are free, and a full disk stops all answers; {FIX}",
         free >> 20
     );
-    let Location::Sqlite(path) = log.location() else {
+    let Some(path) = log.location().sqlite_path() else {
         return Ok("the database's own disk cannot be seen from here".into());
     };
     let mut store = log.control_reader().await?;
     let mut oldest = now;
-    for chain in store
-        .chains()
-        .await?
-        .iter()
-        .filter(|chain| !chain.starts_with('_'))
-    {
-        oldest = store
-            .find(chain, &Filter::default(), 1)
-            .await?
-            .first()
-            .map_or(oldest, |record| oldest.min(record.at));
+    for chain in store.chains().await? {
+        if !chain.starts_with('_')
+            && let Some(first) = store.find(&chain, &Filter::default(), 1).await?.pop()
+        {
+            oldest = oldest.min(first.at);
+        }
     }
     let days_held = (now.duration_since(oldest).as_secs_f64() / 86_400.0).max(1.0);
-    let days_left = free as f64 * days_held / path.metadata()?.len().max(1) as f64;
+    let reusable = store.reusable_bytes().await?;
+    let used = path.metadata()?.len().saturating_sub(reusable);
+    let days_left = (free + reusable) as f64 * days_held / used.max(1) as f64;
     ensure!(
         days_left >= MIN_DAYS_OF_DISK,
         "at the rate so far the disk is full in {days_left:.0} days; {FIX}"
@@ -294,34 +268,35 @@ async fn disk(deployment: &Deployment, log: &Log, now: Timestamp) -> Result<Stri
 }
 
 async fn store(deployment: &Deployment, log: &Log) -> Result<String> {
-    log.control_reader()
-        .await?
-        .checkpoints(&log.notary())
-        .await?;
-    log.commit(
-        LOCAL_CHAIN,
-        &Event::Access {
-            actor: actor(),
-            action: "doctor".into(),
-            allowed: true,
-        },
-    )
-    .await?;
-    let waiting = decigate_runtime::outbox::waiting(deployment).len();
+    let mut store = log.control_reader().await?;
+    store.checkpoints(&log.notary()).await?;
+    let probe = Event::Access {
+        actor: actor(),
+        action: "doctor".into(),
+        allowed: true,
+    };
+    let mut problems = Vec::new();
+    if let Err(error) = log.commit(LOCAL_CHAIN, &probe).await {
+        problems.push(error.to_string());
+    }
+    let waiting = outbox::waiting(deployment).len();
+    if waiting > 0 {
+        problems.push(format!(
+            "{waiting} escalations in outbox/ have not joined the chain; start `decigate serve`, \
+             which adds them"
+        ));
+    }
     let controls = log.controls();
-    let problems = [
-        (waiting > 0).then(|| {
-            format!(
-                "{waiting} escalations in outbox/ have not joined the chain; start `decigate serve`, which adds them"
-            )
-        }),
-        controls.egress_stopped.then(|| "egress is stopped; run `decigate egress resume` when it is safe".into()),
-    ];
-    let degraded = controls.degraded.iter().map(|name| {
-        format!("{name} is degraded; mend it, then run `decigate backends test {name}`")
-    });
+    if controls.egress_stopped {
+        problems.push("egress is stopped; run `decigate egress resume` when it is safe".into());
+    }
+    for name in &controls.degraded {
+        problems.push(format!(
+            "{name} is degraded; mend it, then run `decigate backends test {name}`"
+        ));
+    }
     all_well(
-        problems.into_iter().flatten().chain(degraded),
+        problems,
         "commits work, and every chain's checkpoint is signed",
     )
 }

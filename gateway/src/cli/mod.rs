@@ -16,6 +16,7 @@ mod mcp;
 mod models;
 mod output;
 mod policy;
+mod reading;
 mod scan;
 mod serve;
 mod specs;

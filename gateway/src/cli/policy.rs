@@ -5,25 +5,24 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context as _, Error, Result, bail};
 use clap::{ArgGroup, Subcommand};
 use decigate_chain::record::Record;
+use decigate_engine::bundle::{self, Rules};
 use decigate_policies::workbench::{Row, WhatIf, matrix, matrix_table, prove};
 use decigate_policies::{FileProblem, schema_text};
-use decigate_specs::DataClass;
-use decigate_store::Filter;
-use serde::Serialize;
-use serde_json::json;
-
-use super::audit::{Range, Reading};
-use super::context::{Context, Status};
-use super::output::{Meter, print, print_csv};
-use decigate_engine::bundle::{self, Rules};
 use decigate_runtime::Deployment;
 use decigate_runtime::history::bundle_of_the_day;
+use decigate_specs::DataClass;
+use decigate_store::Filter;
 use decigate_workbench::check;
 use decigate_workbench::explain::explain;
 use decigate_workbench::replay::Replay;
 use decigate_workbench::what_if::what_if;
-use decigate_workbench::working::read_working;
-use decigate_workbench::working::working_rules;
+use decigate_workbench::working::{read_working, working_rules};
+use serde::Serialize;
+use serde_json::json;
+
+use super::context::{Context, Status};
+use super::output::{Meter, print, print_csv};
+use super::reading::{Range, Reading, with_omissions};
 
 /// A matrix of more tenants than this takes long enough to show progress.
 const MANY_TENANTS: usize = 50;
@@ -36,7 +35,9 @@ pub enum Command {
     #[command(group(ArgGroup::new("what").required(true).args(["id", "tenant"])))]
     Explain {
         /// A record's id, which is explained by the rules of its day
-        #[arg(conflicts_with_all = ["caller", "spec", "data_class", "findings", "text", "fallback"])]
+        #[arg(conflicts_with_all = [
+            "caller", "spec", "data_class", "findings", "text", "fallback",
+        ])]
         id: Option<String>,
         #[command(flatten)]
         request: Described,
@@ -95,36 +96,24 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Matrix { tenant, csv } => print_matrix(context, tenant.as_deref(), csv),
         Command::Replay { range, spec } => replay(context, &range, spec).await,
         Command::Explain { id: Some(id), .. } => explain_record(context, id.trim()).await,
-        Command::Explain {
-            request:
-                Described {
-                    tenant,
-                    caller,
-                    spec,
-                    data_class,
-                    findings,
-                    text,
-                    fallback,
-                },
-            ..
-        } => {
-            let deployment = context.deployment()?;
-            let tenant = tenant.unwrap_or_default();
-            let rules = working_rules(&deployment)?;
-            let request = WhatIf {
-                tenant,
-                caller,
-                spec,
-                data_class,
-                findings,
-                fallback,
-                restricted: false,
-            };
-            let scenario = request.resolve(&rules.book).map_err(Error::msg)?;
-            let explanation = what_if(&rules, scenario, text.as_deref()).await?;
-            context.show(&explanation, || explanation.to_string())
-        }
+        Command::Explain { request, .. } => explain_described(context, request).await,
     }
+}
+
+async fn explain_described(context: &Context, described: Described) -> Result<Status> {
+    let rules = working_rules(&context.deployment()?)?;
+    let request = WhatIf {
+        tenant: described.tenant.unwrap_or_default(),
+        caller: described.caller,
+        spec: described.spec,
+        data_class: described.data_class,
+        findings: described.findings,
+        fallback: described.fallback,
+        restricted: false,
+    };
+    let scenario = request.resolve(&rules.book).map_err(Error::msg)?;
+    let explanation = what_if(&rules, scenario, described.text.as_deref()).await?;
+    context.show(&explanation, || explanation.to_string())
 }
 
 fn test(context: &Context) -> Result<Status> {
@@ -135,12 +124,11 @@ fn test(context: &Context) -> Result<Status> {
     let report = check::test_policies(&rules);
     let mut result = serde_json::to_value(&report)?;
     let ok = report.problems.is_empty();
-    result
-        .as_object_mut()
-        .map(|fields| fields.insert("ok".into(), ok.into()));
-    context
-        .show(&result, || report.to_string())
-        .map(|_| Status::of(ok))
+    if let Some(fields) = result.as_object_mut() {
+        fields.insert("ok".into(), ok.into());
+    }
+    context.show(&result, || report.to_string())?;
+    Ok(Status::of(ok))
 }
 
 async fn prove(context: &Context) -> Result<Status> {
@@ -216,15 +204,14 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
     let deployment = context.deployment()?;
     let working = working_rules(&deployment)?;
     // The spec may be one that the working bundle drops.
-    let is_signed = |id: &&String| {
-        deployment
+    if let Some(id) = &spec {
+        let is_signed = deployment
             .signed_bundle()
-            .is_ok_and(|signed| signed.rules.spec(id).is_ok())
-    };
-    spec.as_ref()
-        .filter(|id| !is_signed(id))
-        .map(|id| working.spec(id))
-        .transpose()?;
+            .is_ok_and(|signed| signed.rules.spec(id).is_ok());
+        if !is_signed {
+            working.spec(id)?;
+        }
+    }
     let mut replay = Replay::new(&deployment, working)?;
     let filter = Filter {
         spec,
@@ -241,11 +228,13 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
     }
     let meter = Meter::new();
     let all = lengths.iter().sum();
+    let mut left_out = Vec::new();
     let mut done = 0;
-    let mut list = context
-        .json
-        .then(|| JsonList::open("records"))
-        .transpose()?;
+    let mut list = if context.json {
+        Some(JsonList::open("records")?)
+    } else {
+        None
+    };
     for (chain, length) in chains.iter().zip(lengths) {
         // Decisions made meanwhile are left out, so that a replay beside a busy gateway ends.
         let filter = Filter {
@@ -261,14 +250,19 @@ async fn replay(context: &Context, range: &Range, spec: Option<String>) -> Resul
             }
         };
         replay.chain(&mut store, chain, &filter, each).await?;
+        left_out.extend(store.left_out(chain, &filter).await?);
         done += length;
     }
     drop(meter);
     let totals = replay.totals;
     print(if context.json {
-        format!("],\"totals\":{}}}", json!(totals))
+        format!(
+            "],\"totals\":{},\"left_out\":{}}}",
+            json!(totals),
+            json!(left_out)
+        )
     } else {
-        totals.to_string()
+        with_omissions(totals, &left_out)
     })?;
     Ok(Status::Success)
 }
@@ -288,9 +282,8 @@ fn unsound(context: &Context, problems: &[FileProblem]) -> Result<Status> {
             .map(|problem| format!("bundle/{problem}\n"))
             .collect()
     };
-    context
-        .show(&json!({"ok": false, "problems": problems}), text)
-        .map(|_| Status::CheckFailed)
+    context.show(&json!({"ok": false, "problems": problems}), text)?;
+    Ok(Status::CheckFailed)
 }
 
 /// The first field of a JSON object, a list too long to hold in memory.

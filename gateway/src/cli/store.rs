@@ -2,23 +2,24 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use decigate_chain::DEPLOYMENT_CHAIN;
 use decigate_chain::export::Scope;
 use decigate_chain::record::Event;
-use decigate_store::export::release_archived;
-use decigate_store::{Log, Store};
-use jiff::Timestamp;
-use serde_json::json;
-
-use super::audit::{Reading, time};
-use super::context::{Context, Status, actor};
-use super::output::{byte_meter, note};
-use super::verify::verify_file;
 use decigate_runtime::exports;
 use decigate_runtime::files::{self, Access};
+use decigate_store::export::release_archived;
+use decigate_store::{Error, Filter, Log, Store, backup};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use super::context::{Context, Status, actor};
+use super::output::{byte_meter, note};
+use super::reading::{Reading, time, with_omissions};
+use super::verify::verify_file;
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -42,43 +43,46 @@ pub struct Archive {
     /// Only this tenant [default: all]
     #[arg(long)]
     tenant: Option<String>,
-    /// Also shrink the store's files. On SQLite no answer is released meanwhile; without this the space is reused
+    /// Also shrink the store's files. On SQLite no answer is released meanwhile; without this
+    /// the space is reused
     #[arg(long)]
     compact: bool,
 }
 
+#[derive(Serialize)]
+struct Segment {
+    file: PathBuf,
+    records: u64,
+}
+
 pub(super) async fn backup(context: &Context, args: Backup) -> Result<Status> {
-    let Reading { log, mut store, .. } =
-        Reading::of(&context.deployment()?, None, "backup").await?;
+    let mut reading = Reading::of(&context.deployment()?, None, "backup").await?;
+    let notary = reading.log.notary();
     let file = files::stage(&args.out, Access::Owner)?;
-    let mut writer =
-        BufWriter::with_capacity(1 << 20, byte_meter("Copying").wrap_write(file.as_file()));
-    let count =
-        decigate_store::backup::write(&mut store, log.notary().deployment(), &mut writer).await?;
+    let meter = byte_meter("Copying").wrap_write(file.as_file());
+    let mut writer = BufWriter::with_capacity(1 << 20, meter);
+    let count = backup::write(&mut reading.store, notary.deployment(), &mut writer).await?;
     drop(writer);
     files::publish(file, &args.out)?;
+    let left_out = reading.left_out(&Filter::default()).await?;
     note("A restore also needs trust.json, bundle.signed and keys/, which are not in this file.");
-    context.show(&json!({"file": args.out, "records": count}), || {
-        format!("Wrote {count} records to {}.", args.out.display())
-    })
+    let text = format!("Wrote {count} records to {}.", args.out.display());
+    let result = json!({"file": args.out, "records": count, "left_out": left_out});
+    context.show(&result, || with_omissions(&text, &left_out))
 }
 
 pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> {
     let deployment = context.deployment()?;
     let notary = deployment.notary()?;
-    let file =
-        File::open(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
+    let file = File::open(&args.file);
+    let file = file.with_context(|| format!("cannot read {}", args.file.display()))?;
+    let input = BufReader::new(byte_meter("Restoring").wrap_read(file));
     let mut store = Store::connect(&deployment.store_location()?).await?;
-    let count = decigate_store::backup::restore(
-        &mut store,
-        &notary,
-        &actor(),
-        BufReader::new(byte_meter("Restoring").wrap_read(file)),
-    )
-    .await?;
+    let count = backup::restore(&mut store, &notary, &actor(), input).await?;
     store.close().await;
     note(
-        "Egress is stopped. Repeat any suspension made since the backup, then run `decigate egress resume`.",
+        "Egress is stopped. Repeat any suspension made since the backup, then run \
+         `decigate egress resume`.",
     );
     context.show(&json!({"records": count}), || {
         format!("Restored {count} records. Every chain now ends in a record of this restore.")
@@ -86,93 +90,109 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
 }
 
 pub(super) async fn init(context: &Context) -> Result<Status> {
+    const DONE: &str = "The store is new and empty, so older receipts will not verify against it. \
+                        Egress is stopped until `decigate egress resume`.";
     let deployment = context.deployment()?;
-    let mut store = Store::create(
-        &deployment.store_location()?,
-        deployment.trust()?.deployment(),
-    )
-    .await?;
+    let location = deployment.store_location()?;
+    let mut store = Store::create(&location, deployment.trust()?.deployment()).await?;
+    let is_empty = store.chains().await?.is_empty();
     ensure!(
-        store.chains().await?.is_empty(),
+        is_empty,
         "the store already holds records, and was left as it is"
     );
+    let log = Log::start(store, deployment.notary()?).await?;
     // Whatever stop the lost store held is gone with it.
-    let receipt = Log::start(store, deployment.notary()?)
-        .await?
+    let receipt = log
         .commit(DEPLOYMENT_CHAIN, &Event::EgressStopped { actor: actor() })
         .await?;
-    context.show(&receipt, || "The store is new and empty, so older receipts will not verify against it. Egress is stopped until `decigate egress resume`.".into())
+    context.show(&receipt, || DONE.into())
 }
 
-/// A segment is written, synced and verified, and its digest recorded, before any record leaves the store.
 pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> {
+    let reading = Reading::of(&context.deployment()?, args.tenant.as_deref(), "archive").await?;
     let Reading {
         log,
         mut store,
-        chains,
-    } = Reading::of(&context.deployment()?, args.tenant.as_deref(), "archive").await?;
-    let keys = log.notary().trust().audit_keys();
-    let mut segments = Vec::new();
+        mut chains,
+    } = reading;
     // The deployment's chain holds the stops and versions that every start reads.
-    for chain in chains.into_iter().filter(|chain| chain != DEPLOYMENT_CHAIN) {
-        let scope = Scope {
-            tenant: Some(chain.clone()),
-            from: None,
-            to: Some(args.before.min(log.clock().now())),
-        };
-        let file = files::stage(&args.out.join(&chain), Access::Owner)?;
-        exports::write(
-            &log,
-            &mut store,
-            &scope,
-            &mut BufWriter::new(byte_meter("Archiving").wrap_write(file.as_file())),
-        )
-        .await?;
-        let summary = verify_file(file.path(), &keys, Vec::new(), &mut |_| {})?
-            .map_err(|why| anyhow!("{chain} does not verify, so it was not archived: {why}"))?;
-        let Some(found) = summary.chains.get(&chain).filter(|_| summary.records > 0) else {
-            continue;
-        };
-        let through = found.head.seq;
-        let path = args.out.join(format!(
-            "{chain}.{}-{}.jsonl",
-            found.after.seq + 1,
-            found.head.seq
-        ));
-        let segment = blake3::Hasher::new()
-            .update_reader(File::open(file.path())?)?
-            .finalize()
-            .to_string();
-        files::publish(file, &path)?;
-        log.commit(
-            &chain,
-            &Event::Archived {
-                actor: actor(),
-                through,
-                segment,
-            },
-        )
-        .await?;
-        release_archived(&mut store, &chain, through)
-            .await
-            .context("freeing space needs a database role that may update `commits`")?;
-        segments.push((path, summary.records));
+    chains.retain(|chain| chain != DEPLOYMENT_CHAIN);
+    let mut segments = Vec::new();
+    for chain in &chains {
+        let before = args.before.min(log.clock().now());
+        segments.extend(archive_chain(&log, &mut store, chain, before, &args.out).await?);
     }
     if args.compact {
-        store.compact().await?;
-    }
-    let lines = || {
-        segments
-            .iter()
-            .map(|(path, records)| format!("{}: {records} records\n", path.display()))
-            .collect::<String>()
-    };
-    let result = json!({"segments": segments.iter().map(|(path, records)| json!({"file": path, "records": records})).collect::<Vec<_>>()});
-    context.show(&result, || {
-        if segments.is_empty() {
-            "There is nothing that old to archive.".into()
-        } else {
-            lines() + "These files are now the only copy. Keep them safe."
+        match store.compact().await {
+            Err(Error::DiskFull) => note(
+                "The disk has no room for the copy that --compact makes, so the store keeps its \
+                 size. New records will reuse the space that was freed.",
+            ),
+            compacted => compacted?,
         }
+    }
+    context.show(&json!({"segments": segments}), || {
+        if segments.is_empty() {
+            return "There is nothing that old to archive.".into();
+        }
+        let line = |segment: &Segment| {
+            format!("{}: {} records\n", segment.file.display(), segment.records)
+        };
+        let lines: String = segments.iter().map(line).collect();
+        lines + "These files are now the only copy. Keep them safe."
     })
+}
+
+/// The segment is written, synced and verified, and its digest recorded, before any record leaves
+/// the store.
+async fn archive_chain(
+    log: &Log,
+    store: &mut Store,
+    chain: &str,
+    before: Timestamp,
+    folder: &Path,
+) -> Result<Option<Segment>> {
+    let scope = Scope {
+        tenant: Some(chain.into()),
+        from: None,
+        to: Some(before),
+    };
+    let staged = files::stage(&folder.join(chain), Access::Owner)?;
+    let mut writer = BufWriter::new(byte_meter("Archiving").wrap_write(staged.as_file()));
+    let written = exports::write(log, store, &scope, &mut writer).await;
+    written.with_context(|| format!("cannot write a segment in {}", folder.display()))?;
+    drop(writer);
+    let keys = log.notary().trust().audit_keys();
+    let summary = verify_file(staged.path(), &keys, Vec::new(), &mut |_| {})?
+        .map_err(|why| anyhow!("{chain} does not verify, so it was not archived: {why}"))?;
+    let Some(found) = summary.chains.get(chain).filter(|_| summary.records > 0) else {
+        return Ok(None);
+    };
+    let through = found.head.seq;
+    let file = folder.join(format!("{chain}.{}-{through}.jsonl", found.after.seq + 1));
+    let mut hasher = blake3::Hasher::new();
+    let segment = hasher
+        .update_reader(File::open(staged.path())?)?
+        .finalize()
+        .to_string();
+    files::publish(staged, &file)?;
+    log.commit(
+        chain,
+        &Event::Archived {
+            actor: actor(),
+            through,
+            segment,
+        },
+    )
+    .await?;
+    let released = release_archived(store, chain, through).await;
+    if log.location().sqlite_path().is_some() {
+        released?;
+    } else {
+        released.context("freeing space needs a database role that may update `commits`")?;
+    }
+    Ok(Some(Segment {
+        file,
+        records: summary.records,
+    }))
 }

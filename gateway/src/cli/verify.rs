@@ -5,14 +5,14 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use decigate_chain::verify::{Anchor, Failure, ReceiptError, Summary};
+use decigate_chain::verify::{self, Anchor, ChainSummary, Failure, ReceiptError, Summary};
+use decigate_runtime::deployment::AUDIT_PUBLIC;
+use decigate_runtime::files;
 use decigate_signing::{PublicKey, Trust};
 use serde_json::json;
 
 use super::context::{Context, Status};
-use super::output::{byte_meter, note, table};
-use decigate_runtime::deployment::AUDIT_PUBLIC;
-use decigate_runtime::files;
+use super::output::{byte_meter, list, note, table};
 
 #[derive(clap::Args)]
 pub struct Proof {
@@ -77,12 +77,8 @@ pub(super) fn verify_file(
     on_record: &mut dyn FnMut(&[u8]),
 ) -> Result<Result<Summary, String>> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    match decigate_chain::verify::verify(
-        BufReader::with_capacity(1 << 18, byte_meter("Verifying").wrap_read(file)),
-        keys,
-        anchors,
-        on_record,
-    ) {
+    let input = BufReader::with_capacity(1 << 18, byte_meter("Verifying").wrap_read(file));
+    match verify::verify(input, keys, anchors, on_record) {
         Ok(summary) => Ok(Ok(summary)),
         Err(invalid @ Failure::Invalid { .. }) => Ok(Err(format!("{}, {invalid}", path.display()))),
         Err(other) => bail!(other),
@@ -109,19 +105,16 @@ pub(super) fn verified(summary: &Summary) -> String {
     let mut lines = vec![format!(
         "Verified: {records} records of deployment {deployment}, exported on {created:.0}."
     )];
-    lines.extend(
-        scope
-            .from
-            .map(|from| format!("It covers only the time from {from}.")),
-    );
-    lines.extend(
-        scope
-            .to
-            .map(|to| format!("It covers only the time before {to}.")),
-    );
+    if let Some(from) = scope.from {
+        lines.push(format!("It covers only the time from {from}."));
+    }
+    if let Some(to) = scope.to {
+        lines.push(format!("It covers only the time before {to}."));
+    }
     if *anchors == 0 {
         note(
-            "Without a kept receipt or an earlier export, a rollback or a rewrite by the key's holder cannot be seen.",
+            "Without a kept receipt or an earlier export, a rollback or a rewrite by the key's \
+             holder cannot be seen.",
         );
     } else {
         lines.push(format!(
@@ -129,34 +122,34 @@ pub(super) fn verified(summary: &Summary) -> String {
         ));
     }
     if summary.retired_key {
-        lines.push(
-            "The key that signed it has since been replaced. If that key was stolen, ask for a new export.".into(),
-        );
+        let warning = "The key that signed it has since been replaced. If that key was stolen, ask \
+                       for a new export.";
+        lines.push(warning.into());
     }
-    let rows = summary.chains.iter().map(|(chain, found)| {
-        let after = found.after.seq;
-        let last = found.head.seq;
-        let span = if last > after {
-            format!("{} to {last}", after + 1)
-        } else {
-            "none".into()
-        };
-        let archived = found
-            .archived
-            .then(|| format!("records up to {after} are archived, and not in this file"));
-        let restores = found
-            .restores
-            .iter()
-            .map(|seq| format!("restored from a backup at {seq}"));
-        [
-            chain.clone(),
-            span,
-            super::output::list(archived.into_iter().chain(restores)),
-        ]
-    });
-    format!(
-        "{}\n{}",
-        lines.join("\n"),
-        table(["CHAIN", "RECORDS", ""], rows)
-    )
+    let rows = summary
+        .chains
+        .iter()
+        .map(|(chain, found)| chain_row(chain, found));
+    lines.push(table(["CHAIN", "RECORDS", ""], rows));
+    lines.join("\n")
+}
+
+fn chain_row(chain: &str, found: &ChainSummary) -> [String; 3] {
+    let after = found.after.seq;
+    let last = found.head.seq;
+    let span = if last > after {
+        format!("{} to {last}", after + 1)
+    } else {
+        "none".into()
+    };
+    let mut notes = Vec::new();
+    if found.archived {
+        notes.push(format!(
+            "records up to {after} are archived, and not in this file"
+        ));
+    }
+    for seq in &found.restores {
+        notes.push(format!("restored from a backup at {seq}"));
+    }
+    [chain.into(), span, list(notes)]
 }

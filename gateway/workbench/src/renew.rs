@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use decigate_chain::record::{Event, Label};
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
 use decigate_runtime::Gateway;
@@ -21,8 +21,34 @@ pub async fn renew(
     tenant: Option<&str>,
 ) -> Result<Candidate> {
     let mut store = gateway.deployment.store().await?;
-    let labels = sampled_labels(&mut store, artifact, tenant).await?;
+    let mut chains = store.chains().await?;
+    if let Some(tenant) = tenant {
+        chains.retain(|chain| chain == tenant);
+    }
+    let labels = sampled_labels(&mut store, artifact, &chains).await?;
     let labels = independent(&mut store, labels).await?;
+    let since_fitted = Filter {
+        from: Some(artifact.created),
+        ..Filter::default()
+    };
+    let mut left_out = Vec::new();
+    for chain in &chains {
+        left_out.extend(store.left_out(chain, &since_fitted).await?);
+    }
+    let notes: Vec<_> = left_out.iter().map(ToString::to_string).collect();
+    match refit(gateway, spec, artifact, &labels) {
+        Ok(artifact) => Ok(Candidate { artifact, notes }),
+        Err(error) if notes.is_empty() => Err(error),
+        Err(error) => bail!("{error:#}\n{}", notes.join("\n")),
+    }
+}
+
+fn refit(
+    gateway: &Gateway,
+    spec: &Spec,
+    artifact: &Artifact,
+    labels: &[Label],
+) -> Result<Artifact> {
     ensure!(
         !labels.is_empty(),
         "there are no sampled labels for this calibration; set the spec's `sample_rate` and label \
@@ -49,17 +75,18 @@ pub async fn renew(
             },
         );
     }
-    let artifact = Artifact::new(spec, artifact.path.clone(), questions, gateway.now());
-    Ok(Candidate {
-        artifact,
-        notes: Vec::new(),
-    })
+    Ok(Artifact::new(
+        spec,
+        artifact.path.clone(),
+        questions,
+        gateway.now(),
+    ))
 }
 
 async fn sampled_labels(
     store: &mut Store,
     artifact: &Artifact,
-    tenant: Option<&str>,
+    chains: &[String],
 ) -> Result<Vec<Label>> {
     let filter = Filter {
         spec: Some(artifact.spec.clone()),
@@ -67,11 +94,8 @@ async fn sampled_labels(
         ..Filter::of_kind("label")
     };
     let mut labels = Vec::new();
-    for chain in store.chains().await? {
-        if tenant.is_some_and(|tenant| tenant != chain) {
-            continue;
-        }
-        for record in store.find(&chain, &filter, usize::MAX).await? {
+    for chain in chains {
+        for record in store.find(chain, &filter, usize::MAX).await? {
             if let Event::Label(label) = record.event
                 && label.result.calibration.as_ref() == Some(&artifact.id)
             {

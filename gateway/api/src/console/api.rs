@@ -99,6 +99,13 @@ pub(super) async fn overview(
         ControlFlow::Continue(())
     };
     store.visit(client.tenant(), &filter, add).await?;
+    let period = Filter {
+        after: None,
+        ..filter
+    };
+    report
+        .left_out
+        .extend(store.left_out(client.tenant(), &period).await?);
     let truncated = after > 0 && report.records == MAX_RECORDS;
     Ok(json(
         &json!({"from": from, "to": now, "truncated": truncated, "report": report}),

@@ -48,12 +48,15 @@ pub(super) async fn export(
     client: Client,
     asked: Result<Query<Asked>, QueryRejection>,
 ) -> Result<Response, Refused> {
-    const FIELDS: &str = "`format` is native or csv; `from` comes before `to`, and both look like 2030-01-31T00:00:00Z";
+    const FIELDS: &str = "`format` is native or csv; `from` comes before `to`, and both look like \
+                          2030-01-31T00:00:00Z";
     let mut store = client.open_export().await?;
-    let asked = asked
-        .ok()
-        .filter(|asked| asked.from.zip(asked.to).is_none_or(|(from, to)| from < to));
-    let Query(asked) = asked.ok_or_else(|| Refused::invalid(FIELDS))?;
+    let Query(asked) = asked.map_err(|_| Refused::invalid(FIELDS))?;
+    if let (Some(from), Some(to)) = (asked.from, asked.to)
+        && from >= to
+    {
+        return Err(Refused::invalid(FIELDS));
+    }
     let kind = match asked.format {
         Format::Native => "application/jsonl",
         Format::Csv => "text/csv; charset=utf-8",
@@ -61,21 +64,23 @@ pub(super) async fn export(
     let (sender, chunks) = mpsc::channel(4);
     let writing = tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(CHUNK, Pipe(sender));
-        Handle::current().block_on(write(
+        let writing = write(
             &client.gateway.log,
             &mut store,
             client.tenant(),
             asked,
             &mut out,
-        ))
+        );
+        Handle::current().block_on(writing)
     });
     let ending = stream::once(async {
-        let written = writing
-            .await
-            .unwrap_or_else(|error| Err(io::Error::from(error).into()));
-        written
-            .map(|()| Bytes::new())
-            .inspect_err(|error| tracing::error!(%error, "an export was cut short"))
+        let error = match writing.await {
+            Ok(Ok(())) => return Ok(Bytes::new()),
+            Ok(Err(error)) => error,
+            Err(panic) => io::Error::from(panic).into(),
+        };
+        tracing::error!(%error, "an export was cut short");
+        Err(error)
     });
     let chunks = stream::unfold(chunks, async |mut chunks| {
         Some((Ok(chunks.recv().await?), chunks))
@@ -97,22 +102,23 @@ async fn write(
 ) -> Result<(), Error> {
     let Asked { format, from, to } = asked;
     match format {
-        Format::Native => drop(
-            exports::write(
-                log,
-                store,
-                &Scope {
-                    tenant: Some(tenant.into()),
-                    from,
-                    to,
-                },
-                out,
-            )
-            .await?,
-        ),
+        Format::Native => {
+            let scope = Scope {
+                tenant: Some(tenant.into()),
+                from,
+                to,
+            };
+            exports::write(log, store, &scope, out).await?;
+        }
         Format::Csv => {
             let notary = log.notary();
             let before = Some(store.head(tenant, &notary).await?.seq + 1);
+            let filter = Filter {
+                from,
+                to,
+                before,
+                ..Filter::default()
+            };
             let mut view = derived::Writer::new(derived::Format::Csv, notary.deployment(), out)?;
             let mut written = Ok(());
             let add = |record| {
@@ -123,19 +129,12 @@ async fn write(
                     ControlFlow::Break(())
                 }
             };
-            store
-                .visit(
-                    tenant,
-                    &Filter {
-                        from,
-                        to,
-                        before,
-                        ..Filter::default()
-                    },
-                    add,
-                )
-                .await?;
-            written.and_then(|()| view.finish())?;
+            store.visit(tenant, &filter, add).await?;
+            written?;
+            if let Some(omission) = store.left_out(tenant, &filter).await? {
+                view.left_out(&omission)?;
+            }
+            view.finish()?;
         }
     }
     Ok(())
@@ -146,14 +145,15 @@ struct Pipe(mpsc::Sender<Bytes>);
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // This runs inside a poll of the export, whose cooperative budget cannot be renewed until it returns.
-        let sending = tokio::task::unconstrained(
-            self.0
-                .send_timeout(Bytes::copy_from_slice(bytes), STALL_TIMEOUT),
-        );
-        futures::executor::block_on(sending)
-            .map(|()| bytes.len())
-            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+        // This runs inside a poll of the export, whose cooperative budget cannot be renewed until
+        // it returns.
+        let sending = self
+            .0
+            .send_timeout(Bytes::copy_from_slice(bytes), STALL_TIMEOUT);
+        match futures::executor::block_on(tokio::task::unconstrained(sending)) {
+            Ok(()) => Ok(bytes.len()),
+            Err(_) => Err(io::ErrorKind::BrokenPipe.into()),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

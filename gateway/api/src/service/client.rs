@@ -8,7 +8,7 @@ use decigate_engine::bundle::Rules;
 use decigate_engine::{ErrorType, Principal, Refusal};
 use decigate_policies::{RecordAction, Role};
 use decigate_runtime::{Gateway, Session};
-use decigate_store::Reader;
+use decigate_store::{Reader, Urgency};
 
 use super::refused::Refused;
 
@@ -20,7 +20,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Make it after the request has been read, so that a slow upload carries no key past its bundle.
+    /// Make it once the request is read, so that a slow upload carries no key past its bundle.
     pub fn new(gateway: &Arc<Gateway>, principal: Principal) -> Result<Self, Refusal> {
         let session = gateway.session(&principal)?;
         Ok(Self {
@@ -79,7 +79,13 @@ impl Client {
         otherwise: &'static str,
     ) -> Result<Receipt, Refused> {
         let allowed = self.session.caller.has(Role::Operator);
-        let receipt = self.record_access(action, allowed).await?;
+        // An operator's act must not wait on a queue or a full disk. Anyone else's attempt may.
+        let urgency = if allowed {
+            Urgency::Control
+        } else {
+            Urgency::Ordinary
+        };
+        let receipt = self.record_access_as(urgency, action, allowed).await?;
         if allowed {
             Ok(receipt)
         } else {
@@ -96,12 +102,26 @@ impl Client {
         action: &str,
         allowed: bool,
     ) -> Result<Receipt, Refused> {
+        self.record_access_as(Urgency::Ordinary, action, allowed)
+            .await
+    }
+
+    async fn record_access_as(
+        &self,
+        urgency: Urgency,
+        action: &str,
+        allowed: bool,
+    ) -> Result<Receipt, Refused> {
         let event = Event::Access {
             actor: self.session.actor.clone(),
             action: action.into(),
             allowed,
         };
-        Ok(self.gateway.log.commit(self.tenant(), &event).await?)
+        Ok(self
+            .gateway
+            .log
+            .commit_as(urgency, self.tenant(), &event)
+            .await?)
     }
 
     /// The rules that were in force for a bundle digest in a record.

@@ -1,5 +1,6 @@
 //! Reading records. Each read is itself a record, committed before anything is shown.
 
+use decigate_chain::Omission;
 use decigate_chain::record::Record;
 use decigate_engine::ErrorType;
 use decigate_specs::Outcome;
@@ -49,6 +50,8 @@ pub struct Page {
     pub records: Vec<Record>,
     /// Pass it as `before` for the next page. Null on the last.
     pub next: Option<u64>,
+    /// Archived records of the range, which were not searched.
+    pub left_out: Vec<Omission>,
 }
 
 pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
@@ -91,7 +94,12 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
     let has_more = records.len() > limit;
     records.truncate(limit);
     let next = records.last().filter(|_| has_more).map(|record| record.seq);
-    Ok(Page { records, next })
+    let left_out = Vec::from_iter(store.left_out(tenant, &filter).await?);
+    Ok(Page {
+        records,
+        next,
+        left_out,
+    })
 }
 
 pub async fn record(client: &Client, id: &str) -> Result<Record, Refused> {

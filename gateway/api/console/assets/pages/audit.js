@@ -3,6 +3,7 @@
 import { download, get, query } from "../api.js";
 import { dialog, fill, form, h, save } from "../dom.js";
 import { DAY, count, day, ending, moment, plural, specName, words } from "../format.js";
+import { leftOut } from "../left_out.js";
 import { badge, empty, field, heading, load, notice, problem, prose, recordLink, select, table } from "../widgets.js";
 
 const KINDS = [
@@ -61,9 +62,12 @@ function filter({ kind, from, to, ...rest }) {
 }
 
 async function page(fields) {
-  const [place, rows] = [h("section.panel"), []];
+  const place = h("section.panel");
+  const rows = [];
+  const omissions = h("div.stack");
   const more = async (before) => {
-    const { records, next } = await get("v1/audit", { ...fields, before });
+    const { records, next, left_out } = await get("v1/audit", { ...fields, before });
+    if (!before) fill(omissions, leftOut(left_out));
     const [status, first] = [h("div"), rows.length];
     rows.push(...records);
     const older = form(
@@ -76,9 +80,9 @@ async function page(fields) {
     if (before) place.querySelectorAll("tbody a")[first]?.focus();
   };
   await more();
-  return rows.length
-    ? place
-    : empty("No record matches", "Widen the filters. A subject or a ref must be exactly as the host sent it.");
+  const hint = "Widen the filters. A subject or a ref must be exactly as the host sent it.";
+  const found = rows.length ? place : empty("No record matches", hint);
+  return omissions.hasChildNodes() ? [omissions, found] : found;
 }
 
 function row(record) {

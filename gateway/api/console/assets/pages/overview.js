@@ -4,6 +4,7 @@ import { get, post, query } from "../api.js";
 import { chart, total } from "../chart.js";
 import { dialog, fill, form, h } from "../dom.js";
 import { CLASSES, ENDINGS, LOCALITIES, count, deadline, moment, percent, plural, words } from "../format.js";
+import { leftOut } from "../left_out.js";
 import { badge, empty, facts, figure, heading, notice, panel, problem, prose, recordLink, table } from "../widgets.js";
 
 const PERIODS = { 1: "Hour", 24: "24 hours", 168: "7 days", 720: "30 days" };
@@ -41,6 +42,7 @@ function cautions({ truncated, report }) {
   const [late, open] = [report.late_escalations, Object.keys(report.open_disclosures)];
   const caution = (message, id) => notice("review", h("p", prose(message), " ", id && recordLink(id, "See one")));
   return [
+    leftOut(report.left_out),
     truncated &&
       caution(
         `Only the newest ${count(report.records)} records are counted, from ${moment(report.period.first)} UTC. \`decigate audit report\` counts all`,

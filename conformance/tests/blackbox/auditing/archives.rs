@@ -1,0 +1,82 @@
+//! After an archive, every answer that lacks records says which.
+
+use decigate_conformance::Desk;
+use serde_json::{Value, json};
+
+const ARCHIVE: [&str; 6] = [
+    "audit",
+    "archive",
+    "--before",
+    "2100-01-01",
+    "--out",
+    "segments",
+];
+
+/// The last archived record of the tenant `default`, as a `left_out` list gives it.
+fn last_left_out(left_out: &Value) -> Option<u64> {
+    let list = left_out.as_array().unwrap();
+    let own = list
+        .iter()
+        .find(|omission| omission["chain"] == "default")?;
+    own["last_seq"].as_u64()
+}
+
+#[test]
+fn invariant_16_every_search_report_and_export_names_what_is_archived() {
+    let desk = Desk::open();
+    let site = &desk.site;
+    let server = site.serve();
+    let commands: [&[&str]; 6] = [
+        &["audit", "match", "billing"],
+        &["audit", "match", "--subject", "nobody"],
+        &["audit", "report"],
+        &["policy", "replay"],
+        &["audit", "export", "--all", "--out", "all.jsonl"],
+        &["audit", "report", "all.jsonl"],
+    ];
+    for is_archived in [false, true] {
+        let mut through = None;
+        if is_archived {
+            site.ok(&ARCHIVE);
+            through = site.records_of("default", "archived")[0]["through"].as_u64();
+        }
+        desk.ask(&server);
+        let sentence = format!("Left out: records 1 to {} of default", through.unwrap_or(0));
+        let check = |what: &str, text: &str| {
+            assert_eq!(text.contains("Left out"), is_archived, "{what}: {text}");
+            assert_eq!(text.contains(&sentence), is_archived, "{what}: {text}");
+        };
+        for command in commands {
+            check(&command.join(" "), &site.run(command).stdout);
+            let output = site.run(&[command, &["--json"]].concat());
+            let result: Value = serde_json::from_str(&output.stdout).unwrap();
+            assert_eq!(last_left_out(&result["left_out"]), through, "{command:?}");
+        }
+        for format in ["csv", "fhir", "ocsf"] {
+            site.ok(&[
+                "audit", "export", "--all", "--format", format, "--out", "view",
+            ]);
+            check(format, &site.read("view"));
+        }
+        site.ok(&["audit", "report", "--html", "report.html"]);
+        check("the page", &site.read("report.html"));
+        let renewal = site.run(&["calibrate", "renew", Desk::SPEC]).stderr;
+        assert_eq!(renewal.contains("Left out"), is_archived, "{renewal}");
+
+        let get = |path| server.get(path, &desk.reviewer);
+        assert_eq!(
+            last_left_out(&get("/v1/audit?subject=nobody").json["left_out"]),
+            through
+        );
+        let overview = get("/console/api/overview").json;
+        assert_eq!(last_left_out(&overview["report"]["left_out"]), through);
+        check(
+            "the console's export",
+            &get("/console/api/export?format=csv").text,
+        );
+        assert_eq!(
+            get("/v1/audit?from=2099-01-01T00:00:00Z").json["left_out"],
+            json!([])
+        );
+    }
+}
