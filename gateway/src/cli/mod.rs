@@ -18,6 +18,7 @@ mod mcp;
 mod models;
 mod output;
 mod policy;
+mod reading;
 mod rulepack;
 mod safeguards;
 mod screen;
