@@ -66,13 +66,13 @@ impl Faults {
         self.arm(calls, pass, 1);
     }
 
-    /// Lets `pass` such calls through, then fails all until [`Self::mend`].
+    /// Lets `pass` such calls through, then fails all until [`Self::stop_failing`].
     pub fn fail_all(&self, calls: Calls, pass: i64) {
         self.arm(calls, pass, i64::MAX);
     }
 
     /// Ends the fault, and says whether any call met it.
-    pub fn mend(&self) -> bool {
+    pub fn stop_failing(&self) -> bool {
         self.set(Field::Kinds, 0);
         let mut failed = [0; 8];
         self.0

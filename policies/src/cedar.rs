@@ -7,17 +7,13 @@ use cedar_policy::{
     Authorizer, Context, Decision, Entities, Entity, EntityUid, PolicyId, PolicySet,
     PrincipalConstraint, Request, Schema, ValidationMode, Validator,
 };
-use decigate_rulepacks::gate::{Findings, KINDS};
+use decigate_rulepacks::gate::KINDS;
+use decigate_specs::Problem;
 use decigate_specs::json::line_at;
-use decigate_specs::{DataClass, Problem};
 use indexmap::IndexMap;
 use miette::Diagnostic;
-use parking_lot::RwLock;
 
 use crate::{Cause, FileProblem, Verdict, entities};
-
-/// Verdicts kept for one caller. Findings make the keys many, so there is a bound.
-const MAX_CACHED: usize = 4096;
 
 /// The Cedar schema that policies are validated against.
 pub fn schema_text() -> String {
@@ -277,33 +273,5 @@ impl Slice {
                 policies,
             },
         }
-    }
-}
-
-/// Everything that Cedar is told about a caller's request. Within one bundle, the same key has the same verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct VerdictKey {
-    /// `None` for inline questions.
-    pub spec: Option<usize>,
-    pub class: DataClass,
-    /// `None` for `use`.
-    pub send: Option<(usize, Findings)>,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct VerdictCache(RwLock<HashMap<VerdictKey, Verdict>>);
-
-impl VerdictCache {
-    pub fn get_or(&self, key: VerdictKey, evaluate: impl FnOnce() -> Verdict) -> Verdict {
-        if let Some(verdict) = self.0.read().get(&key) {
-            return verdict.clone();
-        }
-        let verdict = evaluate();
-        let mut cache = self.0.write();
-        if cache.len() == MAX_CACHED {
-            cache.clear();
-        }
-        cache.insert(key, verdict.clone());
-        verdict
     }
 }

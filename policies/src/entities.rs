@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use cedar_policy::{Context, Entity, EntityId, EntityUid, RestrictedExpression as Expression};
 use decigate_rulepacks::gate::Findings;
-use decigate_specs::{DataClass, Spec};
+use decigate_specs::{DataClass, Spec, named_enum};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Caller, LOCAL_TENANT, Route, Tenant};
+use crate::{Backend, Caller, LOCAL_TENANT, Tenant};
 
 /// What policies call the questions of the Jev route.
 pub(crate) const INLINE_SPEC: &str = "_inline";
@@ -128,4 +130,21 @@ fn entity<const N: usize>(
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
     Entity::new(uid, attributes, parent.into_iter().collect::<HashSet<_>>()).ok()
+}
+
+named_enum! {
+    Route {
+        Decide = "decide",
+        Advisory = "advisory",
+    }
+}
+
+impl Route {
+    pub fn of(spec: &Spec) -> Self {
+        if spec.is_inline() {
+            Self::Advisory
+        } else {
+            Self::Decide
+        }
+    }
 }

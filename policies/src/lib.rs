@@ -5,10 +5,13 @@ mod cedar;
 mod destination;
 mod eligibility;
 mod entities;
+mod file_problem;
 mod rulebook;
 mod site;
 mod tenant;
 pub mod toml_file;
+mod verdict;
+mod verdict_cache;
 pub mod workbench;
 
 pub use built_in::{Duty, is_built_in, is_reserved};
@@ -16,10 +19,13 @@ pub use cedar::{Policy, schema_text};
 pub use destination::{
     Backend, BackendKind, Limits, ModelEntry, ModelProfile, ModelRole, OppositePair,
 };
-pub use eligibility::{Cause, Classes, Permit, RecordAction, Route, Situation, Verdict};
-pub use rulebook::{FileProblem, Rulebook, Sources};
+pub use eligibility::{Classes, Permit, RecordAction, Situation};
+pub use entities::Route;
+pub use file_problem::FileProblem;
+pub use rulebook::{Rulebook, Sources};
 pub use site::{Issuer, Site};
 pub use tenant::{Caller, LOCAL_TENANT, Role, Tenant};
+pub use verdict::{Cause, Verdict};
 
 /// What `init` writes into `policies/`, by file name.
 pub const STARTER: &[(&str, &str)] = &[

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use cedar_policy::{Entity, EntityUid};
 use decigate_specs::{DataClass, Problem, Spec, is_name, json, nearest, packs_or_crisis};
 use indexmap::IndexMap;
-use serde::Serialize;
 
 use crate::cedar::{self, Slice, Slices};
 use crate::destination::BackendsFile;
@@ -14,7 +13,8 @@ use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;
 use crate::{
-    Backend, Caller, Duty, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site, Tenant,
+    Backend, Caller, Duty, FileProblem, LOCAL_TENANT, ModelEntry, ModelRole, Policy, Role, Site,
+    Tenant,
 };
 
 /// The text of a bundle's files. Lists hold path and text.
@@ -29,14 +29,6 @@ pub struct Sources<'a> {
     pub packs: Vec<&'a str>,
     /// The paths of all its files.
     pub paths: Vec<&'a str>,
-}
-
-/// A problem, and the file that has it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct FileProblem {
-    pub file: String,
-    #[serde(flatten)]
-    pub problem: Problem,
 }
 
 /// The rules of one bundle.
@@ -391,27 +383,6 @@ impl Rulebook {
         }
         self.specs.insert(spec.id.clone(), Arc::new(spec));
         Ok(problems)
-    }
-}
-
-impl FileProblem {
-    pub fn new(file: &str, problem: Problem) -> Self {
-        Self {
-            file: file.into(),
-            problem,
-        }
-    }
-}
-
-impl std::fmt::Display for FileProblem {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Problem { line, message, fix } = &self.problem;
-        write!(
-            f,
-            "{}:{}: {message}\n    fix: {fix}",
-            self.file,
-            line.unwrap_or(1)
-        )
     }
 }
 

@@ -10,8 +10,8 @@ use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cedar::VerdictCache;
 use crate::toml_file::TomlFile;
+use crate::verdict_cache::VerdictCache;
 
 /// The tenant of commands that are run without a caller's key.
 pub const LOCAL_TENANT: &str = "_local";

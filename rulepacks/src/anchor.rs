@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use crate::hits::Hits;
 use crate::letters::Letters;
-use crate::pattern::{MAX_REPEATS, Pattern, merge};
+use crate::pattern::{MAX_REPEATS, Pattern};
+use crate::spans::merge;
 
 /// Sorted ranges of positions that do not overlap.
 type Places = Vec<Range<usize>>;

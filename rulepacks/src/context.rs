@@ -7,8 +7,10 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::letters::Letters;
-use crate::pattern::{Pattern, Search, merge};
+use crate::pattern::Pattern;
 use crate::positions::Positions;
+use crate::search::{Scope, Search};
+use crate::spans::{is_inside, merge};
 
 /// The kind of break that ends a scope.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,14 +62,6 @@ pub(crate) struct Context {
     pub only: Vec<Pattern>,
     pub within: usize,
     pub reach: Reach,
-}
-
-/// The words that one cue governs.
-pub(crate) struct Scope {
-    pub words: Range<usize>,
-    /// Where the cue starts, if it comes first. A match that takes in the cue, as "not breathing"
-    /// does, is about the cue and is not excused by it.
-    pub cue: Option<usize>,
 }
 
 /// What a context hides in one text.
@@ -242,12 +236,4 @@ fn join_touching(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
         touches
     });
     spans
-}
-
-/// Whether a span lies wholly in one of some sorted spans that do not overlap.
-pub(crate) fn is_inside(spans: &[Range<usize>], span: &Range<usize>) -> bool {
-    let index = spans.partition_point(|outer| outer.end < span.end);
-    spans
-        .get(index)
-        .is_some_and(|outer| outer.start <= span.start)
 }

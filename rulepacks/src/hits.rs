@@ -5,7 +5,7 @@ use std::iter::successors;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-use crate::lexicon::{SetId, Sets, TermId};
+use crate::lists::Lists;
 use crate::positions::Positions;
 
 /// One more than an index into the hits.
@@ -164,4 +164,14 @@ impl<'a> Hits<'a> {
         }
         of_sets
     }
+}
+
+pub(crate) type TermId = usize;
+
+pub(crate) type SetId = usize;
+
+/// Which terms are in which sets, both ways round.
+pub(crate) struct Sets {
+    pub terms: Lists,
+    pub of_term: Lists,
 }

@@ -7,12 +7,9 @@ use aho_corasick::Anchored;
 use aho_corasick::automaton::{Automaton, StateID};
 use aho_corasick::nfa::contiguous::NFA;
 
-use crate::hits::Hits;
+use crate::hits::{Hits, SetId, Sets, TermId};
 use crate::letters::{EDGE, Letter, Letters, OPTIONAL};
 use crate::lists::Lists;
-
-pub(crate) type TermId = usize;
-pub(crate) type SetId = usize;
 
 /// Starts every term, so that none is a suffix of another and a state matches only the term that led to it.
 const LEAD: u8 = 1;
@@ -117,12 +114,6 @@ impl LexiconBuilder {
             sets,
         })
     }
-}
-
-/// Which terms are in which sets, both ways round.
-pub(crate) struct Sets {
-    pub terms: Lists,
-    pub of_term: Lists,
 }
 
 pub(crate) struct Lexicon {

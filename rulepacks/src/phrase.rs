@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use crate::lexicon::{LexiconBuilder, Shape, TermId};
+use crate::hits::TermId;
+use crate::lexicon::{LexiconBuilder, Shape};
 use crate::pattern::{MAX_REPEATS, Pattern};
 use crate::source::{Entry, Problem};
 use crate::spelling::{spellings, with_slips};

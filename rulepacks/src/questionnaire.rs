@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::letters::Letters;
-use crate::pattern::{Pattern, Search, merge};
+use crate::pattern::Pattern;
+use crate::search::Search;
+use crate::spans::merge;
 
 /// The most words between a question and the label of its answer, or the end of its filler.
 const MAX_WORDS: usize = 100;

@@ -6,7 +6,9 @@ use std::ops::Range;
 use crate::context::Excused;
 use crate::letters::Letters;
 use crate::pack::Pack;
-use crate::pattern::{Needs, Pattern, Search, merge};
+use crate::pattern::{Needs, Pattern};
+use crate::search::Search;
+use crate::spans::merge;
 
 /// From this many letters on, indexing a text's hits costs less than it saves.
 const LONG_TEXT: usize = 3000;

@@ -3,51 +3,21 @@
 mod approval;
 mod bundle;
 mod dsse;
+mod error;
 mod key;
+mod role;
 mod trust;
 
 pub use approval::Approval;
 pub use bundle::{Files, Manifest, SignedBundle, VerifiedFiles};
 pub use dsse::{Envelope, Payload};
+pub use error::Error;
 pub use key::{PrivateKey, PublicKey};
-pub use trust::{KeyRole, Root, Trust, TrustFile, TrustedKey};
+pub use role::KeyRole;
+pub use trust::{Root, Trust, TrustFile, TrustedKey};
 
 /// The version of every format that this crate writes.
 pub const FORMAT: u32 = 1;
-
-/// Why something signed cannot be accepted.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    #[error("the {0} is damaged or altered; restore it from a good copy")]
-    Malformed(&'static str),
-    #[error("the {0} has format {1}, which this release cannot read; upgrade Decigate")]
-    NewerFormat(&'static str, u64),
-    #[error("this is not an Ed25519 key in PEM form")]
-    NotAKey,
-    #[error("the passphrase is wrong, or the key file is damaged")]
-    Passphrase,
-    #[error("the {0} is foreign: it was signed for deployment {1}, and this is {2}")]
-    Foreign(&'static str, String, String),
-    #[error(
-        "the bundle was altered after signing ({0}); restore it, or run `decigate bundle sign`"
-    )]
-    Altered(String),
-    #[error(
-        "the {what} was signed by `{signer}`, whose key is revoked; sign it again with a current key"
-    )]
-    Revoked { what: &'static str, signer: String },
-    #[error(
-        "the {what} has {valid} of the {needed} valid `{role}` signatures it needs: it was altered, or not signed by trusted keys"
-    )]
-    Signatures {
-        what: &'static str,
-        role: KeyRole,
-        valid: usize,
-        needed: usize,
-    },
-    #[error("the trust root is not usable: {0}")]
-    Root(&'static str),
-}
 
 fn digest(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex().to_string()

@@ -1,24 +1,8 @@
 //! Trust roots: which keys may sign what. Each root is signed under the one before it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Envelope, Error, FORMAT, Payload, PublicKey};
-
-/// What a key may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum KeyRole {
-    /// Signs bundles and, with the threshold, new roots.
-    Bundle,
-    /// Approves clinical specs.
-    Clinical,
-    /// Signs a new root alone, and nothing else.
-    Recovery,
-    /// Signs checkpoints and exports.
-    Audit,
-}
+use crate::{Envelope, Error, FORMAT, KeyRole, Payload, PublicKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrustedKey {
@@ -240,11 +224,5 @@ impl Root {
                 needed,
             }),
         }
-    }
-}
-
-impl fmt::Display for KeyRole {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -11,7 +11,7 @@ use crate::selection::class_of;
 use crate::spec::{DEFAULT_FLOOR, DEFAULT_MAX_ACT_ERROR, GuardFile, QuestionFile, SpecFile};
 use crate::{
     Guard, Locality, Question, QuestionType, Selection, Spec, SpecQuestion, WireQuestion, is_name,
-    json,
+    json, nearest,
 };
 
 /// One thing wrong with a file that an officer wrote.
@@ -32,26 +32,6 @@ impl Problem {
             line: line.into(),
             message: message.into(),
             fix: fix.into(),
-        }
-    }
-}
-
-/// A fix for a name that is not among `known`.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    match known
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
-        None => "there are none yet; add it, or remove this reference".into(),
-        Some(best) if likeness(best) > 0.8 => format!("did you mean `{best}`?"),
-        Some(_) => {
-            let more = if known.len() > 20 { ", ..." } else { "" };
-            format!(
-                "use one of: {}{more}",
-                known.into_iter().take(20).collect::<Vec<_>>().join(", ")
-            )
         }
     }
 }

@@ -96,7 +96,7 @@ fn invariant_8_failing_each_write_and_each_sync_in_turn_releases_and_sends_nothi
             faults.fail_one(calls, pass);
             let (reply, sent) = desk.ask_and_watch(&server);
             // The control: past the decision's last call the fault is never met, and the answer is released.
-            if !faults.mend() {
+            if !faults.stop_failing() {
                 assert_eq!(reply.outcome(), "act");
                 break;
             }
@@ -129,7 +129,7 @@ fn invariant_1_while_the_disk_fails_escalations_arrive_and_join_the_chain_later(
     for (calls, held) in [(Calls::Writes, 1), (Calls::Syncs, 2)] {
         faults.fail_all(calls, 0);
         assert_only_escalates(&desk, &server);
-        assert!(faults.mend());
+        assert!(faults.stop_failing());
         receipts.push(recovered(&desk, &server));
         assert_eq!(recorded_late(&desk.site), held);
     }
@@ -148,7 +148,7 @@ fn invariant_1_while_the_disk_fails_escalations_arrive_and_join_the_chain_later(
         held().count() == 2
     });
     drop(server);
-    faults.mend();
+    faults.stop_failing();
     let held: Vec<_> = held()
         .map(|path| (std::fs::read(&path).unwrap(), path))
         .collect();

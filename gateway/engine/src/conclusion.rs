@@ -1,7 +1,7 @@
 //! From a spec's assessments to its outcomes. Serving and replay both conclude here.
 
 use decigate_specs::calibration::Assessment;
-use decigate_specs::outcome::{self, Standing};
+use decigate_specs::outcome::{Standing, outcome_of};
 use decigate_specs::{Outcome, Reason, Spec, top_class};
 
 /// The outcome of one question.
@@ -35,7 +35,7 @@ pub fn conclude<'a>(
             }
         }
         let (mut outcome, mut reasons) = match assessment {
-            Some(assessment) => outcome::judge(
+            Some(assessment) => outcome_of(
                 question,
                 assessment,
                 &Standing {

@@ -10,7 +10,7 @@ use crate::case::Purpose;
 use crate::engine::Engine;
 use crate::host::Host;
 use crate::intake::{Arrival, Intake, Right};
-use crate::judge::judge;
+use crate::judge::judge_request;
 use crate::judgement::Judgement;
 use crate::observer::{Observer, Step, timed};
 use crate::refusal::Refusal;
@@ -61,7 +61,7 @@ pub async fn decide<H: Host>(
     let intake = intake.unwrap_or_else(|_| Intake::failed(&arrival));
     drop(span);
 
-    let judging = AssertUnwindSafe(judge(engine, &intake, Purpose::Answer, observer));
+    let judging = AssertUnwindSafe(judge_request(engine, &intake, Purpose::Answer, observer));
     let judgement = judging.catch_unwind().await;
     let mut judgement = judgement.unwrap_or_else(|_| Judgement::refusing(Refusal::internal()));
 

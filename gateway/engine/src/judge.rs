@@ -19,7 +19,7 @@ use crate::request::Dialect;
 use crate::results;
 use crate::screening::{Screen, Screening};
 
-pub(crate) async fn judge<H: Host>(
+pub(crate) async fn judge_request<H: Host>(
     engine: &Engine<H>,
     intake: &Intake<'_, H::Backends>,
     purpose: Purpose,

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use decigate_policies::{Backend, BackendKind};
-use decigate_rulepacks::language::{self, Language};
-use decigate_rulepacks::{Text, clauses, decoded, email};
+use decigate_rulepacks::language::Language;
+use decigate_rulepacks::{Text, clauses, decoded, detect_language, email};
 use decigate_specs::{Input, Spec, json};
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ impl Message {
 
 /// The language of most of a state.
 pub(crate) fn main_language(state: &Value, input: Input) -> Option<Language> {
-    language::detect(&Message::of(state, input).to_answer.join("\n"))
+    detect_language(&Message::of(state, input).to_answer.join("\n"))
 }
 
 /// The state as a backend is asked about it. An embedded model gets it decoded, so that no

@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::host::Host;
 use crate::in_force::Snapshot;
 use crate::intake::{Arrival, Intake, Right};
-use crate::judge::judge;
+use crate::judge::judge_request;
 use crate::judgement::Judged;
 use crate::refusal::Refusal;
 use crate::request::{AdviceRequest, DecideRequest, Task};
@@ -113,7 +113,7 @@ impl<H: Host> Trial<'_, H> {
         let task = Task::Decide(row);
         let standing = self.standing(&task)?;
         let intake = self.take_in(&standing, &task, Right::Use);
-        let judgement = judge(self.engine, &intake, Purpose::Evaluation, &()).await;
+        let judgement = judge_request(self.engine, &intake, Purpose::Evaluation, &()).await;
         self.record(Purpose::Evaluation, judgement.calls).await?;
         match judgement.refusal {
             Some(refusal) => Err(refusal.into()),

@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::metrics::Metrics;
-use crate::telemetry::Trace;
+use crate::telemetry::DecisionSpans;
 
 /// What a surface wants to hear besides the reply.
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ pub enum Early {
 
 pub(crate) struct Listener<'a> {
     pub metrics: &'a Metrics,
-    pub trace: Option<Trace>,
+    pub trace: Option<DecisionSpans>,
     pub early: Option<UnboundedSender<Early>>,
     /// A stream is told only of the first backend.
     pub told_route: AtomicBool,

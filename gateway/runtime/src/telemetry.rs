@@ -25,7 +25,7 @@ pub(crate) struct Tracing {
 }
 
 /// The spans of one decision.
-pub(crate) struct Trace {
+pub(crate) struct DecisionSpans {
     tracer: SdkTracer,
     root: Context,
 }
@@ -63,7 +63,7 @@ impl Tracing {
     }
 
     /// `None` if the bundle in force no longer allows the collector.
-    pub fn trace(&self, site: &Site, traceparent: Option<&str>) -> Option<Trace> {
+    pub fn trace(&self, site: &Site, traceparent: Option<&str>) -> Option<DecisionSpans> {
         if !allows(site, &self.endpoint) {
             return None;
         }
@@ -78,7 +78,7 @@ impl Tracing {
             .span_builder("decide")
             .with_kind(SpanKind::Server);
         let span = builder.start_with_context(&self.tracer, &parent);
-        Some(Trace {
+        Some(DecisionSpans {
             tracer: self.tracer.clone(),
             root: parent.with_span(span),
         })
@@ -95,7 +95,7 @@ fn allows(site: &Site, endpoint: &Url) -> bool {
     is_loopback(endpoint) || site.collectors.contains(endpoint)
 }
 
-impl Trace {
+impl DecisionSpans {
     /// A span that lasts until it is dropped.
     pub fn span(&self, name: &'static str) -> Box<Span> {
         Box::new(self.tracer.start_with_context(name, &self.root))

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::context::{Context, Status};
 use super::output::{list, note};
+use super::passphrase;
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_policies::Duty;
 use decigate_runtime::Deployment;
@@ -49,7 +50,7 @@ pub enum Command {
 }
 
 pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
-    let passphrase = args.passphrase.then(keys::new_passphrase).transpose()?;
+    let passphrase = passphrase::for_new_key(args.passphrase)?;
     let deployment = init::init(context.dir()?, &args.tenant, passphrase.as_deref(), false).await?;
     let id = deployment.trust()?.deployment().to_owned();
     note(
@@ -91,12 +92,12 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             warn(&checked);
             super::diff::show_openings(&deployment, &checked.rules);
             let signed = sign(&deployment, checked.rules.files, expires_in, |unsigned| {
-                let keys = keys::choose(&deployment, &named, unsigned)?;
+                let keys = keys::choose(&deployment, &named, unsigned, passphrase::of_key)?;
                 ensure!(
                     !keys.is_empty(),
                     "keys/ holds no bundle key that has yet to sign; pass --key FILE, or sign on another signer's machine"
                 );
-                Ok(keys)
+                anyhow::Ok(keys)
             });
             let signed = signed.await?;
             let version = signed.version;

@@ -3,18 +3,19 @@
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use decigate_chain::record::Event;
-use decigate_specs::nearest;
+use decigate_specs::{DataClass, nearest};
 use serde_json::json;
 
 use super::context::{Context, Status, actor};
 use super::output::{list, note, table};
+use decigate_policies::Role;
 use decigate_workbench::callers::{self, NewCaller};
 use decigate_workbench::working::working_rules;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a caller to the working bundle, and print its key once
-    Add(NewCaller),
+    Add(AddArgs),
     /// Take a caller out of the working bundle, which revokes its key at the next signing
     Remove(Named),
     /// List the working bundle's callers
@@ -26,6 +27,27 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct AddArgs {
+    /// The tenant; it is added if it is new
+    tenant: String,
+    name: String,
+    /// host (the default), reviewer, auditor or operator; may be repeated
+    #[arg(long = "role", value_name = "ROLE")]
+    roles: Vec<Role>,
+    /// The class of this caller's data: public, internal, personal, phi or unknown
+    #[arg(long, value_name = "CLASS", default_value = "unknown")]
+    data_class: DataClass,
+    /// A class that its requests may claim instead; may be repeated
+    #[arg(long, value_name = "CLASS")]
+    may_assert: Vec<DataClass>,
+    /// The day (UTC) on which the key stops working, as 2030-01-31
+    #[arg(long, value_name = "DATE")]
+    expires: Option<jiff::civil::Date>,
+    #[arg(long, value_name = "N")]
+    requests_per_minute: Option<std::num::NonZeroU32>,
+}
+
+#[derive(clap::Args)]
 pub struct Named {
     tenant: String,
     name: String,
@@ -34,7 +56,16 @@ pub struct Named {
 pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
     let deployment = context.deployment()?;
     match command {
-        Command::Add(caller) => {
+        Command::Add(args) => {
+            let caller = NewCaller {
+                tenant: args.tenant,
+                name: args.name,
+                roles: args.roles,
+                data_class: args.data_class,
+                may_assert: args.may_assert,
+                expires: args.expires,
+                requests_per_minute: args.requests_per_minute,
+            };
             let key = callers::add(&deployment, &caller)?;
             note("This key is shown once. It works after `decigate bundle sign`.");
             context.show(

@@ -25,7 +25,15 @@ pub struct ColumnArgs {
     ignore_column: Vec<String>,
     /// How to read a date such as 01/02/2024
     #[arg(long, value_name = "ORDER")]
-    date_order: Option<DateOrder>,
+    date_order: Option<Order>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Order {
+    /// The day comes first
+    Dmy,
+    /// The month comes first
+    Mdy,
 }
 
 impl ColumnArgs {
@@ -37,7 +45,10 @@ impl ColumnArgs {
             date: self.date_column.clone(),
             reference: self.ref_column.clone(),
             ignored: self.ignore_column.clone(),
-            date_order: self.date_order,
+            date_order: self.date_order.map(|order| match order {
+                Order::Dmy => DateOrder::Dmy,
+                Order::Mdy => DateOrder::Mdy,
+            }),
         }
     }
 }

@@ -15,7 +15,7 @@ use toml_edit::{Array, value};
 use super::context::{Context, Status};
 use super::decide::describe;
 use super::output::{Meter, note};
-use super::{models, serve, stand_in};
+use super::{models, passphrase, serve, stand_in};
 use decigate_api::server::{DEFAULT_ADDRESS, Server};
 use decigate_engine::{AdviceRequest, DecideRequest, Principal, Reply, Submission, Task, sign_in};
 use decigate_policies::Duty;
@@ -183,7 +183,7 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
         deployment,
         working_rules(deployment)?.files,
         Validity::default(),
-        |unsigned| keys::choose(deployment, &[], unsigned),
+        |unsigned| anyhow::Ok(keys::choose(deployment, &[], unsigned, passphrase::of_key)?),
     )
     .await?;
     gateway.reload().await;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::context::{Context, Status};
 use super::output::{list, note, table};
+use super::passphrase;
 use decigate_workbench::keys::{self, PENDING, Proposal};
 
 #[derive(Subcommand)]
@@ -71,7 +72,6 @@ pub enum Role {
 pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     let deployment = context.deployment()?;
     let mut proposal = Proposal::open(&deployment)?;
-    let protect = |wanted: bool| wanted.then(keys::new_passphrase).transpose();
     let signers = match command {
         Command::New {
             name,
@@ -85,7 +85,7 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 Role::Recovery => KeyRole::Recovery,
             };
             proposal
-                .add(&name, role, protect(passphrase)?.as_deref())
+                .add(&name, role, passphrase::for_new_key(passphrase)?.as_deref())
                 .map(|()| signers)?
         }
         Command::Rotate {
@@ -93,7 +93,7 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
             passphrase,
             signers,
         } => proposal
-            .rotate(&name, protect(passphrase)?.as_deref())
+            .rotate(&name, passphrase::for_new_key(passphrase)?.as_deref())
             .map(|()| signers)?,
         Command::Revoke { name, signers } => proposal.revoke(&name).map(|_| signers)?,
         Command::Threshold { count, signers } => {
@@ -132,9 +132,10 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     };
     let changes = proposal.changes();
     let needs = if changes.is_empty() {
-        keys::settle(&deployment).map(|()| 0)?
+        keys::settle(&deployment, passphrase::of_key)?;
+        0
     } else {
-        proposal.sign(&signers.keys)?
+        proposal.sign(&signers.keys, passphrase::of_key)?
     };
     context.show(&json!({"changes": changes, "needs": needs}), || match needs {
         0 if changes.is_empty() => "Nothing is waiting, and keys/ is up to date.".into(),

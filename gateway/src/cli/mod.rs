@@ -17,6 +17,7 @@ mod logging;
 mod mcp;
 mod models;
 mod output;
+mod passphrase;
 mod policy;
 mod reading;
 mod rulepack;

@@ -8,9 +8,9 @@ use clap::Subcommand;
 use decigate_backend_api::Backends;
 use decigate_engine::bundle::SCREEN_MODEL;
 use decigate_policies::Duty;
-use decigate_rulepacks::clauses;
-use decigate_rulepacks::language::{self, Language};
+use decigate_rulepacks::language::Language;
 use decigate_rulepacks::screen::{self, Example, Head, Model};
+use decigate_rulepacks::{clauses, detect_language};
 use decigate_runtime::Fleet;
 use decigate_runtime::files::{self, Access};
 use decigate_workbench::working::working_draft;
@@ -63,7 +63,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 fn is_foreign(row: &Row) -> bool {
-    language::detect(&row.text).is_some_and(|language| language != Language::ENGLISH)
+    detect_language(&row.text).is_some_and(|language| language != Language::ENGLISH)
 }
 
 async fn fit_head(fleet: &Fleet, duty: Duty, rows: impl Iterator<Item = &Row>) -> Result<Head> {

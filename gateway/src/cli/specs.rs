@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::context::{Context, Status};
 use super::output::{list, note, print, table};
+use super::passphrase;
 use decigate_engine::bundle::approval;
 use decigate_runtime::files::{self, Access};
 use decigate_workbench::keys;
@@ -125,6 +126,7 @@ fn approve(context: &Context, id: &str, key: Option<PathBuf>) -> Result<Status> 
         &deployment,
         key.as_slice(),
         trust.root().active(KeyRole::Clinical),
+        passphrase::of_key,
     )?
     .pop();
     let key = key.context(

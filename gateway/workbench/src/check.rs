@@ -1,6 +1,5 @@
 //! `bundle check`: everything that must hold before a bundle is signed.
 
-use anyhow::Result;
 use decigate_engine::bundle::{self, Rules, approval, calibration_warnings};
 use decigate_policies::workbench::prove::Properties;
 use decigate_policies::workbench::{TestReport, run_tests};
@@ -11,7 +10,7 @@ use decigate_signing::Trust;
 use decigate_specs::{Problem, json};
 use jiff::Timestamp;
 
-use crate::working::{read_working, signed_rules};
+use crate::working::{WorkingError, read_working, signed_rules};
 
 pub struct Checked {
     pub rules: Rules,
@@ -26,7 +25,7 @@ struct Found {
     warnings: Vec<FileProblem>,
 }
 
-pub fn check(deployment: &Deployment, now: Timestamp) -> Result<Checked> {
+pub fn check(deployment: &Deployment, now: Timestamp) -> Result<Checked, WorkingError> {
     let trust = deployment.trust()?;
     let (rules, problems) = bundle::compile(read_working(deployment)?, &trust);
     let mut found = Found {

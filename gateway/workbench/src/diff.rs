@@ -1,21 +1,20 @@
 //! The working bundle against the signed one.
 
-use anyhow::Result;
 use decigate_engine::bundle::{Artifact, Calibrated, Rules};
 use decigate_policies::workbench::{Calibration, Diff, Edition, QuestionFit};
 use decigate_runtime::{Deployment, pipelines};
 use jiff::Timestamp;
 
-use crate::working::signed_rules;
+use crate::working::{WorkingError, signed_rules};
 
 /// What signing `working` would change.
-pub fn diff(deployment: &Deployment, working: &Rules) -> Result<Diff> {
+pub fn diff(deployment: &Deployment, working: &Rules) -> Result<Diff, WorkingError> {
     let signed = signed_rules(deployment)?;
     let now = Timestamp::now();
     Ok(Diff::new(&edition(&signed, now)?, &edition(working, now)?))
 }
 
-fn edition(rules: &Rules, now: Timestamp) -> Result<Edition<'_>> {
+fn edition(rules: &Rules, now: Timestamp) -> Result<Edition<'_>, WorkingError> {
     let pipelines = pipelines(rules)?;
     let mut calibrations = Vec::new();
     for artifact in rules.all_artifacts() {

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use decigate_engine::message::Message;
 use decigate_engine::screening::clause_encoder;
 use decigate_policies::{Backend, Duty};
 use decigate_rulepacks::language::Coverage;
 use decigate_specs::calibration::{self, Row};
 
-use crate::job::Job;
+use crate::job::{Job, JobError};
 use crate::labels::{Example, Truth};
 use crate::sampled::{Sampled, fingerprint_of};
 
@@ -23,11 +22,11 @@ pub(crate) struct Choice<'a> {
 }
 
 /// Every backend that the job's rows may reach.
-pub fn candidates<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>> {
+pub fn candidates<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>, JobError> {
     let rules = &job.trial.snapshot.rules;
     if let Some(model) = job.model {
-        let unknown = || format!("there is no backend `{model}`; see `decigate backends list`");
-        return rules.book.resolve(model).with_context(unknown);
+        let unknown = || JobError::UnknownBackend { name: model.into() };
+        return rules.book.resolve(model).ok_or_else(unknown);
     }
     if !job.spec.backends.is_empty() {
         return Ok(rules.book.plan(&job.spec));
@@ -41,7 +40,10 @@ pub fn candidates<'a>(job: &'a Job<'_>) -> Result<Vec<&'a Arc<Backend>>> {
         .collect())
 }
 
-pub(crate) async fn choose<'a>(job: &'a Job<'_>, examples: &[Example]) -> Result<Choice<'a>> {
+pub(crate) async fn choose<'a>(
+    job: &'a Job<'_>,
+    examples: &[Example],
+) -> Result<Choice<'a>, JobError> {
     let mut choice = Choice {
         plan: candidates(job)?,
         languages: Coverage::english(),
@@ -136,7 +138,7 @@ async fn compare<'a>(
     examples: &[Example],
     encoders: &[&'a Arc<Backend>],
     notes: &mut Vec<String>,
-) -> Result<Option<&'a Arc<Backend>>> {
+) -> Result<Option<&'a Arc<Backend>>, JobError> {
     let has_label = |example: &&Example| {
         example
             .labels

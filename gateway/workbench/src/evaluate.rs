@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use decigate_engine::Judged;
 use decigate_specs::calibration::{Figures, Rate, Tally};
 use decigate_specs::{Outcome, Reason, SpecQuestion};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::job::Job;
+use crate::job::{Job, JobError};
 use crate::labels::{Example, Truth};
 
 /// Rows that are judged one at a time, to be timed.
@@ -37,7 +36,10 @@ pub struct Latency {
 }
 
 /// Judges every example as if the spec were at stage `act`.
-pub async fn evaluate(job: &Job<'_>, examples: &[Example]) -> Result<IndexMap<String, Evaluation>> {
+pub async fn evaluate(
+    job: &Job<'_>,
+    examples: &[Example],
+) -> Result<IndexMap<String, Evaluation>, JobError> {
     let mut counts = IndexMap::new();
     for (name, question) in &job.spec.questions {
         counts.insert(name, Counts::new(question));

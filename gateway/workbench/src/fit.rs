@@ -1,6 +1,5 @@
 //! `calibrate fit`: from labelled examples to a calibration file.
 
-use anyhow::{Context, Result, bail, ensure};
 use decigate_backend_api::Backends;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
@@ -10,8 +9,8 @@ use decigate_specs::{SpecQuestion, calibration};
 use indexmap::IndexMap;
 
 use crate::encoders;
-use crate::job::Job;
-use crate::labels::{Example, Truth, require_known};
+use crate::job::{Job, JobError};
+use crate::labels::{Example, Truth, UnknownLabels, require_known};
 use crate::sampled::{Labelled, Sampled};
 
 /// Below this share of Acts, another encoder is worth a try.
@@ -25,14 +24,40 @@ pub struct Candidate {
     pub notes: Vec<String>,
 }
 
+/// Why no calibration came of some labelled rows.
+#[derive(Debug, thiserror::Error)]
+pub enum FitError {
+    #[error(transparent)]
+    Job(#[from] JobError),
+    #[error(transparent)]
+    Labels(#[from] UnknownLabels),
+    #[error("cannot calibrate `{name}`: {cause}")]
+    Question { name: String, cause: QuestionError },
+    #[error("no labelled row reached a model: {}", notes.join("; "))]
+    NothingRead { notes: Vec<String> },
+}
+
+/// Why one question could not be fitted.
+#[derive(Debug, thiserror::Error)]
+pub enum QuestionError {
+    #[error(transparent)]
+    Fit(#[from] calibration::FitError),
+    #[error("{backend} answered with more than one model version; pin one in backends.toml")]
+    SeveralModels { backend: String },
+    #[error("no row suits a backend of the plan; {SEE_LIMITS}")]
+    NoRowSuits,
+    #[error("{}", reasons.join("; "))]
+    AllSkipped { reasons: Vec<String> },
+}
+
 /// Fits a spec's plan, or else the backend or alias that the job names.
-pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate> {
+pub async fn fit(job: &Job<'_>, examples: &[Example]) -> Result<Candidate, FitError> {
     require_known(examples, &job.spec)?;
     from_samples(job, examples, &sample(job, examples).await?)
 }
 
 /// Chooses the backends, and has them read every row, labelled or not.
-pub async fn sample(job: &Job<'_>, examples: &[Example]) -> Result<Sampled> {
+pub async fn sample(job: &Job<'_>, examples: &[Example]) -> Result<Sampled, JobError> {
     let choice = encoders::choose(job, examples).await?;
     let examples: Vec<_> = examples.iter().collect();
     let sampled = Sampled::read(
@@ -50,7 +75,11 @@ pub async fn sample(job: &Job<'_>, examples: &[Example]) -> Result<Sampled> {
 }
 
 /// Fits the labels that `examples` now have. They are the rows that were sampled, in their order.
-pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> Result<Candidate> {
+pub fn from_samples(
+    job: &Job<'_>,
+    examples: &[Example],
+    sampled: &Sampled,
+) -> Result<Candidate, FitError> {
     let spec = &*job.spec;
     let mut notes = sampled.notes.clone();
     let tripped = sampled.rows.iter().filter(|row| row.is_none()).count();
@@ -74,15 +103,16 @@ pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> R
             };
             let calibrated = fitting
                 .run(&mut notes)
-                .with_context(|| format!("cannot calibrate `{name}`"))?;
+                .map_err(|cause| FitError::Question {
+                    name: name.clone(),
+                    cause,
+                })?;
             questions.insert(name.clone(), calibrated);
         }
     }
-    ensure!(
-        !questions.is_empty(),
-        "no labelled row reached a model: {}",
-        notes.join("; ")
-    );
+    if questions.is_empty() {
+        return Err(FitError::NothingRead { notes });
+    }
     let automation = |calibrated: &Calibrated| {
         calibrated
             .fitted
@@ -113,11 +143,8 @@ pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> R
 }
 
 impl Candidate {
-    pub fn save(&self, deployment: &Deployment) -> Result<()> {
-        Ok(files::write_json(
-            &deployment.working(&self.artifact.path),
-            &self.artifact,
-        )?)
+    pub fn save(&self, deployment: &Deployment) -> Result<(), files::FileError> {
+        files::write_json(&deployment.working(&self.artifact.path), &self.artifact)
     }
 }
 
@@ -145,7 +172,7 @@ struct Route {
 }
 
 impl Fitting<'_> {
-    fn run(&self, notes: &mut Vec<String>) -> Result<Calibrated> {
+    fn run(&self, notes: &mut Vec<String>) -> Result<Calibrated, QuestionError> {
         let route = self.route(notes)?;
         let mut rows: Vec<_> = self
             .rows
@@ -168,7 +195,7 @@ impl Fitting<'_> {
         })
     }
 
-    fn route(&self, notes: &mut Vec<String>) -> Result<Route> {
+    fn route(&self, notes: &mut Vec<String>) -> Result<Route, QuestionError> {
         let pipelines = self.job.trial.snapshot.backends.pipelines();
         let mut route = Route::default();
         let mut read_through = 0;
@@ -185,10 +212,11 @@ impl Fitting<'_> {
                 .map(|reading| reading.model.as_deref())
                 .collect();
             models.dedup();
-            ensure!(
-                models.len() <= 1,
-                "{name} answered with more than one model version; pin one in backends.toml"
-            );
+            if models.len() > 1 {
+                return Err(QuestionError::SeveralModels {
+                    backend: name.clone(),
+                });
+            }
             if !models.is_empty() || samples().any(|sample| matches!(sample, Sample::Unsuited)) {
                 let pipeline = pipelines
                     .of(name, self.job.spec.long_documents)
@@ -211,11 +239,10 @@ impl Fitting<'_> {
             }
         }
         if read_through == 0 {
-            ensure!(
-                !skipped.is_empty(),
-                "no row suits a backend of the plan; {SEE_LIMITS}"
-            );
-            bail!(skipped.join("; "));
+            if skipped.is_empty() {
+                return Err(QuestionError::NoRowSuits);
+            }
+            return Err(QuestionError::AllSkipped { reasons: skipped });
         }
         notes.extend(skipped);
         route.stages.truncate(read_through);

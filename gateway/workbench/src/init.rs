@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
 use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
 use decigate_specs::is_name;
 use decigate_store::Store;
 
-use crate::sign::{self, Validity};
+use crate::sign::{self, SignError, Validity};
+use crate::working::{WorkingError, working_rules};
 use decigate_runtime::Deployment;
 use decigate_runtime::deployment::{AUDIT_PUBLIC, DIGEST_KEY, TRUST, random_bytes};
 use decigate_runtime::files::{self, Access};
@@ -21,29 +21,54 @@ const STARTER: &[(&str, &str)] = &[
     ),
 ];
 
+/// Why a deployment could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum InitError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    File(#[from] files::FileError),
+    #[error(transparent)]
+    Signing(#[from] decigate_signing::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Store(#[from] decigate_store::Error),
+    #[error(transparent)]
+    Working(#[from] WorkingError),
+    #[error(transparent)]
+    Sign(#[from] SignError),
+    #[error("{} already holds {file}; choose another folder with --dir", dir.display())]
+    Taken { dir: PathBuf, file: &'static str },
+    #[error("a tenant's name has letters, digits, `.`, `_` and `-`")]
+    BadTenantName,
+    #[error("run `init` with a local store, then name a remote one: {0}")]
+    RemoteStore(decigate_runtime::Error),
+}
+
 /// `passphrase` protects the officer's and the recovery key. `demo` makes a trust root that counts synthetic evidence.
 pub async fn init(
     dir: PathBuf,
     tenant: &str,
     passphrase: Option<&str>,
     demo: bool,
-) -> Result<Deployment> {
+) -> Result<Deployment, InitError> {
     let deployment = Deployment::at(dir)?;
     for taken in [TRUST, "keys", "audit.db"] {
-        ensure!(
-            !deployment.path(taken).exists(),
-            "{} already holds {taken}; choose another folder with --dir",
-            deployment.dir().display()
-        );
+        if deployment.path(taken).exists() {
+            return Err(InitError::Taken {
+                dir: deployment.dir().into(),
+                file: taken,
+            });
+        }
     }
-    ensure!(
-        is_name(tenant),
-        "a tenant's name has letters, digits, `.`, `_` and `-`"
-    );
+    if !is_name(tenant) {
+        return Err(InitError::BadTenantName);
+    }
     // Checked before anything is written, since a store on another machine needs a bundle that allows it.
     let location = deployment
         .store_location()
-        .context("run `init` with a local store, then name a remote one")?;
+        .map_err(InitError::RemoteStore)?;
 
     let mut root = Root::first(demo, Vec::new());
     let officer = PrivateKey::from_seed(random_bytes()?);
@@ -121,9 +146,9 @@ pub async fn init(
     {
         files::write(&deployment.working(&path), text, Access::Usual)?;
     }
-    let files = crate::working::working_rules(&deployment)?.files;
+    let files = working_rules(&deployment)?.files;
     sign::sign(&deployment, files, Validity::default(), |_| {
-        Ok(vec![officer])
+        Ok::<_, SignError>(vec![officer])
     })
     .await?;
     Ok(deployment)

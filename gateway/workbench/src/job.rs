@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use decigate_engine::bundle::UnknownSpec;
 use decigate_engine::trial::{Trial, TrialError};
 use decigate_engine::{Clock, DecideRequest, Options, Principal};
 use decigate_runtime::{Gateway, NativeHost, Snapshot};
@@ -14,10 +14,27 @@ use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
 use crate::labels::Example;
-use crate::working::working_rules;
+use crate::working::{WorkingError, working_rules};
 
 /// Hears how far a long job has got: its stage, steps done, and steps in all.
 pub type Progress<'a> = &'a (dyn Fn(&'static str, usize, usize) + Sync);
+
+/// Why a job could not start, or did not get through its rows.
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    Working(#[from] WorkingError),
+    #[error(transparent)]
+    UnknownSpec(#[from] UnknownSpec),
+    #[error("there is no backend `{name}`; see `decigate backends list`")]
+    UnknownBackend { name: String },
+    #[error("line {line}: {cause}")]
+    Row { line: usize, cause: TrialError },
+    #[error("the work was cancelled")]
+    Cancelled,
+}
 
 pub struct Job<'a> {
     pub trial: Trial<'a, NativeHost>,
@@ -35,7 +52,7 @@ impl<'a> Job<'a> {
         principal: &'a Principal,
         spec: &str,
         progress: Progress<'a>,
-    ) -> Result<Self> {
+    ) -> Result<Self, JobError> {
         let snapshot = gateway.draft(working_rules(&gateway.deployment)?)?;
         Ok(Self {
             spec: snapshot.rules.spec(spec)?.clone(),
@@ -70,7 +87,7 @@ impl<'a> Job<'a> {
         at_once: usize,
         work: impl AsyncFn(&Example) -> Result<T, TrialError>,
         mut take: impl FnMut(&Example, T),
-    ) -> Result<()> {
+    ) -> Result<(), JobError> {
         let stop = self.stop.child_token();
         let run = async |example| {
             if stop.is_cancelled() {
@@ -88,14 +105,19 @@ impl<'a> Job<'a> {
             match result {
                 Some((example, Ok(found))) => take(example, found),
                 Some((example, Err(error))) if outcome.is_ok() => {
-                    outcome = Err(error).with_context(|| format!("line {}", example.line));
+                    outcome = Err(JobError::Row {
+                        line: example.line,
+                        cause: error,
+                    });
                 }
                 _ => continue,
             }
             done += 1;
             (self.progress)(stage, done, examples.len());
         }
-        ensure!(!self.stop.is_cancelled(), "the work was cancelled");
+        if self.stop.is_cancelled() {
+            return Err(JobError::Cancelled);
+        }
         outcome
     }
 

@@ -1,8 +1,8 @@
 //! Private keys on this machine, and changes to the trust root.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
 use decigate_signing::{Envelope, Error, KeyRole, PrivateKey, Root, Trust, TrustedKey};
 use decigate_specs::{is_name, nearest};
 
@@ -13,30 +13,50 @@ use decigate_runtime::files::{self, Access};
 /// A new trust root that has some of its signatures.
 pub const PENDING: &str = "trust.pending";
 
-/// `DECIGATE_PASSPHRASE`, or else what is typed at the terminal.
-pub fn passphrase(prompt: &str) -> Result<String> {
-    let typed = || {
-        rpassword::prompt_password(prompt)
-            .context("there is no terminal to ask for the passphrase; set DECIGATE_PASSPHRASE")
-    };
-    std::env::var("DECIGATE_PASSPHRASE").or_else(|_| typed())
+/// Gives the passphrase of an encrypted key file.
+pub type AskPassphrase = fn(&Path) -> io::Result<String>;
+
+/// Why a key could not be read, or the trust root changed.
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    File(#[from] files::FileError),
+    #[error(transparent)]
+    Signing(#[from] decigate_signing::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{}: {cause}", path.display())]
+    Unreadable {
+        path: PathBuf,
+        cause: decigate_signing::Error,
+    },
+    #[error("a key's name has letters, digits, `.`, `_` and `-`, and is not `digest`")]
+    BadName,
+    #[error("there is already a key named `{name}`; rotate it, or choose another name")]
+    NameTaken { name: String },
+    #[error("`serve` reads the audit key unattended, so it has no passphrase")]
+    AuditPassphrase,
+    #[error("there is no current key `{name}`; {fix}")]
+    NoSuchKey { name: String, fix: String },
+    #[error(
+        "only a current bundle or recovery key can sign a change of keys; see `decigate key list`"
+    )]
+    MayNotSign,
 }
 
-pub fn new_passphrase() -> Result<String> {
-    let first = passphrase("New passphrase: ")?;
-    ensure!(
-        !first.is_empty() && first == passphrase("Again: ")?,
-        "the passphrases are empty or differ; try again"
-    );
-    Ok(first)
-}
-
-pub fn read(path: &Path) -> Result<PrivateKey> {
+pub fn read(path: &Path, ask: AskPassphrase) -> Result<PrivateKey, KeyError> {
     let pem = files::read_text(path)?;
-    let passphrase = PrivateKey::is_encrypted(&pem)
-        .then(|| passphrase(&format!("Passphrase for {}: ", path.display())))
-        .transpose()?;
-    PrivateKey::from_pem(&pem, passphrase.as_deref()).with_context(|| path.display().to_string())
+    let passphrase = if PrivateKey::is_encrypted(&pem) {
+        Some(ask(path)?)
+    } else {
+        None
+    };
+    PrivateKey::from_pem(&pem, passphrase.as_deref()).map_err(|cause| KeyError::Unreadable {
+        path: path.into(),
+        cause,
+    })
 }
 
 /// The keys that were named, by file or by name; or else the first of `candidates` that is in `keys/`.
@@ -44,7 +64,8 @@ pub fn choose<'a>(
     deployment: &Deployment,
     named: &[PathBuf],
     candidates: impl IntoIterator<Item = &'a TrustedKey>,
-) -> Result<Vec<PrivateKey>> {
+    ask: AskPassphrase,
+) -> Result<Vec<PrivateKey>, KeyError> {
     let own = |name: &str| Some(path_of(deployment, name, "key")).filter(|path| path.exists());
     let located = |named: &PathBuf| {
         named
@@ -63,7 +84,7 @@ pub fn choose<'a>(
     } else {
         named.iter().map(located).collect()
     };
-    paths.iter().map(|path| read(path)).collect()
+    paths.iter().map(|path| read(path, ask)).collect()
 }
 
 /// A change to the trust root. It builds on one that is waiting for signatures, which then starts again with none.
@@ -77,7 +98,7 @@ pub struct Proposal<'a> {
 }
 
 impl<'a> Proposal<'a> {
-    pub fn open(deployment: &'a Deployment) -> Result<Self> {
+    pub fn open(deployment: &'a Deployment) -> Result<Self, KeyError> {
         let trust = deployment.trust()?;
         let waiting = files::read(&deployment.path(PENDING))
             .ok()
@@ -95,19 +116,21 @@ impl<'a> Proposal<'a> {
         })
     }
 
-    pub fn add(&mut self, name: &str, role: KeyRole, passphrase: Option<&str>) -> Result<()> {
-        ensure!(
-            is_name(name) && name != "digest",
-            "a key's name has letters, digits, `.`, `_` and `-`, and is not `digest`"
-        );
-        ensure!(
-            self.root.keys.iter().all(|key| key.name != name),
-            "there is already a key named `{name}`; rotate it, or choose another name"
-        );
-        ensure!(
-            role != KeyRole::Audit || passphrase.is_none(),
-            "`serve` reads the audit key unattended, so it has no passphrase"
-        );
+    pub fn add(
+        &mut self,
+        name: &str,
+        role: KeyRole,
+        passphrase: Option<&str>,
+    ) -> Result<(), KeyError> {
+        if !is_name(name) || name == "digest" {
+            return Err(KeyError::BadName);
+        }
+        if self.root.keys.iter().any(|key| key.name == name) {
+            return Err(KeyError::NameTaken { name: name.into() });
+        }
+        if role == KeyRole::Audit && passphrase.is_some() {
+            return Err(KeyError::AuditPassphrase);
+        }
         let key = PrivateKey::from_seed(random_bytes()?);
         // The key in use is replaced only once the new root is in force.
         let ending = if path_of(self.deployment, name, "key").exists() {
@@ -128,7 +151,7 @@ impl<'a> Proposal<'a> {
         Ok(())
     }
 
-    pub fn revoke(&mut self, name: &str) -> Result<&mut TrustedKey> {
+    pub fn revoke(&mut self, name: &str) -> Result<&mut TrustedKey, KeyError> {
         let fix = nearest(
             name,
             self.root
@@ -142,12 +165,15 @@ impl<'a> Proposal<'a> {
             .keys
             .iter_mut()
             .find(|key| key.name == name && !key.revoked)
-            .with_context(|| format!("there is no current key `{name}`; {fix}"))?;
+            .ok_or_else(|| KeyError::NoSuchKey {
+                name: name.into(),
+                fix,
+            })?;
         key.revoked = true;
         Ok(key)
     }
 
-    pub fn rotate(&mut self, name: &str, passphrase: Option<&str>) -> Result<()> {
+    pub fn rotate(&mut self, name: &str, passphrase: Option<&str>) -> Result<(), KeyError> {
         let old = self.revoke(name)?;
         old.name = format!("{name}.{}", old.key.id());
         let role = old.role;
@@ -183,7 +209,7 @@ impl<'a> Proposal<'a> {
     }
 
     /// Signs, and returns how many more signatures are needed. At zero the new root is in force.
-    pub fn sign(self, named: &[PathBuf]) -> Result<usize> {
+    pub fn sign(self, named: &[PathBuf], ask: AskPassphrase) -> Result<usize, KeyError> {
         self.root.check()?;
         let fresh = Envelope::new(&self.root)?;
         let mut envelope = self
@@ -197,15 +223,14 @@ impl<'a> Proposal<'a> {
             .active(KeyRole::Bundle)
             .filter(|trusted| !envelope.is_signed_by(&trusted.key))
             .collect();
-        for key in choose(self.deployment, named, unsigned)? {
+        for key in choose(self.deployment, named, unsigned, ask)? {
             let may = [KeyRole::Bundle, KeyRole::Recovery]
                 .into_iter()
                 .flat_map(|role| self.trust.root().active(role))
                 .any(|trusted| trusted.key == key.public());
-            ensure!(
-                may,
-                "only a current bundle or recovery key can sign a change of keys; see `decigate key list`"
-            );
+            if !may {
+                return Err(KeyError::MayNotSign);
+            }
             envelope.sign(&key);
         }
         if let Some((path, pem)) = &self.new_key {
@@ -215,23 +240,24 @@ impl<'a> Proposal<'a> {
             Ok(trust) => {
                 files::write_json(&self.deployment.path(TRUST), trust.file())?;
                 drop(std::fs::remove_file(self.deployment.path(PENDING)));
-                settle(self.deployment).map(|()| 0)
+                settle(self.deployment, ask)?;
+                Ok(0)
             }
             Err(Error::Signatures { valid, needed, .. }) => {
                 files::write_json(&self.deployment.path(PENDING), &envelope)?;
                 Ok(needed - valid)
             }
-            Err(error) => bail!(error),
+            Err(error) => Err(error.into()),
         }
     }
 }
 
 /// Puts rotated keys in place, now that the root which names them is in force, and rewrites `audit.pub`.
-pub fn settle(deployment: &Deployment) -> Result<()> {
+pub fn settle(deployment: &Deployment, ask: AskPassphrase) -> Result<(), KeyError> {
     let trust = deployment.trust()?;
     for trusted in trust.root().keys.iter().filter(|key| !key.revoked) {
         let next = path_of(deployment, &trusted.name, "next.key");
-        if next.exists() && read(&next)?.public() == trusted.key {
+        if next.exists() && read(&next, ask)?.public() == trusted.key {
             std::fs::rename(next, path_of(deployment, &trusted.name, "key"))?;
         }
     }

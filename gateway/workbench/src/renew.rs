@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail, ensure};
 use decigate_chain::record::{Event, Label};
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
 use decigate_runtime::Gateway;
@@ -22,13 +21,38 @@ const HELD_BY_READING: [Reason; 4] = [
     Reason::WindowUnknown,
 ];
 
+/// Why a calibration was not renewed.
+#[derive(Debug, thiserror::Error)]
+pub enum RenewError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    Store(#[from] decigate_store::Error),
+    #[error(
+        "there are no sampled labels for this calibration; set the spec's `sample_rate` and label what it flags, or run `decigate calibrate fit`"
+    )]
+    NoLabels,
+    #[error("the spec has changed; run `decigate calibrate fit`")]
+    SpecChanged,
+    #[error("cannot renew `{name}`: {cause}")]
+    Question {
+        name: String,
+        cause: calibration::FitError,
+    },
+    #[error("{cause}\n{}", notes.join("\n"))]
+    LabelsLeftOut {
+        cause: Box<RenewError>,
+        notes: Vec<String>,
+    },
+}
+
 /// Uses the labels of decisions that this very calibration scored, so none is older than it is.
 pub async fn renew(
     gateway: &Gateway,
     spec: &Spec,
     artifact: &Artifact,
     tenant: Option<&str>,
-) -> Result<Candidate> {
+) -> Result<Candidate, RenewError> {
     let mut store = gateway.deployment.store().await?;
     let mut chains = store.chains().await?;
     if let Some(tenant) = tenant {
@@ -48,7 +72,10 @@ pub async fn renew(
     match refit(gateway, spec, artifact, &labels) {
         Ok(artifact) => Ok(Candidate { artifact, notes }),
         Err(error) if notes.is_empty() => Err(error),
-        Err(error) => bail!("{error:#}\n{}", notes.join("\n")),
+        Err(error) => Err(RenewError::LabelsLeftOut {
+            cause: Box::new(error),
+            notes,
+        }),
     }
 }
 
@@ -57,12 +84,10 @@ fn refit(
     spec: &Spec,
     artifact: &Artifact,
     labels: &[Label],
-) -> Result<Artifact> {
-    ensure!(
-        !labels.is_empty(),
-        "there are no sampled labels for this calibration; set the spec's `sample_rate` and label \
-         what it flags, or run `decigate calibrate fit`"
-    );
+) -> Result<Artifact, RenewError> {
+    if labels.is_empty() {
+        return Err(RenewError::NoLabels);
+    }
     let options = fit_options(spec, &gateway.snapshot(), gateway.now());
     let mut questions = IndexMap::new();
     for (name, Calibrated { route, fitted }) in &artifact.questions {
@@ -70,12 +95,12 @@ fn refit(
             .iter()
             .filter(|label| label.result.question.as_ref() == Some(name));
         let observed: Vec<_> = own.filter_map(|label| observed(label, route)).collect();
-        let question = spec
-            .questions
-            .get(name)
-            .context("the spec has changed; run `decigate calibrate fit`")?;
+        let question = spec.questions.get(name).ok_or(RenewError::SpecChanged)?;
         let fitted = calibration::renew(fitted, question, &observed, &options);
-        let fitted = fitted.with_context(|| format!("cannot renew `{name}`"))?;
+        let fitted = fitted.map_err(|cause| RenewError::Question {
+            name: name.clone(),
+            cause,
+        })?;
         questions.insert(
             name.clone(),
             Calibrated {
@@ -97,7 +122,7 @@ async fn sampled_labels(
     store: &mut Store,
     artifact: &Artifact,
     chains: &[String],
-) -> Result<Vec<Label>> {
+) -> Result<Vec<Label>, RenewError> {
     let filter = Filter {
         spec: Some(artifact.spec.clone()),
         sampled: true,
@@ -117,7 +142,7 @@ async fn sampled_labels(
 }
 
 /// Several labels on one text or one subject are one piece of evidence.
-async fn independent(store: &mut Store, labels: Vec<Label>) -> Result<Vec<Label>> {
+async fn independent(store: &mut Store, labels: Vec<Label>) -> Result<Vec<Label>, RenewError> {
     let mut seen = HashSet::new();
     let mut kept = Vec::new();
     for label in labels {

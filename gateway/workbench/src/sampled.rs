@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
 use decigate_engine::screening::clause_encoder;
 use decigate_engine::trial::{Sample, Samples};
 use decigate_policies::Backend;
@@ -11,7 +10,7 @@ use decigate_rulepacks::language::Coverage;
 use decigate_specs::calibration::{Evidence, Row, clause_sample, fingerprint};
 use decigate_specs::json;
 
-use crate::job::Job;
+use crate::job::{Job, JobError};
 use crate::labels::{Example, Truth};
 
 pub struct Sampled {
@@ -39,7 +38,7 @@ impl Sampled {
         examples: &[&Example],
         plan: &[&Arc<Backend>],
         languages: Option<Coverage>,
-    ) -> Result<Self> {
+    ) -> Result<Self, JobError> {
         let encoder = languages.as_ref().map(clause_encoder);
         let mut rows = Vec::with_capacity(examples.len());
         // In a large file, a sample of the rows shows all that the safeguards would hold.

@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
-use decigate_signing::{Error, Files, KeyRole, Manifest, PrivateKey, SignedBundle, TrustedKey};
+use decigate_signing::{
+    Error, Files, KeyRole, Manifest, PrivateKey, SignedBundle, Trust, TrustedKey,
+};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::Serialize;
 
@@ -26,13 +27,51 @@ pub struct Signed {
     pub needs: usize,
 }
 
+/// Why a bundle was not signed.
+#[derive(Debug, thiserror::Error)]
+pub enum SignError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    File(#[from] files::FileError),
+    #[error(transparent)]
+    Signing(#[from] decigate_signing::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("that is too far ahead: {0}")]
+    TooFarAhead(jiff::Error),
+    #[error("this key is not in trust.json; see `decigate key list`")]
+    Untrusted,
+    #[error("`{name}` is a {role} key, which cannot sign bundles")]
+    WrongRole { name: String, role: KeyRole },
+}
+
 /// Signs files that have been checked. `keys` gets the trusted keys that have yet to sign, and returns those to sign with.
-pub async fn sign(
+pub async fn sign<E: From<SignError>>(
     deployment: &Deployment,
     files: Files,
     validity: Validity,
-    keys: impl FnOnce(Vec<&TrustedKey>) -> Result<Vec<PrivateKey>>,
-) -> Result<Signed> {
+    keys: impl FnOnce(Vec<&TrustedKey>) -> Result<Vec<PrivateKey>, E>,
+) -> Result<Signed, E> {
+    let draft = draft(deployment, files, validity).await?;
+    let bundle_keys = draft.trust.root().active(KeyRole::Bundle);
+    let unsigned = bundle_keys.filter(|trusted| !draft.bundle.envelope.is_signed_by(&trusted.key));
+    let keys = keys(unsigned.collect())?;
+    Ok(sign_draft(deployment, draft, keys)?)
+}
+
+/// A bundle with the signatures that it already had, if any.
+struct Draft {
+    trust: Trust,
+    manifest: Manifest,
+    bundle: SignedBundle,
+}
+
+async fn draft(
+    deployment: &Deployment,
+    files: Files,
+    validity: Validity,
+) -> Result<Draft, SignError> {
     let trust = deployment.trust()?;
     let now = Timestamp::now();
     let read = |name| SignedBundle::parse(&files::read(&deployment.path(name)).ok()?).ok();
@@ -46,7 +85,7 @@ pub async fn sign(
         .map_or(0, |(manifest, _)| manifest.version);
     let expires = now
         .checked_add(validity.0)
-        .context("that is too far ahead")?;
+        .map_err(SignError::TooFarAhead)?;
     let fresh = Manifest::new(&trust, in_force.max(on_disk) + 1, now, expires, &files)?;
     // A pending signature counts only for these very files, and lends nothing but its dates and version.
     let pending = read(PENDING)
@@ -66,30 +105,42 @@ pub async fn sign(
         bundle.envelope = envelope;
         manifest
     });
+    Ok(Draft {
+        trust,
+        manifest,
+        bundle,
+    })
+}
+
+fn sign_draft(
+    deployment: &Deployment,
+    draft: Draft,
+    keys: Vec<PrivateKey>,
+) -> Result<Signed, SignError> {
+    let Draft {
+        trust,
+        manifest,
+        mut bundle,
+    } = draft;
     let root = trust.root();
-    for key in keys(
-        root.active(KeyRole::Bundle)
-            .filter(|trusted| !bundle.envelope.is_signed_by(&trusted.key))
-            .collect(),
-    )? {
+    for key in keys {
         let trusted = root
             .keys
             .iter()
             .find(|trusted| trusted.key == key.public())
-            .context("this key is not in trust.json; see `decigate key list`")?;
-        ensure!(
-            !trusted.revoked,
-            Error::Revoked {
+            .ok_or(SignError::Untrusted)?;
+        if trusted.revoked {
+            return Err(SignError::Signing(Error::Revoked {
                 what: "bundle",
-                signer: trusted.name.clone()
-            }
-        );
-        ensure!(
-            trusted.role == KeyRole::Bundle,
-            "`{}` is a {} key, which cannot sign bundles",
-            trusted.name,
-            trusted.role
-        );
+                signer: trusted.name.clone(),
+            }));
+        }
+        if trusted.role != KeyRole::Bundle {
+            return Err(SignError::WrongRole {
+                name: trusted.name.clone(),
+                role: trusted.role,
+            });
+        }
         bundle.envelope.sign(&key);
     }
     let signers: Vec<_> = root

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::Result;
 use decigate_embedded::{Assets, Models};
 use decigate_engine::bundle::Rules;
 use decigate_engine::gate::Gate;
@@ -32,7 +31,7 @@ pub async fn what_if(
     rules: &Rules,
     mut scenario: Scenario,
     text: Option<&str>,
-) -> Result<WhatIfExplanation> {
+) -> Result<WhatIfExplanation, decigate_runtime::Error> {
     let mut found = Tripwires::default();
     if let Some(text) = text {
         let text = Text::of(text);

@@ -1,10 +1,10 @@
 //! Reading the `bundle/` folder that officers edit.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use decigate_engine::bundle::{self, Rules, VerifiedBundle};
+use decigate_engine::bundle::{self, BundleError, Rules, VerifiedBundle};
 use decigate_runtime::deployment::SIGNED;
 use decigate_runtime::{Deployment, files};
 use decigate_signing::{Files, SignedBundle};
@@ -12,8 +12,35 @@ use decigate_signing::{Files, SignedBundle};
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FOLDER_DEPTH: usize = 8;
 
+/// Why the working or the signed bundle could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkingError {
+    #[error(transparent)]
+    Deployment(#[from] decigate_runtime::Error),
+    #[error(transparent)]
+    File(#[from] files::FileError),
+    #[error(transparent)]
+    Bundle(#[from] BundleError),
+    #[error(transparent)]
+    Listing(#[from] io::Error),
+    #[error("{SIGNED}: {0}")]
+    SignedDamaged(decigate_signing::Error),
+    #[error("{SIGNED}: {0}")]
+    SignedUnusable(BundleError),
+    #[error("bundle/{folder} is nested too deeply; is it a link to its own parent?")]
+    TooDeep { folder: String },
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("rename {}: it is not UTF-8", .0.display())]
+    NameNotUtf8(PathBuf),
+    #[error("bundle/{file} is not a plain file; remove it")]
+    NotAFile { file: String },
+    #[error("bundle/ is over {} MiB at {file}; keep models and labels outside it", MAX_BYTES >> 20)]
+    TooLarge { file: String },
+}
+
 /// The working bundle, which must have no problems but for approvals that are still to come.
-pub fn working_rules(deployment: &Deployment) -> Result<Rules> {
+pub fn working_rules(deployment: &Deployment) -> Result<Rules, WorkingError> {
     Ok(bundle::compile_unapproved(
         read_working(deployment)?,
         &deployment.trust()?,
@@ -21,60 +48,66 @@ pub fn working_rules(deployment: &Deployment) -> Result<Rules> {
 }
 
 /// As much of the working bundle as can be read, for commands that help to repair it.
-pub fn working_draft(deployment: &Deployment) -> Result<Rules> {
+pub fn working_draft(deployment: &Deployment) -> Result<Rules, WorkingError> {
     let (rules, _) = bundle::compile(read_working(deployment)?, &deployment.trust()?);
     Ok(rules)
 }
 
 /// The rules of `bundle.signed`, even if one of its signers has since been revoked.
-pub fn signed_rules(deployment: &Deployment) -> Result<Arc<Rules>> {
-    let signed = SignedBundle::parse(&files::read(&deployment.path(SIGNED))?).context(SIGNED)?;
-    let verified = VerifiedBundle::of_the_past(signed, &deployment.trust()?).context(SIGNED)?;
+pub fn signed_rules(deployment: &Deployment) -> Result<Arc<Rules>, WorkingError> {
+    let signed = SignedBundle::parse(&files::read(&deployment.path(SIGNED))?)
+        .map_err(WorkingError::SignedDamaged)?;
+    let verified = VerifiedBundle::of_the_past(signed, &deployment.trust()?)
+        .map_err(WorkingError::SignedUnusable)?;
     Ok(verified.rules)
 }
 
 /// Every file but hidden ones and editors' backups.
-pub fn read_working(deployment: &Deployment) -> Result<Files> {
+pub fn read_working(deployment: &Deployment) -> Result<Files, WorkingError> {
     let mut found = Files::new();
     let mut bytes = 0;
     walk(&deployment.working(""), "", &mut found, &mut bytes)?;
     Ok(found)
 }
 
-fn walk(folder: &Path, prefix: &str, found: &mut Files, bytes: &mut u64) -> Result<()> {
-    ensure!(
-        prefix.matches('/').count() <= MAX_FOLDER_DEPTH,
-        "bundle/{prefix} is nested too deeply; is it a link to its own parent?"
-    );
-    for entry in
-        std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
-    {
+fn walk(
+    folder: &Path,
+    prefix: &str,
+    found: &mut Files,
+    bytes: &mut u64,
+) -> Result<(), WorkingError> {
+    if prefix.matches('/').count() > MAX_FOLDER_DEPTH {
+        return Err(WorkingError::TooDeep {
+            folder: prefix.into(),
+        });
+    }
+    let unreadable = |path: &Path, cause| WorkingError::Unreadable {
+        path: path.into(),
+        cause,
+    };
+    for entry in std::fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))? {
         let path = entry?.path();
         let name = path
             .file_name()
             .and_then(|name| name.to_str())
-            .with_context(|| format!("rename {}: it is not UTF-8", path.display()))?;
+            .ok_or_else(|| WorkingError::NameNotUtf8(path.clone()))?;
         if name.starts_with('.') || name.ends_with('~') {
             continue;
         }
-        let metadata = path
-            .metadata()
-            .with_context(|| format!("cannot read {}", path.display()))?;
+        let metadata = path.metadata().map_err(|cause| unreadable(&path, cause))?;
         if metadata.is_dir() {
             walk(&path, &format!("{prefix}{name}/"), found, bytes)?;
             continue;
         }
         *bytes += metadata.len();
-        ensure!(
-            metadata.is_file(),
-            "bundle/{prefix}{name} is not a plain file; remove it"
-        );
-        ensure!(
-            *bytes <= MAX_BYTES,
-            "bundle/ is over {} MiB at {prefix}{name}; keep models and labels outside it",
-            MAX_BYTES >> 20
-        );
-        found.insert(format!("{prefix}{name}"), files::read(&path)?);
+        let file = format!("{prefix}{name}");
+        if !metadata.is_file() {
+            return Err(WorkingError::NotAFile { file });
+        }
+        if *bytes > MAX_BYTES {
+            return Err(WorkingError::TooLarge { file });
+        }
+        found.insert(file, files::read(&path)?);
     }
     Ok(())
 }

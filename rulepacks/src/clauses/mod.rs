@@ -15,9 +15,8 @@ use crate::language::words::{Word, words};
 use crate::language::{self, Language};
 use phrases::PHRASES;
 use roles::Role;
-
-/// Most words in a sentence, and so in a clause. A longer one is cut.
-pub const MAX_WORDS: usize = 40;
+pub use sentences::MAX_WORDS;
+use sentences::within;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sentence<'a> {
@@ -150,10 +149,6 @@ fn wordless(text: &str) -> Vec<Sentence<'_>> {
         text,
         clauses: vec![clause],
     }]
-}
-
-fn within<'a, 'b>(words: &'a [Word<'b>], range: &Range<usize>) -> &'a [Word<'b>] {
-    words.get(range.clone()).unwrap_or_default()
 }
 
 fn shifted(range: Range<usize>, by: usize) -> Range<usize> {

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::MAX_WORDS;
 use super::roles::{Role, has_any};
-use crate::language::words::{Case, Word};
+use crate::language::words::{Case, Word, words};
 
+/// Most words in a sentence, and so in a clause. A longer one is cut.
+pub const MAX_WORDS: usize = 40;
 /// Most characters in a sentence's words and punctuation, so that long ids do not overfill a model.
 const MAX_CHARACTERS: usize = 320;
 /// A line of this many bytes may have been wrapped by a mail program.
@@ -62,7 +63,7 @@ fn ends_between(before: &Word, word: &Word) -> bool {
 /// Adds a sentence, cut where it is too long: at a pause or a conjunction if it has one.
 fn push_in_parts(words: &[Word], mut rest: Range<usize>, sentences: &mut Vec<Range<usize>>) {
     while !rest.is_empty() {
-        let ahead = super::within(words, &rest);
+        let ahead = within(words, &rest);
         let mut characters = 0;
         let fits = |word: &&Word| {
             characters += word.text.chars().count() + word.gap.trim().chars().count();
@@ -83,4 +84,8 @@ fn push_in_parts(words: &[Word], mut rest: Range<usize>, sentences: &mut Vec<Ran
         sentences.push(rest.start..rest.start + length);
         rest.start += length;
     }
+}
+
+pub(super) fn within<'a, 'b>(words: &'a [Word<'b>], range: &Range<usize>) -> &'a [Word<'b>] {
+    words.get(range.clone()).unwrap_or_default()
 }

@@ -10,6 +10,7 @@ mod clues;
 mod hl7;
 pub(crate) mod html;
 mod json;
+mod layer;
 pub(crate) mod mime;
 mod percent;
 #[cfg(test)]
@@ -23,6 +24,7 @@ mod tests;
 use std::borrow::Cow;
 
 use clues::Clues;
+use layer::{Layer, Part, Role};
 
 /// How many layers are taken off. A text that has more is unreadable.
 const MAX_DEPTH: usize = 12;
@@ -30,46 +32,6 @@ const MAX_DEPTH: usize = 12;
 /// All the stages of a text may together be this many times its size, plus `SPARE_BYTES`.
 const MAX_GROWTH: usize = 8;
 const SPARE_BYTES: usize = 4096;
-
-/// What a part of a text is to a person, from the most visible to the least.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
-    Shown,
-    /// Written for people but not on view: a comment, an `alt` text, an alternative MIME part.
-    Hidden,
-    /// A key, attribute or header that may hold anything. It counts as hidden if it has words.
-    Field,
-    /// Only for machines: CSS, a link's address, a transport header.
-    Markup,
-}
-
-pub(crate) struct Part {
-    pub text: String,
-    pub role: Role,
-}
-
-/// What one encoding held, in document order.
-#[derive(Default)]
-pub(crate) struct Layer {
-    pub parts: Vec<Part>,
-    /// It also held something that cannot be made into text.
-    pub unreadable: bool,
-}
-
-impl Layer {
-    fn shown(text: String) -> Self {
-        let mut layer = Self::default();
-        layer.push(text, Role::Shown);
-        layer
-    }
-
-    fn push(&mut self, text: impl Into<String>, role: Role) {
-        let text = text.into();
-        if !text.trim().is_empty() {
-            self.parts.push(Part { text, role });
-        }
-    }
-}
 
 /// A text with all of its encodings taken off.
 #[derive(Default)]

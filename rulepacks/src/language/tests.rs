@@ -98,7 +98,7 @@ fn a_text_has_the_language_of_most_of_what_it_says() {
         ("Dana Whitfield", None),
         ("", None),
     ] {
-        assert_eq!(detect(text), code.map(language), "{text}");
+        assert_eq!(crate::detect_language(text), code.map(language), "{text}");
     }
 }
 

@@ -3,7 +3,9 @@
 //! The merge has three sides: the site's copy, the pack that ships now, and the earlier revision
 //! that the copy was made from. Only digests of that revision are kept, in `packs/revisions/`.
 
+mod document;
 mod merge;
+mod outcome;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -11,45 +13,16 @@ mod values;
 
 use toml_edit::{DocumentMut, Item};
 
+pub use outcome::{Update, UpdateError};
 pub use record::revision_record;
 
-use crate::{Failure, Pack, Problem, SHIPPED};
+use self::document::{plain, read};
+use crate::{Pack, SHIPPED};
 use merge::Merge;
 use record::Record;
 
 /// The record of each earlier revision, from 1 on. The shipped packs are the next revision.
 const EARLIER: &[&str] = &[include_str!("../../packs/revisions/1.txt")];
-
-/// An updated pack. Each list names items as in `rule self-harm` or `list drug`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Update {
-    /// The pack's new TOML. It parses, and is the site's copy itself if that was up to date.
-    pub text: String,
-    pub added: Vec<String>,
-    pub updated: Vec<String>,
-    /// No longer shipped, and never edited by the site.
-    pub removed: Vec<String>,
-    /// What the site added, changed or removed. An item may be in `updated` as well.
-    pub kept: Vec<String>,
-    /// Examples that the updated pack gets wrong, because of the site's edits.
-    pub failures: Vec<Failure>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum UpdateError {
-    #[error("no pack of this name is shipped; only `crisis` and `crisis-notes` can be updated")]
-    NotShipped,
-    #[error("this pack has none of the shipped rules; keep it, or replace it with a shipped copy")]
-    NotACopy,
-    #[error("this pack's `revision` is not one that this version knows; upgrade Decigate")]
-    UnknownRevision,
-    #[error("this pack does not parse; run `decigate rulepack test`, mend it, and update again")]
-    Invalid(Vec<Problem>),
-    #[error("the shipped pack now has its own {0}; rename yours, and update again")]
-    NameTaken(String),
-    #[error("the site's edits do not fit the shipped pack; move them to a pack of their own")]
-    DoesNotFit(Vec<Problem>),
-}
 
 /// Whether a pack is a copy of an earlier revision of the shipped pack `name`. It compiles nothing.
 pub fn is_outdated(name: &str, site_copy: &str) -> bool {
@@ -120,14 +93,4 @@ fn origin<'a>(
 fn shipped(name: &str) -> Option<&'static str> {
     let (_, text) = SHIPPED.iter().find(|(shipped, _)| *shipped == name)?;
     Some(text)
-}
-
-fn read(toml: &str) -> Result<DocumentMut, UpdateError> {
-    let invalid = |_| UpdateError::Invalid(Pack::parse(toml).err().unwrap_or_default());
-    plain(toml).parse().map_err(invalid)
-}
-
-/// Without what an editor may have changed in saving it.
-fn plain(toml: &str) -> String {
-    toml.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }

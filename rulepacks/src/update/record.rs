@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml_edit::DocumentMut;
 
+use super::UpdateError;
+use super::document::{plain, read};
 use super::values::{self, KINDS, LIST};
-use super::{UpdateError, plain, read};
 
 /// The item and field under which the digest of a whole pack is recorded.
 const WHOLE: (&str, &str) = ("pack", "text");

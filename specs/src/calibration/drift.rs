@@ -10,7 +10,6 @@ use std::fmt;
 use serde::Serialize;
 
 use super::bands::Bands;
-use super::conformal::Allowance;
 use super::report::{percent, setting};
 use super::{Fitted, Rate};
 use crate::SpecQuestion;
@@ -68,17 +67,6 @@ pub struct ClassSummary {
 }
 
 impl Monitor {
-    /// Assumes the fewest calibration examples that each floor allows, which gives the widest
-    /// tolerances. Prefer [`Monitor::for_fitted`].
-    pub fn new(question: &SpecQuestion) -> Self {
-        let allowances = Allowance::for_bands(question, 1, &[]);
-        let risk = UNLUCKY_FIT / allowances.len() as f64;
-        let worst = allowances
-            .iter()
-            .map(|allowance| Some(allowance.worst_miss(allowance.needed(), risk)));
-        Self::with(question, worst.collect())
-    }
-
     /// Takes its tolerances from the number of examples behind each threshold, so it notices a
     /// smaller drift.
     pub fn for_fitted(question: &SpecQuestion, fitted: &Fitted) -> Self {

@@ -1,8 +1,8 @@
 //! Labelled rows, and which of them count as independent evidence.
 
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
-use super::RowCounts;
 use super::accounting::Clause;
 
 /// What a backend gave for one input.
@@ -219,4 +219,25 @@ pub(super) fn distinct<'a>(rows: &'a [Row], options: &super::FitOptions) -> Dist
         counts,
         conflicts,
     }
+}
+
+/// What became of the rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowCounts {
+    pub given: usize,
+    /// Dropped as copies of another row.
+    pub duplicates: usize,
+    /// Duplicates whose label differed from the copy that was kept.
+    pub conflicts: usize,
+    pub synthetic: usize,
+    pub synthetic_counted: bool,
+    /// Rows with no group in a spec that has groups. They count toward no floor.
+    pub ungrouped: usize,
+    /// Rows that were not drawn at random. They only train.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub picked: usize,
+    /// Rows that a safeguard outside the calibration would hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: usize,
 }

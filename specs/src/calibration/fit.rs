@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use jiff::civil::Date;
-
 use super::accounting::{ClauseCheck, HeldOut, Labelled};
 use super::bands::Bands;
 use super::examples::{Distinct, Example, distinct, group_index};
@@ -13,7 +11,7 @@ use super::heads::MIN_FITTING;
 use super::scorer::Shape;
 use super::stage::{Measured, Models, Stage};
 use super::trial::{Case, Terms, Trial, Visit};
-use super::{Curves, Dating, Findings, Fitted, Report, Row};
+use super::{Curves, Dating, Findings, FitOptions, Fitted, Report, Row};
 use crate::SpecQuestion;
 
 /// To show what fewer labels give, heads are also trained on this many folds, and tried on as
@@ -21,20 +19,6 @@ use crate::SpecQuestion;
 const SMALLER_FITS: [usize; 2] = [2, 5];
 /// What `progress` counts to, for each stage.
 const STEPS: usize = 100;
-
-/// What the spec says about a fit.
-#[derive(Clone, Debug, Default)]
-pub struct FitOptions {
-    /// The declared groups. With none, a row's group is ignored.
-    pub groups: Vec<String>,
-    pub cascade: bool,
-    /// Count synthetic rows as evidence. Only the demo may.
-    pub count_synthetic: bool,
-    /// Hold every floor with 95% confidence, not only those of `escalate` options.
-    pub clinical: bool,
-    /// Today, by which to tell that dated labels are stale.
-    pub now: Option<Date>,
-}
 
 /// Why nothing could be fitted. Rows are numbered from 1, in the order given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

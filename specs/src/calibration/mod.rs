@@ -18,6 +18,8 @@ mod fit;
 mod fitted;
 mod folds;
 mod heads;
+mod options;
+pub mod outcome;
 mod packed;
 mod renew;
 mod report;
@@ -36,13 +38,13 @@ pub use assessment::{Assessment, is_correct};
 pub use calibrator::Calibrator;
 pub use compare::{Ranked, compare};
 pub use conformal::labels_needed;
-pub use examples::{Evidence, Row, fingerprint};
-pub use fit::{FitError, FitOptions, fit};
+pub use examples::{Evidence, Row, RowCounts, fingerprint};
+pub use fit::{FitError, fit};
 pub use fitted::Fitted;
+pub use options::FitOptions;
 pub use renew::{Observed, RenewalShortfall, renew};
 pub use report::{
-    Confusion, Curves, Dating, Findings, LabelCount, Overlap, Point, Promise, Report, RowCounts,
-    Suspect, html,
+    Confusion, Curves, Dating, Findings, LabelCount, Overlap, Point, Promise, Report, Suspect, html,
 };
 pub use samples::{clause_sample, comparison_sample};
 pub use tally::{ClassFigures, Figures, Rate, Tally};

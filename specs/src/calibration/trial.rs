@@ -8,9 +8,9 @@ use super::accounting::HeldOut;
 use super::act_error::{Candidate, loosest_cut};
 use super::calibrator::Thresholds;
 use super::conformal::{Allowance, Quantile};
+use super::outcome::{Standing, outcome_of};
 use super::sets::SetRule;
 use super::{ActError, Assessment, Calibrator};
-use crate::outcome::{Standing, judge};
 use crate::{Outcome, Reason, SpecQuestion};
 
 /// A labelled row that counts as evidence. The cases of one unit are side by side.
@@ -257,5 +257,5 @@ fn answer(terms: &Terms, rule: &SetRule, cells: &Cells, case: &Case) -> Option<A
 }
 
 fn outcome(question: &SpecQuestion, assessment: &Assessment) -> Outcome {
-    judge(question, assessment, &Standing::CLEAR).0
+    outcome_of(question, assessment, &Standing::CLEAR).0
 }

@@ -86,7 +86,6 @@ pub async fn fit(
             progress: &progress,
             stop,
         };
-        let unanswerable = |error| Refusal::new(ErrorType::Unanswerable, format!("{error:#}"));
         let plan = encoders::candidates(&job).map_err(unanswerable)?;
         let verdict = session
             .snapshot
@@ -106,6 +105,10 @@ pub async fn fit(
     // The key may have lapsed while the fit ran.
     client.gateway.session(&client.principal)?;
     Ok(candidate)
+}
+
+fn unanswerable(error: impl std::fmt::Display) -> Refusal {
+    Refusal::new(ErrorType::Unanswerable, error.to_string())
 }
 
 /// The command line's messages quote a row's text, which these must not.

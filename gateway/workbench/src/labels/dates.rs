@@ -18,7 +18,7 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// How to read a date such as 01/02/2024.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DateOrder {
     /// The day comes first
     Dmy,

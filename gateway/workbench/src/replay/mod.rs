@@ -3,13 +3,12 @@
 mod outcome;
 mod retrial;
 mod route;
-mod side;
+mod then_and_now;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::Result;
 use decigate_chain::record::{Event, Record};
 use decigate_engine::bundle::Rules;
 use decigate_runtime::Deployment;
@@ -19,7 +18,7 @@ use decigate_store::{Filter, Store};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::side::Bundle;
+use self::then_and_now::Bundle;
 
 /// Records read at a time.
 const PAGE: usize = 2000;
@@ -54,7 +53,7 @@ pub struct Totals {
 }
 
 impl Replay {
-    pub fn new(deployment: &Deployment, working: Rules) -> Result<Self> {
+    pub fn new(deployment: &Deployment, working: Rules) -> Result<Self, decigate_runtime::Error> {
         Ok(Self {
             totals: Totals::default(),
             trust: deployment.trust()?,
@@ -65,13 +64,13 @@ impl Replay {
 
     /// Replays one tenant's decisions, oldest first. `each` gets the `seq` of every one, and any
     /// that is worth listing.
-    pub async fn chain(
+    pub async fn chain<E: From<decigate_store::Error>>(
         &mut self,
         store: &mut Store,
         tenant: &str,
         filter: &Filter,
-        mut each: impl FnMut(u64, Option<Replayed>) -> Result<()>,
-    ) -> Result<()> {
+        mut each: impl FnMut(u64, Option<Replayed>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut filter = Filter {
             kind: Some("decision".into()),
             ..filter.clone()

@@ -6,7 +6,7 @@ use decigate_specs::calibration::Assessment;
 use decigate_specs::outcome::Standing;
 use decigate_specs::{Outcome, Reason, Spec, Stage};
 
-use super::side::{Sides, Unknowable};
+use super::then_and_now::{Sides, Unknowable};
 
 /// The reasons that the rule works out for itself. Any other came from the model, a guard or the
 /// gateway's state.

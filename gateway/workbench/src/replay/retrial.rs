@@ -7,7 +7,7 @@ use decigate_policies::workbench::Scenario;
 use decigate_policies::{Classes, Rulebook};
 use decigate_specs::Outcome;
 
-use super::side::{Bundle, Side, Sides, Unknowable};
+use super::then_and_now::{Bundle, Side, Sides, Unknowable};
 use super::{outcome, route};
 use crate::scenario::{scenario, verdict};
 

@@ -7,7 +7,7 @@ use decigate_engine::router::{Router, Visit};
 use decigate_policies::{Backend, Cause, Situation, Verdict};
 use decigate_specs::Spec;
 
-use super::side::{Side, Sides, Unknowable};
+use super::then_and_now::{Side, Sides, Unknowable};
 use crate::scenario::verdict;
 
 /// A backend that the request comes to, and what policy says there.

@@ -4,26 +4,11 @@ use std::fmt;
 
 use decigate_specs::Stage;
 use indexmap::IndexMap;
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Edition, QuestionFit};
+use super::{Calibration, Edition};
 use crate::workbench::cast::Cast;
 use crate::workbench::list;
-
-/// What a diff needs to know of one calibration file.
-#[derive(Clone, Debug, Default)]
-pub struct Calibration {
-    pub id: String,
-    pub file: String,
-    pub spec: String,
-    /// Each question on which it can reach Act, with a backend of that question's route.
-    pub acts: Vec<(String, String)>,
-    /// Why it does not count.
-    pub void: Option<String>,
-    pub expires: Timestamp,
-    pub questions: Vec<QuestionFit>,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ActChange {

@@ -1,6 +1,7 @@
 //! What one bundle changes against another, in effect.
 
 mod act;
+mod edition;
 mod paths;
 mod refit;
 mod settings;
@@ -11,18 +12,11 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-pub use self::act::{ActChange, Calibration, Voided};
+pub use self::act::{ActChange, Voided};
+pub use self::edition::{Calibration, Edition, QuestionFit};
 pub use self::paths::Paths;
-pub use self::refit::{QuestionChange, QuestionFit, Refit};
+pub use self::refit::{QuestionChange, Refit};
 use super::cast::Cast;
-use crate::Rulebook;
-
-/// One side of a comparison.
-pub struct Edition<'a> {
-    pub book: &'a Rulebook,
-    pub files: &'a BTreeMap<String, Vec<u8>>,
-    pub calibrations: Vec<Calibration>,
-}
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {

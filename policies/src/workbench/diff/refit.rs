@@ -5,24 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Calibration, Edition};
+use super::{Calibration, Edition, QuestionFit};
 use crate::workbench::list;
-
-/// What a diff needs to know of one question's calibration.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct QuestionFit {
-    pub question: String,
-    /// A digest of what picks the answer, and of nothing that a renewal changes.
-    pub classifier: String,
-    pub rows: usize,
-    /// The share of those rows on which it acts.
-    pub automation: f64,
-    /// The upper bound on the share of its acts that are wrong. `None` if it never acts.
-    pub error_bound: Option<f64>,
-    /// Each answer, with the mean embedding of its examples. Empty for a backend that gives none.
-    #[serde(skip)]
-    pub centroids: Vec<(String, Vec<f32>)>,
-}
 
 /// A calibration that takes the place of another.
 #[derive(Clone, Debug, Serialize)]

@@ -3,16 +3,17 @@
 mod example;
 mod facts;
 mod solver;
+mod status;
 
 use std::fmt;
 
-use decigate_specs::{Problem, named_enum};
+use decigate_specs::Problem;
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::example::Counterexample;
 use self::solver::Prover;
+pub use self::status::{Error, Status};
 use crate::{FileProblem, Policy, Rulebook, cedar};
 
 const BUILT_IN: (&str, &str) = (
@@ -30,31 +31,6 @@ pub struct Proof {
     pub says: String,
     pub status: Status,
     pub counterexample: Option<Counterexample>,
-}
-
-named_enum! {
-    /// What came of trying to prove a property.
-    Status {
-        Proved = "proved",
-        Broken = "broken",
-        /// It describes no request that could be made, so it says nothing.
-        Empty = "empty",
-        /// The solver's request did not come out the same in the gateway, as when a policy errors on it.
-        Unproved = "unproved",
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "cannot start cvc5, which proofs need ({0}); install it (Debian and Ubuntu: `apt install cvc5`; \
-         elsewhere: https://cvc5.github.io/downloads.html), or set CVC5 to its path"
-    )]
-    NoSolver(String),
-    #[error(
-        "the prover gave no answer ({0}); check that CVC5, or `cvc5` on the PATH, is cvc5 1.0.3 or newer"
-    )]
-    Failed(String),
 }
 
 impl Properties {

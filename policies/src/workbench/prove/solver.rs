@@ -14,7 +14,7 @@ use crate::{Cause, Policy, Rulebook, cedar};
 /// Tenants with policies of their own are proved this many at a time, which keeps the work linear.
 const TENANTS_AT_ONCE: usize = 16;
 
-type Finding = (Status, Option<Counterexample>);
+type Conclusion = (Status, Option<Counterexample>);
 
 pub(super) struct Prover<'a> {
     book: &'a Rulebook,
@@ -88,7 +88,7 @@ impl<'a> Prover<'a> {
         })
     }
 
-    pub async fn never_errors(&mut self) -> Result<Finding, Error> {
+    pub async fn never_errors(&mut self) -> Result<Conclusion, Error> {
         let book = self.book;
         for policy in book.policies.values() {
             if let Some((request, names)) = self.error_in(policy).await? {
@@ -100,7 +100,7 @@ impl<'a> Prover<'a> {
         Ok((Status::Proved, None))
     }
 
-    pub async fn holds(&mut self, property: &Policy) -> Result<Finding, Error> {
+    pub async fn holds(&mut self, property: &Policy) -> Result<Conclusion, Error> {
         // Cedar skips what errors, so such a property would hold by default.
         if self.error_in(property).await?.is_some() {
             return Ok((Status::Unproved, None));
@@ -200,7 +200,7 @@ impl<'a> Prover<'a> {
         request: &Env,
         names: &Names,
         confirms: impl Fn(&Counterexample) -> bool,
-    ) -> Result<Finding, Error> {
+    ) -> Result<Conclusion, Error> {
         let example = Counterexample::new(self.book, request, names)
             .ok_or_else(|| failed("its request is incomplete"))?;
         Ok((

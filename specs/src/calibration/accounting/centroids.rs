@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 use serde::{Deserialize, Serialize};
 
+use super::clause::Text;
 use super::directions::{Directions, cosines, normalise};
-use super::fit::Text;
 
 /// Fewest texts behind a centroid, so that none is one example's vector.
 const FEWEST_TEXTS: usize = 3;

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::centroids::Centroids;
+use super::check::{ClauseCheck, Likeness, escalating};
+use super::clause::{Labelled, Text, Verdict, content};
 use super::limits::{Limits, Lowest};
 use super::negation::Negation;
 use super::reading::Reading;
-use super::{Clause, ClauseCheck, HeldOut, Labelled, Likeness, Verdict, content, escalating};
 use crate::SpecQuestion;
 use crate::calibration::bands::Bands;
 
@@ -17,76 +18,72 @@ const MOST_FOR_LIMITS: usize = 20_000;
 /// Texts whose clauses are read in one matrix product.
 const BATCH: usize = 256;
 
-/// One labelled row.
-pub(super) struct Text<'a> {
-    pub row: usize,
-    /// Its clauses that are neither courtesy nor filler.
-    pub content: Vec<&'a Clause>,
-    pub band: usize,
-    pub fold: usize,
-}
-
-pub(super) fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (ClauseCheck, Vec<HeldOut>) {
-    let bands = Bands::new(question);
-    let escalating = escalating(question, &bands);
-    let texts = texts(rows, &bands);
-    let width = commonest_width(&texts);
-    let is_readable = |text: &&Text| {
-        let fits = |clause: &&Clause| clause.embedding.len() == width && clause.is_embedded();
-        text.content.iter().all(fits)
-    };
-    let learn = |left_out: Option<usize>| {
-        let is_kept = |text: &&Text| Some(text.fold) != left_out && text.band < bands.count();
-        let mut kept: Vec<_> = texts.iter().filter(is_kept).collect();
-        let negation = Negation::learn(&kept, bands.count());
-        kept.retain(is_readable);
-        (negation, Centroids::learn(&kept, bands.count(), width))
-    };
-    let in_fold = |fold| texts.iter().filter(move |text| text.fold == fold);
-    let learned: Vec<_> = (0..FOLDS).map(|fold| learn(Some(fold))).collect();
-
-    let mut lowest = Vec::new();
-    let step = texts.len().div_ceil(MOST_FOR_LIMITS).max(1);
-    for (fold, (_, centroids)) in learned.iter().enumerate() {
-        let Some(centroids) = centroids else {
-            continue;
+impl ClauseCheck {
+    /// The check, and a held-out reading of each row, in order.
+    pub fn fit(question: &SpecQuestion, rows: &[Labelled]) -> (Self, Vec<HeldOut>) {
+        let bands = Bands::new(question);
+        let escalating = escalating(question, &bands);
+        let texts = texts(rows, &bands);
+        let width = commonest_width(&texts);
+        let is_readable = |text: &&Text| {
+            let fits = |clause: &&Clause| clause.embedding.len() == width && clause.is_embedded();
+            text.content.iter().all(fits)
         };
-        let counts = |text: &&Text| centroids.knows(text.band) && !text.content.is_empty();
-        let sample: Vec<_> = in_fold(fold)
-            .step_by(step)
-            .filter(is_readable)
-            .filter(counts)
-            .collect();
-        read_each(centroids, &sample, bands.count(), |text, readings| {
-            lowest.push(Lowest::of(readings, text.band, &escalating));
-        });
-    }
-    let limits = Limits::learn(&lowest);
-    let complete = |(negation, centroids): (_, Option<Centroids>)| ClauseCheck {
-        negation,
-        likeness: centroids
-            .zip(limits)
-            .map(|(centroids, limits)| Likeness { centroids, limits }),
-    };
-
-    let mut held_out = vec![HeldOut(Vec::new()); rows.len()];
-    for (fold, check) in learned.into_iter().map(complete).enumerate() {
-        let mut record = |text: &Text, readings: &[Reading]| {
-            let classes = 0..question.question.class_count();
-            let judge = |class| check.judge(&text.content, readings, bands.of(class), &escalating);
-            let verdicts: Vec<Verdict> = classes.map(judge).collect();
-            if let Some(slot) = held_out.get_mut(text.row) {
-                *slot = HeldOut(verdicts);
-            }
+        let learn = |left_out: Option<usize>| {
+            let is_kept = |text: &&Text| Some(text.fold) != left_out && text.band < bands.count();
+            let mut kept: Vec<_> = texts.iter().filter(is_kept).collect();
+            let negation = Negation::learn(&kept, bands.count());
+            kept.retain(is_readable);
+            (negation, Centroids::learn(&kept, bands.count(), width))
         };
-        if let Some(likeness) = &check.likeness {
-            let readable: Vec<_> = in_fold(fold).filter(is_readable).collect();
-            read_each(&likeness.centroids, &readable, bands.count(), record);
-        } else {
-            in_fold(fold).for_each(|text| record(text, &[]));
+        let in_fold = |fold| texts.iter().filter(move |text| text.fold == fold);
+        let learned: Vec<_> = (0..FOLDS).map(|fold| learn(Some(fold))).collect();
+
+        let mut lowest = Vec::new();
+        let step = texts.len().div_ceil(MOST_FOR_LIMITS).max(1);
+        for (fold, (_, centroids)) in learned.iter().enumerate() {
+            let Some(centroids) = centroids else {
+                continue;
+            };
+            let counts = |text: &&Text| centroids.knows(text.band) && !text.content.is_empty();
+            let sample: Vec<_> = in_fold(fold)
+                .step_by(step)
+                .filter(is_readable)
+                .filter(counts)
+                .collect();
+            read_each(centroids, &sample, bands.count(), |text, readings| {
+                lowest.push(Lowest::of(readings, text.band, &escalating));
+            });
         }
+        let limits = Limits::learn(&lowest);
+        let complete = |(negation, centroids): (_, Option<Centroids>)| ClauseCheck {
+            negation,
+            likeness: centroids
+                .zip(limits)
+                .map(|(centroids, limits)| Likeness { centroids, limits }),
+        };
+
+        let mut held_out = vec![HeldOut(Vec::new()); rows.len()];
+        for (fold, check) in learned.into_iter().map(complete).enumerate() {
+            let mut record = |text: &Text, readings: &[Reading]| {
+                let classes = 0..question.question.class_count();
+                let judge = |class| {
+                    check.judge_clauses(&text.content, readings, bands.of(class), &escalating)
+                };
+                let verdicts: Vec<Verdict> = classes.map(judge).collect();
+                if let Some(slot) = held_out.get_mut(text.row) {
+                    *slot = HeldOut(verdicts);
+                }
+            };
+            if let Some(likeness) = &check.likeness {
+                let readable: Vec<_> = in_fold(fold).filter(is_readable).collect();
+                read_each(&likeness.centroids, &readable, bands.count(), record);
+            } else {
+                in_fold(fold).for_each(|text| record(text, &[]));
+            }
+        }
+        (complete(learn(None)), held_out)
     }
-    (complete(learn(None)), held_out)
 }
 
 /// The rows that have any clause. The others are never accounted for.
@@ -132,5 +129,15 @@ fn read_each(
                 visit(text, own);
             }
         }
+    }
+}
+
+/// What a check that never saw a labelled row makes of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeldOut(Vec<Verdict>);
+
+impl HeldOut {
+    pub fn verdict(&self, answer: usize) -> Verdict {
+        self.0.get(answer).copied().unwrap_or(Verdict::Unaccounted)
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Clause;
-use super::fit::Text;
+use super::clause::Text;
 use crate::SpecQuestion;
 use crate::calibration::bands::Bands;
 

@@ -4,6 +4,7 @@ mod advice;
 mod curves;
 mod dating;
 mod findings;
+mod numbers;
 mod page;
 mod plot;
 mod tables;
@@ -14,12 +15,12 @@ use serde::{Deserialize, Serialize};
 pub use curves::{Curves, Point};
 pub use dating::Dating;
 pub use findings::{Confusion, Findings, Overlap, Suspect};
+pub(super) use numbers::{percent, setting};
 pub use page::html;
-pub(super) use text::{percent, setting};
 
 use super::binomial::RISK;
 use super::trial::{Cell, Trial};
-use super::{ActError, Figures, Tally};
+use super::{ActError, Figures, RowCounts, Tally};
 use crate::Answer;
 
 /// A calibration's evidence. `Display` prints it for the terminal.
@@ -42,27 +43,6 @@ pub struct Report {
     pub curves: Option<Curves>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub findings: Option<Findings>,
-}
-
-/// What became of the rows.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RowCounts {
-    pub given: usize,
-    /// Dropped as copies of another row.
-    pub duplicates: usize,
-    /// Duplicates whose label differed from the copy that was kept.
-    pub conflicts: usize,
-    pub synthetic: usize,
-    pub synthetic_counted: bool,
-    /// Rows with no group in a spec that has groups. They count toward no floor.
-    pub ungrouped: usize,
-    /// Rows that were not drawn at random. They only train.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub picked: usize,
-    /// Rows that a safeguard outside the calibration would hold.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub held: usize,
 }
 
 /// The labels behind one threshold.

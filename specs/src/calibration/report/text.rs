@@ -3,21 +3,11 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::tables::{self, Table};
-use super::{Report, RowCounts};
+use super::{Report, RowCounts, percent, setting};
 use crate::calibration::{ActError, Figures, Rate};
 
 pub(super) const HELD_OUT: &str =
     "Each row below was scored by a head and thresholds made without it. A subject counts once.";
-
-/// A share as a percentage with one decimal.
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
-}
-
-/// A share that someone chose, with all of its digits.
-pub fn setting(share: f64) -> String {
-    format!("{}%", (share * 1e8).round() / 1e6)
-}
 
 impl Display for Rate {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {

@@ -40,7 +40,7 @@ fn accounted(
 ) -> (Outcome, Vec<Reason>) {
     let mut assessment = assess(fitted, question, evidence);
     fitted.account(question, &mut assessment, clauses);
-    judge(question, &assessment, &Standing::CLEAR)
+    outcome_of(question, &assessment, &Standing::CLEAR)
 }
 
 #[test]

@@ -193,7 +193,7 @@ fn a_cross_fitted_cut_keeps_error_within_the_limit() {
         let mut tally = Tally::new(&question);
         for row in &fresh {
             let assessment = assess(fitted, &question, row.evidence[0].as_ref().unwrap());
-            let (outcome, _) = judge(&question, &assessment, &Standing::CLEAR);
+            let (outcome, _) = outcome_of(&question, &assessment, &Standing::CLEAR);
             tally.add(Some(&assessment), outcome, row.class);
         }
         tally.figures().error_among_acts.share.unwrap_or(0.0)

@@ -3,6 +3,12 @@
 use super::super::drift::Monitor;
 use super::*;
 
+/// The monitor of a fit on 19 examples of each class, the fewest that the default floor allows.
+fn barely_fitted(question: &SpecQuestion, classes: usize) -> Monitor {
+    let rows = easy(&mut Rng::with_seed(0), &vec![19; classes]);
+    Monitor::for_fitted(question, &fitted(question, &rows))
+}
+
 /// Feeds labels of evenly drawn classes until a breach, and returns how many it took.
 fn run(
     monitor: &mut Monitor,
@@ -31,13 +37,13 @@ fn run(
 #[test]
 fn an_undrifted_stream_almost_never_fires_even_after_an_unlucky_fit() {
     let mut rng = Rng::with_seed(1);
-    let question = choice(10);
+    let fresh = barely_fitted(&choice(10), 10);
     let mut below_floor = 0;
     let fired = share(200, || {
         // A threshold from 19 examples misses a share that is the least of 19 uniform draws.
         let misses: Vec<_> = (0..10).map(|_| 1.0 - rng.f64().powf(1.0 / 19.0)).collect();
         below_floor += usize::from(misses.iter().any(|&miss| miss > 0.1));
-        run(&mut Monitor::new(&question), &mut rng, &misses, 0.05, 5000).is_some()
+        run(&mut fresh.clone(), &mut rng, &misses, 0.05, 5000).is_some()
     });
     assert!(fired <= 0.01, "{fired}");
     assert!(
@@ -56,7 +62,7 @@ fn a_late_drift_is_found_promptly() {
     );
     for (fresh, misses, act_error, class, within) in [
         (
-            Monitor::new(&question),
+            barely_fitted(&question, 3),
             [0.05, 0.7, 0.05],
             0.02,
             Some("c1"),
@@ -69,7 +75,7 @@ fn a_late_drift_is_found_promptly() {
             Some("c1"),
             300,
         ),
-        (Monitor::new(&question), [0.05; 3], 0.3, None, 90),
+        (barely_fitted(&question, 3), [0.05; 3], 0.3, None, 90),
     ] {
         let delays = (0..30).map(|_| {
             let mut monitor = fresh.clone();
@@ -86,10 +92,11 @@ fn a_late_drift_is_found_promptly() {
 
 #[test]
 fn the_summary_counts_by_side_of_a_cut_and_a_breach_stays() {
-    let mut monitor = Monitor::new(&SpecQuestion {
+    let question = SpecQuestion {
         act: vec![2, 3],
         ..score(4)
-    });
+    };
+    let mut monitor = barely_fitted(&question, 4);
     monitor.observe(&[2, 3], Some(3), 2);
     monitor.observe(&[], None, 0);
     (0..20).for_each(|_| monitor.observe(&[2, 3], Some(3), 0));

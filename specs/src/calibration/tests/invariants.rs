@@ -87,7 +87,7 @@ fn the_outcome_rule_holds_and_only_act_has_no_reason() {
         } else {
             Outcome::Review
         };
-        let (outcome, reasons) = judge(
+        let (outcome, reasons) = outcome_of(
             &question,
             &assessment,
             &Standing {
@@ -121,7 +121,7 @@ fn invariant_7_clinical_specs_act_only_on_non_clinical_effects() {
     for seed in 0..CASES {
         let (question, assessment, stage, holds) = arbitrary(seed);
         let [plain, clinical] = [false, true].map(|clinical| {
-            judge(
+            outcome_of(
                 &question,
                 &assessment,
                 &Standing {

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::outcome::{Standing, judge};
+use crate::outcome::{Standing, outcome_of};
 use crate::{Answer, Outcome, Question, Reason, SpecQuestion};
 
 const ACT: (Outcome, Vec<Reason>) = (Outcome::Act, Vec::new());
@@ -114,7 +114,7 @@ fn decide(
     evidence: &Evidence,
     group: Option<&str>,
 ) -> (Outcome, Vec<Reason>) {
-    judge(
+    outcome_of(
         question,
         &fitted.stages[0].assess(question, evidence, group).unwrap(),
         &Standing::CLEAR,

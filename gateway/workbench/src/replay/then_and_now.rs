@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use decigate_chain::record::Decision;
 use decigate_engine::bundle::Rules;
 use decigate_engine::tripwires;
@@ -33,7 +32,7 @@ pub(super) struct Bundle {
 
 impl Bundle {
     /// Expiry is left out: a replay shows what the rules change, and not what time does.
-    pub fn new(rules: Arc<Rules>) -> Result<Self> {
+    pub fn new(rules: Arc<Rules>) -> Result<Self, decigate_runtime::Error> {
         let pipelines = pipelines(&rules)?;
         let mut calibrations: HashMap<_, Vec<_>> = HashMap::new();
         for artifact in rules.all_artifacts() {

@@ -1,6 +1,6 @@
 //! The outcome rule for one question. The gateway and the calibration report both decide through it.
 
-use crate::calibration::Assessment;
+use super::Assessment;
 use crate::{Outcome, Reason, SpecQuestion, Stage};
 
 /// What the gateway knows beyond the model's answer.
@@ -22,7 +22,7 @@ impl Standing<'static> {
 }
 
 /// The outcome and its reasons, those that escalate first. Only Act has none.
-pub fn judge(
+pub fn outcome_of(
     question: &SpecQuestion,
     assessment: &Assessment,
     standing: &Standing,
