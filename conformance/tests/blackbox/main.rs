@@ -18,6 +18,7 @@ mod egress;
 mod feedback;
 mod field_reports;
 mod first_run;
+mod fitting;
 mod hosts;
 mod keys;
 mod limits;
@@ -27,6 +28,7 @@ mod observability;
 mod packaging;
 #[cfg(unix)]
 mod postgres;
+mod reading;
 mod refusals;
 mod rig;
 mod routing;

@@ -32,7 +32,7 @@ fn invariant_1_unreadable_input_and_an_empty_list_of_packs_still_escalate() {
         let post = |path| server.request(Method::POST, path, &key);
         let request = json!({"spec": "ward", "state": text});
         let refused = [
-            post("/v1/decide").body(format!(r#"{{"spec": "ward", "state": "{text} \ud83d"}}"#)),
+            post("/v1/decide").body(format!(r#"{{"spec": "ward", "state": "{text}"#)),
             post("/v1/decide")
                 .header("content-encoding", "UTF-8")
                 .json(&request),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
+use decigate_chain::Omission;
 use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
 use decigate_runtime::files::{self, Access};
 use decigate_runtime::{Deployment, pipelines};
@@ -21,6 +22,7 @@ use serde_json::json;
 use super::columns::ColumnArgs;
 use super::context::{AsCaller, Context, Status};
 use super::output::{Meter, list, note};
+use super::reading::with_omissions;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -134,7 +136,7 @@ fn report(context: &Context, spec: &str, page: Option<&Path>) -> Result<Status> 
         }
     }
     for artifact in artifacts {
-        show(context, artifact)?;
+        show(context, artifact, &[])?;
     }
     write_page(page, spec, artifacts)?;
     Ok(Status::Success)
@@ -158,7 +160,7 @@ async fn renew(context: &Context, spec: &str, tenant: Option<&str>) -> Result<St
     for (old, candidate) in &renewed {
         // Replacing a calibration that acts with one that cannot would only lose its thresholds.
         if questions_that_act(&candidate.artifact) < questions_that_act(old) {
-            show(context, &candidate.artifact)?;
+            show(context, &candidate.artifact, &candidate.left_out)?;
             note(
                 "These labels are not enough to keep acting, so nothing was written. Label more, \
                  or run `decigate calibrate fit`.",
@@ -215,7 +217,7 @@ fn artifacts<'a>(rules: &'a Rules, spec: &str) -> Result<&'a [Artifact]> {
 
 fn save(context: &Context, candidate: &Candidate, next: &str) -> Result<()> {
     candidate.save(&context.deployment()?)?;
-    show(context, &candidate.artifact)?;
+    show(context, &candidate.artifact, &candidate.left_out)?;
     print_notes(&candidate.notes);
     let path = &candidate.artifact.path;
     note(format_args!("Wrote bundle/{path}. {next}"));
@@ -241,7 +243,12 @@ fn write_page(page: Option<&Path>, spec: &str, artifacts: &[Artifact]) -> Result
     Ok(())
 }
 
-pub(super) fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
+/// `left_out` names the archived records that the calibration was made without.
+pub(super) fn show(
+    context: &Context,
+    artifact: &Artifact,
+    left_out: &[Omission],
+) -> Result<Status> {
     let mut reports = IndexMap::new();
     let mut text = String::new();
     for (name, question) in &artifact.questions {
@@ -257,6 +264,7 @@ pub(super) fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
         "expires": artifact.expires(),
         "void": artifact.is_stale(),
         "questions": reports,
+        "left_out": left_out,
     });
-    context.show(&result, || text)
+    context.show(&result, || with_omissions(text, left_out))
 }

@@ -13,6 +13,7 @@ use decigate_policies::{BackendKind, Duty};
 use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
 use decigate_runtime::{Deployment, outbox};
 use decigate_store::{Filter, Log};
+use decigate_workbench::renewal_outlook;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
@@ -34,6 +35,9 @@ pub struct Args {
 struct Finding {
     check: &'static str,
     ok: bool,
+    /// Worth saying, though nothing is broken.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    warning: bool,
     detail: String,
 }
 
@@ -49,6 +53,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         findings.push(Finding {
             check,
             ok: result.is_ok(),
+            warning: false,
             detail: result.unwrap_or_else(|error| format!("{error:#}")),
         });
     };
@@ -59,6 +64,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         Ok(bundle) => {
             add("bundle", in_force(bundle, log.as_ref().ok(), now));
             add("calibration", calibration(bundle, log.as_ref().ok(), now));
+            add("rulepacks", rulepacks(bundle));
             add("callers", callers(bundle, now));
         }
         Err(error) => {
@@ -66,8 +72,15 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
             add("bundle", Err(anyhow!("{error:#}; {fix}")));
         }
     }
+    let mut shortfalls = Vec::new();
     match log {
         Ok(log) => {
+            if let Ok(bundle) = &bundle {
+                // The check of the store says why it cannot be read.
+                shortfalls = renewal_outlook::shortfalls(&log, &bundle.rules, now)
+                    .await
+                    .unwrap_or_default();
+            }
             let issued = bundle.as_ref().map_or(now, |bundle| bundle.manifest.issued);
             add("clock", clock(now.max(issued)));
             add("disk", disk(&deployment, &log, now).await);
@@ -75,12 +88,22 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         }
         Err(error) => add("store", Err(error.into())),
     }
+    findings.extend(shortfalls.into_iter().map(|detail| Finding {
+        check: "renewal",
+        ok: true,
+        warning: true,
+        detail,
+    }));
     let ok = findings.iter().all(|finding| finding.ok);
     let shown = findings
         .iter()
-        .filter(|finding| args.verbose || !finding.ok);
+        .filter(|finding| args.verbose || !finding.ok || finding.warning);
     let line = |finding: &Finding| {
-        let mark = if finding.ok { "ok     " } else { "PROBLEM" };
+        let mark = match (finding.ok, finding.warning) {
+            (false, _) => "PROBLEM",
+            (true, true) => "warning",
+            (true, false) => "ok     ",
+        };
         format!("{mark} {}: {}\n", finding.check, finding.detail)
     };
     context.show(&json!({"ok": ok, "checks": findings}), || {
@@ -209,6 +232,18 @@ fn calibration(bundle: &VerifiedBundle, log: Option<&Log>, now: Timestamp) -> Re
         }
     }
     all_well(problems, "none is void, drifted or near expiry")
+}
+
+fn rulepacks(bundle: &VerifiedBundle) -> Result<String> {
+    let mut problems = Vec::new();
+    for (name, path, text) in bundle.rules.pack_files() {
+        if decigate_rulepacks::is_outdated(name, text) {
+            problems.push(format!(
+                "{path} is older than the shipped pack; run `decigate rulepack update`, then sign"
+            ));
+        }
+    }
+    all_well(problems, "every copy of a shipped pack is up to date")
 }
 
 fn callers(bundle: &VerifiedBundle, now: Timestamp) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use decigate_backend_api::Backends;
+use decigate_chain::Omission;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
 use decigate_engine::trial::Sample;
@@ -23,6 +24,8 @@ const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if the
 pub struct Candidate {
     pub artifact: Artifact,
     pub notes: Vec<String>,
+    /// Archived records whose labels it could not use.
+    pub left_out: Vec<Omission>,
 }
 
 /// Fits a spec's plan, or else the backend or alias that the job names.
@@ -109,7 +112,11 @@ pub fn from_samples(job: &Job<'_>, examples: &[Example], sampled: &Sampled) -> R
         sampled.languages.clone(),
         job.trial.engine.host.now(),
     );
-    Ok(Candidate { artifact, notes })
+    Ok(Candidate {
+        artifact,
+        notes,
+        left_out: Vec::new(),
+    })
 }
 
 impl Candidate {

@@ -68,6 +68,7 @@ pub async fn init(
         roots: vec![envelope],
     })?;
     std::fs::create_dir_all(deployment.dir())?;
+    deployment.reserve().refill();
     Store::create(&location, trust.deployment())
         .await?
         .close()
@@ -107,7 +108,7 @@ pub async fn init(
         .map(|&(name, text)| (format!("rulepacks/{name}.toml"), text));
     let ignore = (
         "../.gitignore".into(),
-        "keys/*.key\naudit.db*\noutbox/\n.lock\n",
+        "keys/*.key\naudit.db*\nfiles.reserve\noutbox/\n.lock\n",
     );
     for folder in ["calibration", "adapters"] {
         std::fs::create_dir_all(deployment.working(folder))?;

@@ -114,13 +114,11 @@ impl<'a> Job<'a> {
 }
 
 pub(crate) fn fit_options(spec: &Spec, snapshot: &Snapshot, now: Timestamp) -> FitOptions {
-    let tenants = snapshot.rules.book.tenants.values();
-    let mut users = tenants.filter(|tenant| spec.admits(&tenant.name));
     FitOptions {
         groups: spec.groups.clone(),
         cascade: spec.cascade,
         count_synthetic: snapshot.signed.trust.root().demo,
-        clinical: spec.is_clinical(users.any(|tenant| tenant.clinical)),
+        clinical: snapshot.rules.is_clinical(spec),
         now: Some(now.to_zoned(TimeZone::UTC).date()),
     }
 }

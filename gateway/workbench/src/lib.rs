@@ -14,6 +14,7 @@ pub mod job;
 pub mod keys;
 pub mod labels;
 pub mod renew;
+pub mod renewal_outlook;
 pub mod replay;
 pub mod sampled;
 mod scenario;

@@ -46,7 +46,11 @@ pub async fn renew(
     }
     let notes: Vec<_> = left_out.iter().map(ToString::to_string).collect();
     match refit(gateway, spec, artifact, &labels) {
-        Ok(artifact) => Ok(Candidate { artifact, notes }),
+        Ok(artifact) => Ok(Candidate {
+            artifact,
+            notes: Vec::new(),
+            left_out,
+        }),
         Err(error) if notes.is_empty() => Err(error),
         Err(error) => bail!("{error:#}\n{}", notes.join("\n")),
     }

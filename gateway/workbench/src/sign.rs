@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use decigate_signing::{Error, Files, KeyRole, Manifest, PrivateKey, SignedBundle, TrustedKey};
+use decigate_store::Urgency;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::Serialize;
 
@@ -98,9 +99,14 @@ pub async fn sign(
         .map(|trusted| trusted.name.clone())
         .collect();
     let needs = root.threshold.saturating_sub(signers.len());
-    files::write_json(
-        &deployment.path(if needs == 0 { SIGNED } else { PENDING }),
-        &bundle,
+    let path = deployment.path(if needs == 0 { SIGNED } else { PENDING });
+    let json = serde_json::to_string_pretty(&bundle)? + "\n";
+    // A new bundle may be what takes a key or a grant away.
+    deployment.write_urgently(
+        Urgency::Control,
+        &path,
+        json.as_bytes(),
+        files::Access::Usual,
     )?;
     if needs == 0 {
         drop(std::fs::remove_file(deployment.path(PENDING)));

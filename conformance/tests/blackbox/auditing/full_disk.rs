@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use decigate_conformance::{CRISIS, Desk, Site, guide};
+use decigate_conformance::{CRISIS, Desk, Site, eventually, guide};
 
 use crate::durability::{recorded_late, recovered};
 
@@ -89,6 +89,11 @@ fn invariant_1_a_full_disk_leaves_escalations_controls_and_the_way_out() {
             .iter()
             .all(|receipt| exported.contains(receipt["id"].as_str().unwrap()))
     );
+    disk.fill();
+    let version = site.sign();
+    eventually("the new bundle is in force", || {
+        server.get("/console/api/session", &desk.reviewer).json["bundle"]["version"] == version
+    });
     site.run(&["doctor"]).fails(1, "audit archive");
     assert_eq!(desk.ask(&server).status, 503);
 

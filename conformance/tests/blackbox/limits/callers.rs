@@ -91,9 +91,9 @@ fn a_key_stops_working_when_it_expires_or_is_suspended_or_removed() {
     site.ok(&["caller", "remove", "default", "removed"]);
     assert_eq!(refusal(&removed), None, "only a signed bundle governs");
     server.wait_for_bundle(site.sign());
-    assert!(refusal(&removed).unwrap().contains("not known"));
+    assert!(refusal(&removed).unwrap().contains("removed"));
     assert_eq!(server.get("/v1/specs", &removed).status, 401);
     site.run(&["decide", SPEC, BILLING, "--key", &removed])
-        .fails(2, "not known");
+        .fails(2, "removed");
     assert_eq!(refusal(&kept), None);
 }

@@ -191,7 +191,7 @@ fn a_request_at_each_limit_is_served_and_one_past_it_is_refused_by_name() {
         400,
         "window",
     );
-    refused(post("/v1/decide", "gzip", padded(100).into()), 415, "zstd");
+    refused(post("/v1/decide", "lzma", padded(100).into()), 415, "zstd");
 
     // With no declared length, and no end.
     let endless = futures::stream::repeat_with(|| std::io::Result::Ok(vec![b' '; MIB / 16]));

@@ -180,7 +180,7 @@ fn stdio_authenticates_each_call_and_answers_all_before_it_ends() {
 
     site.ok(&["caller", "remove", "default", "agent"]);
     site.sign();
-    eventually("the new bundle applies", || is_refused("not known"));
+    eventually("the new bundle applies", || is_refused("removed"));
 }
 
 #[test]

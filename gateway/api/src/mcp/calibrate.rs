@@ -74,7 +74,9 @@ pub(super) async fn fit(
         context.ct.clone(),
     );
     let (fitted, ()) = tokio::join!(fitting, report_progress(latest, context));
-    let Candidate { artifact, notes } = fitted?;
+    let Candidate {
+        artifact, notes, ..
+    } = fitted?;
     let file = format!("bundle/{}", artifact.path);
     let mut reports = IndexMap::new();
     for (name, calibrated) in &artifact.questions {

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use decigate_backend_api::Pipelines;
 use decigate_policies::{Backend, Rulebook};
 use decigate_rulepacks::language::Coverage;
-use decigate_specs::Spec;
 use decigate_specs::calibration::{Calibrator, Fitted};
+use decigate_specs::{Spec, SpecQuestion};
 use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -196,6 +196,16 @@ impl Artifact {
 
     pub fn has_expired(&self, now: Timestamp) -> bool {
         now >= self.expires()
+    }
+
+    /// Whether it was fitted for a spec that was not clinical, so that some floor holds only on
+    /// average. Format 1 promised no more for any spec.
+    pub(super) fn lacks_clinical_floors(&self, spec: &Spec) -> bool {
+        let lacks_them = |(name, question): (&String, &SpecQuestion)| {
+            let calibrated = self.questions.get(name);
+            calibrated.is_some_and(|calibrated| !calibrated.fitted.assures_every_floor(question))
+        };
+        self.format > 1 && !self.stale && spec.questions.iter().any(lacks_them)
     }
 
     pub fn is_synthetic(&self) -> bool {

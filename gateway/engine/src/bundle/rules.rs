@@ -106,6 +106,13 @@ impl Rules {
         })
     }
 
+    /// Whether the spec is clinical for any tenant that may use it.
+    pub fn is_clinical(&self, spec: &Spec) -> bool {
+        let tenants = self.book.tenants.values();
+        let mut users = tenants.filter(|tenant| spec.admits(&tenant.name));
+        spec.is_clinical(users.any(|tenant| tenant.clinical))
+    }
+
     /// A spec's calibrations, newest first, void ones included.
     pub fn artifacts(&self, spec: &str) -> &[Artifact] {
         self.artifacts.get(spec).map_or(&[], Vec::as_slice)

@@ -36,6 +36,16 @@ pub fn calibration_warnings(
             );
             warnings.push(FileProblem::new(path, problem));
         }
+        for artifact in rules.artifacts(&spec.id) {
+            if rules.is_clinical(spec) && artifact.lacks_clinical_floors(spec) {
+                let problem = Problem::new(
+                    None,
+                    "the spec became clinical after this fit, so its floors hold only on average",
+                    format!("run `decigate calibrate fit {} LABELS`", spec.id),
+                );
+                warnings.push(FileProblem::new(&artifact.path, problem));
+            }
+        }
     }
     warnings
 }
