@@ -1,6 +1,7 @@
 //! `calibrate fit`: from labelled examples to a calibration file.
 
 use decigate_backend_api::Backends;
+use decigate_chain::Omission;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
 use decigate_engine::trial::Sample;
@@ -22,6 +23,8 @@ const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if the
 pub struct Candidate {
     pub artifact: Artifact,
     pub notes: Vec<String>,
+    /// Archived records whose labels it could not use.
+    pub left_out: Vec<Omission>,
 }
 
 /// Why no calibration came of some labelled rows.
@@ -139,7 +142,11 @@ pub fn from_samples(
         sampled.languages.clone(),
         job.trial.engine.host.now(),
     );
-    Ok(Candidate { artifact, notes })
+    Ok(Candidate {
+        artifact,
+        notes,
+        left_out: Vec::new(),
+    })
 }
 
 impl Candidate {
