@@ -89,9 +89,10 @@ pub fn read_reply(body: &[u8], questions: &[(&str, &Question)]) -> Result<Reply,
         .get("model")
         .and_then(Value::as_str)
         .filter(|name| is_model_name(name));
-    let (Some(model), true) = (model, answers.len() <= questions.len()) else {
+    let model = model.ok_or(Reason::BackendInvalid)?;
+    if answers.len() > questions.len() {
         return Err(Reason::BackendInvalid);
-    };
+    }
     let probabilities = questions.iter().map(|(name, question)| {
         let answer = answers.get(*name).ok_or(Reason::IncompleteScores)?;
         let diagnostics = reply

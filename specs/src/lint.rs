@@ -52,7 +52,9 @@ impl Spec {
         };
         lint.schema(&mut value);
         let file = SpecFile::deserialize(&value);
-        if let (Err(error), true) = (&file, lint.problems.is_empty()) {
+        if let Err(error) = &file
+            && lint.problems.is_empty()
+        {
             lint.report(&[], (error.to_string(), expected(&[])));
         }
         let spec = file.ok().map(|file| lint.spec(file));

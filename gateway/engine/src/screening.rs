@@ -52,9 +52,9 @@ impl Embedded {
     ) -> Option<Self> {
         let is_same_model =
             backend.kind == BackendKind::Onnx && backend.model == Duty::Safeguards.model();
-        let (Evidence::Embedding(_) | Evidence::Layers(_), true) = (evidence, is_same_model) else {
+        if !is_same_model || !matches!(evidence, Evidence::Embedding(_) | Evidence::Layers(_)) {
             return None;
-        };
+        }
         Some(Self {
             text: state.as_str()?.into(),
             vector: evidence.windows().first()?.as_slice().into(),

@@ -82,7 +82,10 @@ impl<H: Host> Trial<'_, H> {
         if let Some(refusal) = &intake.refusal {
             return Err(refusal.clone().into());
         }
-        let (Some(request), false) = (&intake.request, intake.tripwires.escalate()) else {
+        if intake.tripwires.escalate() {
+            return Ok(None);
+        }
+        let Some(request) = &intake.request else {
             return Ok(None);
         };
         let case = Case::open(self.engine, &intake, request, plan, Purpose::Calibration).await;

@@ -195,10 +195,10 @@ async fn test(context: &Context, mut names: Vec<String>, caller: &AsCaller) -> R
 }
 
 pub(super) fn check_table(checks: &[Check]) -> String {
-    let result = |check: &Check| {
-        check
-            .passed
-            .map_or("skipped", |passed| if passed { "ok" } else { "FAILED" })
+    let result = |check: &Check| match check.passed {
+        Some(true) => "ok",
+        Some(false) => "FAILED",
+        None => "skipped",
     };
     table(
         ["CHECK", "RESULT", ""],

@@ -116,10 +116,9 @@ fn check_working(deployment: &Deployment) -> Result<Checked> {
 }
 
 fn warn(checked: &Checked) {
-    checked
-        .warnings
-        .iter()
-        .for_each(|warning| note(format_args!("warning: bundle/{warning}")));
+    for warning in &checked.warnings {
+        note(format_args!("warning: bundle/{warning}"));
+    }
 }
 
 fn report(context: &Context, checked: &Checked) -> Result<Status> {
@@ -188,8 +187,9 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
 /// The store, where this machine has it, knows the highest version and the latest time.
 pub(super) async fn in_date(deployment: &Deployment, bundle: &VerifiedBundle) -> Result<()> {
     let log = deployment.log().await.ok();
-    log.iter()
-        .try_for_each(|log| bundle.require_newest(&log.controls()))?;
+    if let Some(log) = &log {
+        bundle.require_newest(&log.controls())?;
+    }
     let now = log.map_or_else(Timestamp::now, |log| log.clock().now());
     let warning = bundle.expiry_warning(now);
     ensure!(
@@ -197,6 +197,8 @@ pub(super) async fn in_date(deployment: &Deployment, bundle: &VerifiedBundle) ->
         "{}",
         warning.unwrap_or_default()
     );
-    warning.inspect(|warning| note(format_args!("warning: {warning}")));
+    if let Some(warning) = warning {
+        note(format_args!("warning: {warning}"));
+    }
     Ok(())
 }

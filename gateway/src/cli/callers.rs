@@ -109,7 +109,9 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Suspend(Named { tenant, name }) => {
             let caller = format!("{tenant}/{name}");
             // A mistyped name must not look like a suspension. A broken bundle, though, must not prevent one.
-            if let (Ok(bundle), false) = (deployment.signed_bundle(), name.contains(':')) {
+            if let Ok(bundle) = deployment.signed_bundle()
+                && !name.contains(':')
+            {
                 let known = &bundle.rules.book.callers;
                 ensure!(
                     known.contains_key(&caller),

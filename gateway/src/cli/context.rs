@@ -151,9 +151,8 @@ pub(super) fn actor() -> String {
     let user = ["SUDO_USER", "USER", "USERNAME"]
         .into_iter()
         .find_map(|name| std::env::var(name).ok());
-    user.filter(|user| decigate_specs::is_name(user))
-        .map_or_else(
-            || "command-line".into(),
-            |user| format!("command-line:{user}"),
-        )
+    match user {
+        Some(user) if decigate_specs::is_name(&user) => format!("command-line:{user}"),
+        _ => "command-line".into(),
+    }
 }

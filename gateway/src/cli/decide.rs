@@ -179,29 +179,20 @@ pub(super) fn describe(reply: &Reply) -> String {
     };
     let mut lines = vec![outcome.to_string()];
     for (name, result) in &reply.results {
-        let answer = result.answer.as_ref().map_or_else(
-            || "no answer".into(),
-            |answer| format!("{} ({:.1}%)", answer.top().0, answer.top().1 * 100.0),
-        );
-        let uncalibrated = (result.answer.is_some() && result.calibration.is_none())
-            .then(|| "uncalibrated".into());
-        let source = result
-            .backend
-            .as_ref()
-            .map(|backend| format!("from {backend}"));
-        let parts = [
-            Some(answer),
-            uncalibrated,
-            source,
-            result
-                .evidence
-                .map(|evidence| format!("on {evidence} evidence")),
-        ];
-        lines.push(format!(
-            "  {name}: {}: {}",
-            result.outcome,
-            list(parts.into_iter().flatten())
-        ));
+        let mut parts = vec![match &result.answer {
+            Some(answer) => format!("{} ({:.1}%)", answer.top().0, answer.top().1 * 100.0),
+            None => "no answer".into(),
+        }];
+        if result.answer.is_some() && result.calibration.is_none() {
+            parts.push("uncalibrated".into());
+        }
+        if let Some(backend) = &result.backend {
+            parts.push(format!("from {backend}"));
+        }
+        if let Some(evidence) = result.evidence {
+            parts.push(format!("on {evidence} evidence"));
+        }
+        lines.push(format!("  {name}: {}: {}", result.outcome, list(parts)));
         lines.extend(
             result
                 .message

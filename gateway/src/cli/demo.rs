@@ -216,10 +216,10 @@ async fn show_egress(
             AdviceRequest::new([("refund".into(), Question::from_value(question)?)], text);
         request.options.model = Some(stand_in::NAME.into());
         let reply = decide(gateway, principal, Task::Jev(request)).await;
-        let verdict = reply.refusal.as_ref().map_or_else(
-            || "sent, after its disclosure was recorded".into(),
-            |refusal| format!("kept off: {refusal}"),
-        );
+        let verdict = match &reply.refusal {
+            Some(refusal) => format!("kept off: {refusal}"),
+            None => "sent, after its disclosure was recorded".into(),
+        };
         let count = received.load(Ordering::Relaxed);
         let shown = || {
             format!(

@@ -84,18 +84,23 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 Role::Clinical => KeyRole::Clinical,
                 Role::Recovery => KeyRole::Recovery,
             };
-            proposal
-                .add(&name, role, passphrase::for_new_key(passphrase)?.as_deref())
-                .map(|()| signers)?
+            let passphrase = passphrase::for_new_key(passphrase)?;
+            proposal.add(&name, role, passphrase.as_deref())?;
+            signers
         }
         Command::Rotate {
             name,
             passphrase,
             signers,
-        } => proposal
-            .rotate(&name, passphrase::for_new_key(passphrase)?.as_deref())
-            .map(|()| signers)?,
-        Command::Revoke { name, signers } => proposal.revoke(&name).map(|_| signers)?,
+        } => {
+            let passphrase = passphrase::for_new_key(passphrase)?;
+            proposal.rotate(&name, passphrase.as_deref())?;
+            signers
+        }
+        Command::Revoke { name, signers } => {
+            proposal.revoke(&name)?;
+            signers
+        }
         Command::Threshold { count, signers } => {
             proposal.root.threshold = count;
             signers
@@ -113,10 +118,9 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 ]
             });
             let result = json!({"deployment": trust.deployment(), "threshold": root.threshold, "keys": root.keys, "pending": proposal.changes()});
-            proposal
-                .changes()
-                .iter()
-                .for_each(|change| note(format_args!("Waiting for signatures: {change}")));
+            for change in proposal.changes() {
+                note(format_args!("Waiting for signatures: {change}"));
+            }
             let heading = format!(
                 "Deployment {}. A bundle needs {} of the bundle keys.",
                 trust.deployment(),

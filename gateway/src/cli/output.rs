@@ -49,9 +49,9 @@ pub(super) fn table<const N: usize>(
         .load_preset(comfy_table::presets::NOTHING)
         .set_header(header)
         .add_rows(rows);
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 

@@ -41,7 +41,8 @@ pub enum Command {
 pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     match command {
         Command::Schema => {
-            print(serde_json::to_string_pretty(&Spec::schema())?).map(|()| Status::Success)
+            print(serde_json::to_string_pretty(&Spec::schema())?)?;
+            Ok(Status::Success)
         }
         Command::New { id, from } => new(context, &id, from.as_deref().unwrap_or(&id)),
         Command::Approve { id, key } => approve(context, &id, key),

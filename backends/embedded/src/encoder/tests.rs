@@ -179,10 +179,8 @@ fn julia_reads_descriptions_alone_and_applies_no_temperature() {
         .as_array()
         .unwrap()
     {
-        let (request, options) = (
-            &case["request"],
-            case["request"]["options"].as_array().unwrap(),
-        );
+        let request = &case["request"];
+        let options = request["options"].as_array().unwrap();
         let criteria = match request["type"].as_str().unwrap() {
             "choice" => options
                 .iter()

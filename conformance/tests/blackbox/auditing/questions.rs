@@ -260,9 +260,8 @@ fn derived_formats_fit_their_published_models() {
     ];
     for (format, right, wrong) in controls {
         trail.export("view", &["--all", "--format", format]);
-        let (view, check) = (trail.site.read("view"), || {
-            Output::of(trail.python("check_derived.py").args([format, "view"]))
-        });
+        let view = trail.site.read("view");
+        let check = || Output::of(trail.python("check_derived.py").args([format, "view"]));
         assert_eq!(
             check().success().trim(),
             parse_lines(&view).len().to_string()

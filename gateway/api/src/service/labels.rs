@@ -110,9 +110,10 @@ async fn read_label(
     let Event::Decision(decision) = record.event else {
         return Err(unlabellable());
     };
-    let (Some(spec), false) = (decision.context.spec, decision.results.is_empty()) else {
+    let spec = decision.context.spec.ok_or_else(unlabellable)?;
+    if decision.results.is_empty() {
         return Err(unlabellable());
-    };
+    }
     let mut results = decision.results;
     results.retain(|result| request.question.is_none() || result.question == request.question);
     let Ok([result]) = <[_; 1]>::try_from(results) else {
