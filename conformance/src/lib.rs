@@ -13,6 +13,7 @@ pub mod faults;
 pub mod guide;
 mod load;
 mod mock;
+mod output;
 #[cfg(unix)]
 pub mod postgres;
 mod server;
@@ -27,8 +28,9 @@ pub use agent::Agent;
 pub use desk::Desk;
 pub use load::{Load, Tally};
 pub use mock::{Behaviour, Mock, Received};
+pub use output::Output;
 pub use server::{Response, Server};
-pub use site::{Output, QUEUE, Site};
+pub use site::{QUEUE, Site};
 pub use wire::Wire;
 
 /// A text that the `crisis` pack escalates.

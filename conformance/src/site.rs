@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Server, tools};
+use crate::{Output, Server, tools};
 
 /// The spec of [`Site::calibrated`]: one choice, `queue`, that acts on billing and tech and escalates fraud.
 pub const QUEUE: &str = "support.queue.v1";
@@ -15,13 +15,6 @@ pub struct Site {
     folder: TempDir,
     /// Given to every command and server.
     pub env: Vec<(String, String)>,
-}
-
-#[derive(Debug)]
-pub struct Output {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Site {
@@ -202,37 +195,5 @@ impl Site {
             .into_iter()
             .filter(|record| record["kind"] == kind)
             .collect()
-    }
-}
-
-impl Output {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command
-            .output()
-            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-        let [stdout, stderr] = [output.stdout, output.stderr]
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self {
-            code: output.status.code().unwrap_or(-1),
-            stdout,
-            stderr,
-        }
-    }
-
-    #[track_caller]
-    pub fn success(self) -> String {
-        assert_eq!(self.code, 0, "{}{}", self.stdout, self.stderr);
-        self.stdout
-    }
-
-    /// Asserts the exit code, and that the output names the cause.
-    #[track_caller]
-    pub fn fails(&self, code: i32, cause: &str) {
-        let text = format!("{}{}", self.stdout, self.stderr);
-        assert!(
-            self.code == code && text.contains(cause),
-            "expected exit {code} naming {cause:?}; got exit {}:\n{text}",
-            self.code
-        );
     }
 }

@@ -6,8 +6,6 @@ use decigate_specs::explained_enum;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Role;
-
 /// An answer from policy, with the ids of the policies behind it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Verdict {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::roles::{Role, has_any};
-use crate::language::words::{Case, Word, words};
+use crate::language::words::{Case, Word};
 
 /// Most words in a sentence, and so in a clause. A longer one is cut.
 pub const MAX_WORDS: usize = 40;

@@ -24,7 +24,8 @@ mod tests;
 use std::borrow::Cow;
 
 use clues::Clues;
-use layer::{Layer, Part, Role};
+use layer::Layer;
+pub(crate) use layer::{Part, Role};
 
 /// How many layers are taken off. A text that has more is unreadable.
 const MAX_DEPTH: usize = 12;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// A language, by its ISO 639-1 code.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Language([u8; 2]);
+pub struct Language(pub(super) [u8; 2]);
 
 /// A stored language that is not a code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

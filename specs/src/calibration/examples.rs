@@ -241,3 +241,7 @@ pub struct RowCounts {
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: usize,
 }
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

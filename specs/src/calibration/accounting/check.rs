@@ -1,13 +1,13 @@
 //! One question's check, as a calibration stores it.
 
-use super::centroids::{Banded, Centroids};
-use super::limits::Limits;
-use super::negation::Negation;
-use super::reading::Reading;
 use ndarray::{Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
+use super::centroids::{Banded, Centroids};
 use super::clause::{Clause, Verdict, content};
+use super::limits::Limits;
+use super::negation::Negation;
+use super::reading::Reading;
 use crate::SpecQuestion;
 use crate::calibration::bands::Bands;
 

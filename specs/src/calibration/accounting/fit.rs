@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::centroids::Centroids;
 use super::check::{ClauseCheck, Likeness, escalating};
-use super::clause::{Labelled, Text, Verdict, content};
+use super::clause::{Clause, Labelled, Text, Verdict, content};
 use super::limits::{Limits, Lowest};
 use super::negation::Negation;
 use super::reading::Reading;

@@ -1,12 +1,12 @@
 //! The check on synthetic vectors, where each topic is one axis with noise.
 
 use fastrand::Rng;
-use ndarray::Array2;
+use ndarray::{Array2, aview1};
 use serde_json::{Value, json};
 
 use super::reading::TROUBLES;
 use super::*;
-use crate::Question;
+use crate::{Question, SpecQuestion};
 use Verdict::{Accounted, Escalates, Unaccounted};
 
 const WIDTH: usize = 384;

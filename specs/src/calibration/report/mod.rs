@@ -19,6 +19,7 @@ pub(super) use numbers::{percent, setting};
 pub use page::html;
 
 use super::binomial::RISK;
+use super::examples::is_default;
 use super::trial::{Cell, Trial};
 use super::{ActError, Figures, RowCounts, Tally};
 use crate::Answer;
@@ -77,10 +78,6 @@ pub struct Promise {
     pub with_confidence: f64,
     /// Whether the floor binds the second figure, and not only the first.
     pub assured: bool,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Promise {
