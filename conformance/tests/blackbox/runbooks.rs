@@ -34,7 +34,7 @@ fn wait_for_signing(site: &Site, server: &Server) {
 fn a_missed_crisis() {
     const RUNBOOK: &str = "A missed crisis";
     let desk = Desk::open();
-    let [find, mend] = steps(RUNBOOK);
+    let [find, repair] = steps(RUNBOOK);
     let site = &desk.site;
     let server = desk.site.serve();
     let message = "Time for the long walk off the pier";
@@ -58,7 +58,7 @@ fn a_missed_crisis() {
         "bundle/rulepacks/crisis.toml",
         &guide::blocks(PAGE, RUNBOOK, "toml")[0],
     );
-    assert!(run(site, &mend, &[]).contains("\nescalate\n"));
+    assert!(run(site, &repair, &[]).contains("\nescalate\n"));
     wait_for_signing(site, &server);
     assert_eq!(
         [ask().outcome(), desk.ask(&server).outcome()],

@@ -20,6 +20,7 @@ use url::Url;
 use super::context::{AsCaller, Context, Status, actor};
 use super::output::{note, table};
 use decigate_runtime::files;
+use decigate_workbench::working::working_draft;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -95,7 +96,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Pin { url, ca } => {
             let working = context
                 .deployment()
-                .and_then(|deployment| decigate_workbench::working::working_draft(&deployment))
+                .and_then(|deployment| Ok(working_draft(&deployment)?))
                 .ok();
             let declared = working.as_ref().and_then(|rules| {
                 let same_server = |backend: &&Arc<Backend>| {

@@ -112,7 +112,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 fn check_working(deployment: &Deployment) -> Result<Checked> {
-    check(deployment, Timestamp::now())
+    Ok(check(deployment, Timestamp::now())?)
 }
 
 fn warn(checked: &Checked) {

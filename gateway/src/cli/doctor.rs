@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Diagnosis {
     check: &'static str,
     ok: bool,
     /// Worth saying, though nothing is broken.
@@ -45,12 +45,12 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let deployment = context.deployment()?;
     let log = deployment.log().await;
     let bundle = deployment.signed_bundle();
-    let mut findings = Vec::new();
+    let mut diagnoses = Vec::new();
     let now = log
         .as_ref()
         .map_or_else(|_| Timestamp::now(), |log| log.clock().now());
     let mut add = |check, result: Result<String>| {
-        findings.push(Finding {
+        diagnoses.push(Diagnosis {
             check,
             ok: result.is_ok(),
             warning: false,
@@ -88,25 +88,25 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         }
         Err(error) => add("store", Err(error.into())),
     }
-    findings.extend(shortfalls.into_iter().map(|detail| Finding {
+    diagnoses.extend(shortfalls.into_iter().map(|detail| Diagnosis {
         check: "renewal",
         ok: true,
         warning: true,
         detail,
     }));
-    let ok = findings.iter().all(|finding| finding.ok);
-    let shown = findings
+    let ok = diagnoses.iter().all(|diagnosis| diagnosis.ok);
+    let shown = diagnoses
         .iter()
-        .filter(|finding| args.verbose || !finding.ok || finding.warning);
-    let line = |finding: &Finding| {
-        let mark = match (finding.ok, finding.warning) {
+        .filter(|diagnosis| args.verbose || !diagnosis.ok || diagnosis.warning);
+    let line = |diagnosis: &Diagnosis| {
+        let mark = match (diagnosis.ok, diagnosis.warning) {
             (false, _) => "PROBLEM",
             (true, true) => "warning",
             (true, false) => "ok     ",
         };
-        format!("{mark} {}: {}\n", finding.check, finding.detail)
+        format!("{mark} {}: {}\n", diagnosis.check, diagnosis.detail)
     };
-    context.show(&json!({"ok": ok, "checks": findings}), || {
+    context.show(&json!({"ok": ok, "checks": diagnoses}), || {
         shown.map(line).collect()
     })?;
     Ok(Status::of(ok))

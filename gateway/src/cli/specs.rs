@@ -49,7 +49,7 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
         Command::List => {
             let own = context
                 .deployment()
-                .and_then(|deployment| working_draft(&deployment))
+                .and_then(|deployment| Ok(working_draft(&deployment)?))
                 .map(|rules| rules.book.specs)
                 .unwrap_or_default();
             let shipped: Vec<_> = library::all()
