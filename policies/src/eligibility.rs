@@ -126,21 +126,39 @@ impl Rulebook {
         if caller.has(Role::Host) {
             return self.may_use(caller, spec, caller.data_class.into());
         }
+        let in_process = plan.iter().all(|backend| backend.in_process());
+        self.operator_may_fit(caller, spec, in_process)
+    }
+
+    pub(crate) fn operator_may_fit(
+        &self,
+        caller: &Caller,
+        spec: &Spec,
+        in_process: bool,
+    ) -> Verdict {
         let invariants = [
             (!caller.has(Role::Operator), Cause::Role),
             (!spec.admits(&caller.tenant.name), Cause::PrivateSpec),
         ];
-        first_broken(invariants).unwrap_or_else(|| {
-            let entities = [
-                entities::caller(caller),
-                entities::spec(spec),
-                entities::tenant(&caller.tenant),
-            ];
-            let in_process = plan.iter().all(|backend| backend.in_process());
-            let context = entities::fitting_context(caller.data_class, in_process);
-            self.slice(caller)
-                .evaluate("fit", entities.into_iter().collect(), context)
-        })
+        first_broken(invariants)
+            .unwrap_or_else(|| self.ask_cedar_to_fit(caller, spec, caller.data_class, in_process))
+    }
+
+    pub(crate) fn ask_cedar_to_fit(
+        &self,
+        caller: &Caller,
+        spec: &Spec,
+        class: DataClass,
+        in_process: bool,
+    ) -> Verdict {
+        let entities = [
+            entities::caller(caller),
+            entities::spec(spec),
+            entities::tenant(&caller.tenant),
+        ];
+        let context = entities::fitting_context(class, in_process);
+        self.slice(caller)
+            .evaluate("fit", entities.into_iter().collect(), context)
     }
 
     /// May this content go to this backend now? Asked again before every attempt.

@@ -127,6 +127,7 @@ fn a_spec_acts_in_the_languages_of_its_labels_and_in_no_other() {
     rig.own_assets();
     rig.site.ok(&["models", "pull", "multilingual"]);
     german_desk(&rig);
+    rig.sign();
     rig.fit("desk", &german_rows(), &[]);
     let host = rig.serve();
     let decide = |text| host.server.decide(&host.key, "desk", text);

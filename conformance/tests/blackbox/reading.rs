@@ -1,8 +1,6 @@
 //! Invariant 15 with the real models: nothing acts on text that was not read.
 
-use std::process::Command;
-
-use decigate_conformance::{BILLING, QUEUE, Server, Site, tools};
+use decigate_conformance::{BILLING, QUEUE, Server, Site};
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -15,7 +13,7 @@ struct Desk {
 
 impl Desk {
     fn on(site: Site) -> Self {
-        let key = site.caller("default", "app", &[]);
+        let key = site.caller("default", "desk", &[]);
         site.sign();
         Self {
             server: site.serve(),
@@ -159,13 +157,8 @@ id = "ward-code"
 literal = "purple lantern"
 "#;
     let site = Site::init();
-    let released = tools::repository().join("conformance/fixtures/format-1/bundle/rulepacks");
-    tools::succeed(
-        Command::new("cp")
-            .arg("-R")
-            .arg(released)
-            .arg(site.path("bundle")),
-    );
+    let released = include_str!("../../fixtures/packs-1/crisis.toml");
+    site.write("bundle/rulepacks/crisis.toml", released);
     site.append("bundle/rulepacks/crisis.toml", OWN_RULE);
     site.sign();
     let matches = |text| site.json(&["rulepack", "scan", text])["hits"] != json!([]);

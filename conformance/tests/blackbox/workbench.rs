@@ -153,6 +153,26 @@ fn a_blanket_permit_is_named_by_the_proof_the_cases_and_the_signing() {
 }
 
 #[test]
+fn a_permit_to_fit_outside_the_gateway_shows_in_the_diff_and_in_a_proof() {
+    let site = Site::init();
+    site.caller("default", "ops", &["--role", "operator"]);
+    let property = r#"@id("rows-stay") forbid (principal, action == Action::"fit", resource)
+        unless { context.in_process };"#;
+    site.write("bundle/properties/own.cedar", property);
+    site.sign();
+    site.ok(&["policy", "prove"]);
+    let permit = r#"@id("x") permit (principal, action == Action::"fit", resource);"#;
+    site.write(PLANTED, permit);
+    let diff = site.ok(&["bundle", "diff"]);
+    assert!(
+        diff.contains("default/ops may send rows out of the gateway"),
+        "{diff}"
+    );
+    site.run(&["policy", "prove"])
+        .fails(1, "outside the gateway");
+}
+
+#[test]
 fn an_erroring_forbid_fails_the_proof_and_a_case_that_expects_a_denial() {
     let (site, ..) = with_vendor();
     deny_case(&site, "phi");

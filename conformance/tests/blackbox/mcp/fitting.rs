@@ -217,7 +217,7 @@ fn a_fit_that_fails_on_one_row_settles_the_others_and_quotes_none() {
 
     for arguments in [
         json!({"spec": QUEUE, "rows": [{"state": "x", "label": "canary"}]}),
-        json!({"spec": QUEUE, "rows": [{"state": "x", "label": "tech", "canary": 1, "CANARY": 2}]}),
+        json!({"spec": QUEUE, "rows": [{"state": "x", "label": "tech", "LABEL": "canary"}]}),
         json!({"spec": QUEUE, "rows": "canary"}),
         json!({"spec": QUEUE, "rows": rows(), "model": "canary"}),
     ] {

@@ -10,6 +10,7 @@ use super::rules::Rules;
 
 const SPEC: &str = "the spec";
 const CLASSIFIER: &str = "the classifier";
+const SCREEN: &str = "the crisis screen";
 /// Held as a number, and not as a digest.
 const SAMPLE_RATE: &str = "sample_rate";
 
@@ -25,10 +26,7 @@ pub fn of(spec: &Spec, rules: &Rules, trust: &Trust) -> Approval {
         (SPEC.into(), spec_text.as_str()),
         (CLASSIFIER.into(), &classifier),
     ];
-    let screen = [(
-        "the crisis screen".into(),
-        rules.text(SCREEN_MODEL).unwrap_or_default(),
-    )];
+    let screen = [(SCREEN.into(), rules.text(SCREEN_MODEL).unwrap_or_default())];
     let mut approval = Approval::new(trust, packs(spec, rules).chain(own).chain(screen));
     approval
         .covers
@@ -107,7 +105,11 @@ fn changes(approved: &Approval, spec: &Spec, rules: &Rules, trust: &Trust) -> Ve
     let mut now = if approved.covers.contains_key(CLASSIFIER) {
         of(spec, rules, trust).covers
     } else {
-        let own = [(SPEC.into(), rules.spec_text(spec))];
+        // Such an approval names no screen, so it holds only with the shipped one.
+        let screen = rules.text(SCREEN_MODEL).map(|text| (SCREEN.into(), text));
+        let own = [(SPEC.into(), rules.spec_text(spec))]
+            .into_iter()
+            .chain(screen);
         Approval::new(trust, packs(spec, rules).chain(own)).covers
     };
     let approved_rate = approved

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::workbench::cast::Cast;
-use crate::{RecordAction, Rulebook};
+use crate::{Caller, RecordAction, Role, Rulebook};
 
 /// What is loosened, then what is tightened.
 pub(super) fn changes(
@@ -40,8 +40,31 @@ pub(super) fn unmeasured(path: &str, change: &str) -> Option<String> {
     let checks = path.starts_with("rulepacks/")
         || path.starts_with("properties/")
         || path.ends_with(".tests.toml");
-    (path.starts_with("gate/") || (checks && change != "added"))
+    let is_model = path.starts_with("gate/") || path == "screen.json";
+    (is_model || (checks && change != "added"))
         .then(|| format!("{path} is {change}, and may catch less"))
+}
+
+/// What the `fit` action gives a caller. A host needs none of it.
+fn fitting(book: &Rulebook, caller: &Caller) -> Vec<String> {
+    let mut allowed = Vec::new();
+    if caller.has(Role::Host) || !caller.has(Role::Operator) {
+        return allowed;
+    }
+    for spec in book.specs.values() {
+        let may_fit = |in_process| {
+            book.operator_may_fit(caller, spec, in_process)
+                .denied
+                .is_none()
+        };
+        if may_fit(true) {
+            allowed.push("fit specs inside the gateway".to_owned());
+        }
+        if may_fit(false) {
+            allowed.push(format!("send rows out of the gateway to fit {}", spec.id));
+        }
+    }
+    allowed
 }
 
 /// Who may do what.
@@ -52,6 +75,9 @@ fn permissions(book: &Rulebook, cast: &Cast<'_>) -> IndexSet<(String, String)> {
             .iter()
             .filter(|&&action| book.may_handle_records(caller, action).denied.is_none());
         all.extend(allowed.map(|action| (caller.id(), format!("{action} its tenant's records"))));
+        for what in fitting(book, caller) {
+            all.insert((caller.id(), what));
+        }
     }
     for spec in book.specs.values().filter(|spec| spec.hosted_fallback) {
         all.insert((

@@ -35,6 +35,7 @@ impl Counterexample {
         let action = env.request.action()?.id().unescaped();
         let (request, verdict) = match action {
             "use" | "send" => model.asking(book, action == "send")?,
+            "fit" => model.fitting(book)?,
             _ => model.handling_records(book, action)?,
         };
         Some(Self {
@@ -88,6 +89,24 @@ impl Model<'_> {
         Some((
             words,
             book.ask_cedar(&caller, &spec, class.into(), Some((&backend, findings))),
+        ))
+    }
+
+    fn fitting(&self, book: &Rulebook) -> Option<(String, Verdict)> {
+        let context = self.env.request.context()?;
+        let class: DataClass = id(context.get("data_class")?)?.parse().ok()?;
+        let in_process = context.get("in_process")? == EvalResult::Bool(true);
+        let caller = self.caller(Vec::new())?;
+        let spec = self.spec(self.env.request.resource()?)?;
+        let words = format!(
+            "{} fits {}, with {class} data {} the gateway",
+            caller_in_words(&caller),
+            spec_in_words(&spec, &caller),
+            if in_process { "inside" } else { "outside" }
+        );
+        Some((
+            words,
+            book.ask_cedar_to_fit(&caller, &spec, class, in_process),
         ))
     }
 

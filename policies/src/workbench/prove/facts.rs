@@ -48,7 +48,7 @@ pub(super) fn of(book: &Rulebook, action: &str, names: &Names) -> Vec<String> {
         format!(r#"principal.tenant != {local} || principal.roles == [Role::"host"]"#),
     ];
     match action {
-        "use" => facts.extend(of_spec("resource", &local)),
+        "use" | "fit" => facts.extend(of_spec("resource", &local)),
         "send" => {
             let implies_identifier = |kind: &&str| {
                 Findings::from_kinds([*kind])
@@ -82,6 +82,10 @@ pub(super) fn ordinary(action: &str) -> Vec<String> {
         "use" => vec![
             plain("resource"),
             r#"principal.roles == [Role::"host"]"#.into(),
+        ],
+        "fit" => vec![
+            plain("resource"),
+            r#"principal.roles == [Role::"operator"]"#.into(),
         ],
         "send" => vec![
             plain("context.spec"),
