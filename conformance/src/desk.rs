@@ -1,4 +1,5 @@
-//! A deployment that reaches Act through a mock on loopback, so that each decision is a disclosure too.
+//! A deployment that reaches Act through a mock on loopback, so that each decision is a disclosure
+//! too.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -40,8 +41,19 @@ impl Desk {
         );
         site.grant(&["scorer"]);
         let criteria = json!({"billing": "Charges", "tech": "Faults"});
-        let queue = json!({"type": "choice", "instructions": "Which team?", "criteria": criteria, "act": Self::CLASSES});
-        site.spec(&json!({"id": Self::SPEC, "backends": ["scorer"], "stage": "act", "sample_rate": 1.0, "questions": {"queue": queue}}));
+        let queue = json!({
+            "type": "choice",
+            "instructions": "Which team?",
+            "criteria": criteria,
+            "act": Self::CLASSES,
+        });
+        site.spec(&json!({
+            "id": Self::SPEC,
+            "backends": ["scorer"],
+            "stage": "act",
+            "sample_rate": 1.0,
+            "questions": {"queue": queue},
+        }));
         let key = site.caller("default", "app", &[]);
         let reviewer = site.caller("default", "rita", &["--role", "reviewer"]);
         site.sign();

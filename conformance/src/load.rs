@@ -107,11 +107,13 @@ impl Tally {
 }
 
 impl Site {
-    /// How many receipts have no record in a verified export of `default`. No `ref` may have been decided twice.
+    /// How many receipts have no record in a verified export of `default`. No `ref` may have been
+    /// decided twice.
     pub fn missing(&self, receipts: &[Value]) -> usize {
         let records = self.records_of("default", "decision");
         let mut refs = std::collections::HashSet::new();
-        // An escalation whose commit timed out may land all the same, and then come again from the outbox.
+        // An escalation whose commit timed out may land all the same, and then come again from the
+        // outbox.
         for record in records
             .iter()
             .filter(|record| record["delivered_unaudited"].is_null())

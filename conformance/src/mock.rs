@@ -159,10 +159,12 @@ impl Mock {
         }
     }
 
-    /// Enters it in the working bundle, pinned by its leaf if it has TLS. `extra` is more TOML for its table.
+    /// Enters it in the working bundle, pinned by its leaf if it has TLS. `extra` is more TOML for
+    /// its table.
     pub fn declare(&self, site: &Site, name: &str, locality: &str, extra: &str) {
         let mut table = format!(
-            "[backend.{name}]\nkind = \"systemone\"\nmodel = \"mock-1\"\nlocality = \"{locality}\"\nurl = \"{}\"\n{extra}\n",
+            "[backend.{name}]\nkind = \"systemone\"\nmodel = \"mock-1\"\n\
+             locality = \"{locality}\"\nurl = \"{}\"\n{extra}\n",
             self.url
         );
         if let Some(pin) = self.pins.first() {
@@ -215,7 +217,13 @@ impl Mock {
                 .cloned()
                 .zip(shares.into_iter().map(Value::from))
                 .collect();
-            json!({"type": question["type"], "choice": classes[favoured], "score": score, "confidence": 0.9, "probabilities": probabilities})
+            json!({
+                "type": question["type"],
+                "choice": classes[favoured],
+                "score": score,
+                "confidence": 0.9,
+                "probabilities": probabilities,
+            })
         };
         let answers: Map<_, _> = request["questions"]
             .as_object()
@@ -223,7 +231,11 @@ impl Mock {
             .flatten()
             .map(|(name, question)| (name.clone(), answer(question)))
             .collect();
-        json!({"model": "mock-1", "answers": answers, "usage": {"input_tokens": 10, "output_tokens": 0}})
+        json!({
+            "model": "mock-1",
+            "answers": answers,
+            "usage": {"input_tokens": 10, "output_tokens": 0},
+        })
     }
 }
 

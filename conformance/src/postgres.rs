@@ -29,7 +29,8 @@ impl Postgres {
         if folder.path().metadata().unwrap().uid() == 0 {
             std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        // Below the range of outgoing connections, one of which could take the port during a restart.
+        // Below the range of outgoing connections, one of which could take the port during a
+        // restart.
         let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
         let port = ports
             .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
@@ -164,7 +165,8 @@ impl Proxy {
         self.plan.lock().unwrap().cuts.extend(cuts);
     }
 
-    /// Hands over the requests that were held back, and waits until the database has dealt with them.
+    /// Hands over the requests that were held back, and waits until the database has dealt with
+    /// them.
     pub fn deliver_late(&self) {
         let Plan { cuts, held } = std::mem::take(&mut *self.plan.lock().unwrap());
         assert!(cuts.is_empty(), "these cuts were never made: {cuts:?}");

@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 use crate::{Output, Server, tools};
 
-/// The spec of [`Site::calibrated`]: one choice, `queue`, that acts on billing and tech and escalates fraud.
+/// The spec of [`Site::calibrated`]: one choice, `queue`, that acts on billing and tech and
+/// escalates fraud.
 pub const QUEUE: &str = "support.queue.v1";
 
 pub struct Site {

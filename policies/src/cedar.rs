@@ -151,7 +151,8 @@ pub(crate) fn load(
         result
             .validation_errors()
             .for_each(|error| report(problem(source, error)));
-        // A warning means that a policy can never apply or misleads its reader, which in a forbid is a hole.
+        // A warning means that a policy can never apply or misleads its reader, which in a forbid
+        // is a hole.
         if result.validation_passed() {
             result
                 .validation_warnings()
@@ -173,7 +174,8 @@ fn problem(source: &str, error: &dyn Diagnostic) -> Problem {
     Problem::new(line, error.to_string(), fix)
 }
 
-/// The policies by tenant. Cedar scans every policy that it is given, so each tenant gets only those that can apply.
+/// The policies by tenant. Cedar scans every policy that it is given, so each tenant gets only
+/// those that can apply.
 #[derive(Default)]
 pub(crate) struct Slices {
     common: Vec<cedar_policy::Policy>,
@@ -218,7 +220,8 @@ impl Slices {
 }
 
 impl Slice {
-    /// `entities` starts with the principal, then the resource. Whatever cannot be built or evaluated denies.
+    /// `entities` starts with the principal, then the resource. Whatever cannot be built or
+    /// evaluated denies.
     pub fn evaluate(
         &self,
         action: &str,

@@ -71,7 +71,8 @@ pub struct Backend {
     pub timeout_ms: Option<u64>,
     /// Further attempts after an outage.
     pub retries: Option<u8>,
-    /// Replaces the built-in pairs of `backends test`, for a backend that answers only its own question.
+    /// Replaces the built-in pairs of `backends test`, for a backend that answers only its own
+    /// question.
     pub self_test: Option<OppositePair>,
 }
 
@@ -158,7 +159,8 @@ impl Backend {
         self.url.is_none()
     }
 
-    /// A backend behind a socket that names no locality is refused at load; until then it counts as the least trusted.
+    /// A backend behind a socket that names no locality is refused at load; until then it counts as
+    /// the least trusted.
     pub fn locality(&self) -> Locality {
         if self.in_process() {
             Locality::Device
@@ -323,7 +325,8 @@ impl Backend {
                 && literal.is_some_and(|address| !self.admits(address)),
             "url",
             &format!("this address is not in locality `{}`", self.locality()),
-            "device must be loopback; clinic and server must be loopback, private or inside `networks`",
+            "device must be loopback; clinic and server must be loopback, private or inside \
+             `networks`",
         );
         forbid(
             hosted && self.pins.is_empty(),

@@ -1,4 +1,5 @@
-//! Who may use a spec and where its content may go: the invariants first, then Cedar, which can only narrow.
+//! Who may use a spec and where its content may go: the invariants first, then Cedar, which can
+//! only narrow.
 
 use std::sync::Arc;
 
@@ -231,7 +232,8 @@ impl Rulebook {
             )
         };
         let ask = |class| match self.specs.get_full(&spec.id) {
-            // A spec from elsewhere may share an id with one of ours, and must not share its verdicts.
+            // A spec from elsewhere may share an id with one of ours, and must not share its
+            // verdicts.
             Some((_, _, own)) if !std::ptr::eq(&**own, spec) => evaluate(class),
             None if !spec.is_inline() => evaluate(class),
             found => {
@@ -256,7 +258,8 @@ impl Rulebook {
 }
 
 impl<'a> Situation<'a> {
-    /// A first attempt, in normal service, with content that the whole gate has read and found clean.
+    /// A first attempt, in normal service, with content that the whole gate has read and found
+    /// clean.
     pub fn clean(caller: &'a Caller, spec: &'a Spec, classes: Classes) -> Self {
         Self {
             caller,

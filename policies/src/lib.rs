@@ -1,4 +1,5 @@
-//! Tenants, destinations, the Cedar policies over them, and the eligibility check that alone makes a [`Permit`].
+//! Tenants, destinations, the Cedar policies over them, and the eligibility check that alone makes
+//! a [`Permit`].
 
 mod built_in;
 mod cedar;

@@ -295,9 +295,13 @@ impl Rulebook {
             "write http://HOST:PORT",
         );
         file.forbid(
-            !site.card_origins.iter().all(|origin| crate::site::is_card_origin(origin)),
+            !site
+                .card_origins
+                .iter()
+                .all(|origin| crate::site::is_card_origin(origin)),
             &["card_origins"],
-            "each entry must be one https origin, in lower case, with no path, wildcard or default port",
+            "each entry must be one https origin, in lower case, with no path, wildcard or default \
+             port",
             "write https://HOST or https://HOST:PORT",
         );
         for (name, issuer) in &site.issuer {

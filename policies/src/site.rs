@@ -22,7 +22,8 @@ pub struct Site {
     pub issuer: IndexMap<String, Issuer>,
 }
 
-/// One exact origin, with TLS unless it is loopback, in characters that mean nothing in a content security policy.
+/// One exact origin, with TLS unless it is loopback, in characters that mean nothing in a content
+/// security policy.
 pub(crate) fn is_card_origin(text: &str) -> bool {
     let secure = |url: &Url| {
         url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1"))

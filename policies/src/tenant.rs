@@ -54,7 +54,8 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// A caller that `tenants.toml` does not list: a local command, a signed-in person or a what-if.
+    /// A caller that `tenants.toml` does not list: a local command, a signed-in person or a
+    /// what-if.
     pub fn new(tenant: Arc<Tenant>, name: &str, roles: Vec<Role>, data_class: DataClass) -> Self {
         let name = name.into();
         let verdicts = VerdictCache::default();

@@ -240,7 +240,8 @@ fn every_problem_has_its_file_line_and_fix() {
             .map(|p| format!("{}:{} {}", p.file, p.problem.line.unwrap(), p.problem.fix))
             .collect()
     };
-    let tenants = "[tenant.open]\nclinicl = true\ndestinations = [\"clinik\"]\n[tenant.open.caller.a]\nkey_hash = \"x\"\nroles = [\"hots\"]\n";
+    let tenants = "[tenant.open]\nclinicl = true\ndestinations = [\"clinik\"]\n\
+        [tenant.open.caller.a]\nkey_hash = \"x\"\nroles = [\"hots\"]\n";
     let mut problems = found(
         tenants,
         "\n@id(\"a\")\npermit (principal, action, resource)\nwhen { principal.tenant.clinicl };",

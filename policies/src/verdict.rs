@@ -29,14 +29,20 @@ explained_enum! {
         HostedDataClass = "hosted_data_class": "personal data and PHI never go to a hosted backend",
         HostedSpec = "hosted_spec": "a spec tagged clinical or phi never goes to a hosted backend",
         HostedTenant = "hosted_tenant": "a clinical tenant's data never goes to a hosted backend",
-        GateVeto = "gate_veto": "the sensitivity gate flagged the content, so it cannot go to a hosted backend",
+        GateVeto = "gate_veto": "the sensitivity gate flagged the content, so it cannot go to a \
+            hosted backend",
         NotScanned = "not_scanned": "the sensitivity gate has not read the content",
-        HostedFallback = "hosted_fallback": "a hosted backend gets what another could not answer only if the spec sets `hosted_fallback`",
-        EgressStopped = "egress_stopped": "egress is stopped; an operator can run `decigate egress resume`",
+        HostedFallback = "hosted_fallback": "a hosted backend gets what another could not answer \
+            only if the spec sets `hosted_fallback`",
+        EgressStopped = "egress_stopped": "egress is stopped; an operator can run `decigate egress \
+            resume`",
         BundleExpired = "bundle_expired": "the bundle has expired; run `decigate bundle sign`",
-        CallerLapsed = "caller_lapsed": "the caller's key was suspended or removed, or expired, while the request was under way",
-        Superseded = "superseded": "a newer bundle has changed this backend or spec; send the request again",
-        Unsigned = "unsigned": "only a signed bundle can let data out of the process; run `decigate bundle sign`",
+        CallerLapsed = "caller_lapsed": "the caller's key was suspended or removed, or expired, \
+            while the request was under way",
+        Superseded = "superseded": "a newer bundle has changed this backend or spec; send the \
+            request again",
+        Unsigned = "unsigned": "only a signed bundle can let data out of the process; run \
+            `decigate bundle sign`",
         PolicyForbids = "policy_forbids": "a policy forbids it",
         NoPolicyPermits = "no_policy_permits": "no policy permits it",
         PolicyError = "policy_error": "a policy could not be evaluated, and an error denies",

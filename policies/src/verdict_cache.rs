@@ -9,7 +9,8 @@ use crate::Verdict;
 /// Verdicts kept for one caller. Findings make the keys many, so there is a bound.
 const MAX_CACHED: usize = 4096;
 
-/// Everything that Cedar is told about a caller's request. Within one bundle, the same key has the same verdict.
+/// Everything that Cedar is told about a caller's request. Within one bundle, the same key has the
+/// same verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct VerdictKey {
     /// `None` for inline questions.

@@ -1,5 +1,6 @@
-//! Times the shipped packs on 2,000-character texts, cut from standard input. `conformance/bench/run` calls it.
-//! With `--whole`, times `crisis` on all of the input as one text.
+//! Times the shipped packs on 2,000-character texts, cut from standard input.
+//! `conformance/bench/run` calls it. With `--whole`, times `crisis` on all of the input as one
+//! text.
 
 use std::hint::black_box;
 use std::time::Instant;

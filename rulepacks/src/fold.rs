@@ -2,7 +2,8 @@
 
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
-/// Emits the lower-case characters that `c` reads as: none if it is invisible, a space for any white space.
+/// Emits the lower-case characters that `c` reads as: none if it is invisible, a space for any
+/// white space.
 pub(crate) fn fold(c: char, mut emit: impl FnMut(char)) {
     if c.is_whitespace() || c == '\u{2800}' {
         emit(' ');

@@ -1,6 +1,8 @@
-//! The text as the scanner reads it: letters and digits with nothing between them, and marks where words part.
+//! The text as the scanner reads it: letters and digits with nothing between them, and marks where
+//! words part.
 //!
-//! With the separators gone, `self-harm`, `selfharm`, `selfHarm` and `s e l f h a r m` are the same letters.
+//! With the separators gone, `self-harm`, `selfharm`, `selfHarm` and `s e l f h a r m` are the same
+//! letters.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! Every term of a pack in one Aho-Corasick automaton, and the sets of terms that its patterns ask for.
+//! Every term of a pack in one Aho-Corasick automaton, and the sets of terms that its patterns ask
+//! for.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,12 +12,14 @@ use crate::hits::{Hits, SetId, Sets, TermId};
 use crate::letters::{EDGE, Letter, Letters, OPTIONAL};
 use crate::lists::Lists;
 
-/// Starts every term, so that none is a suffix of another and a state matches only the term that led to it.
+/// Starts every term, so that none is a suffix of another and a state matches only the term that
+/// led to it.
 const LEAD: u8 = 1;
-/// A word this long may be several run together, as in `iwanttodie`. Its first 64 letters are tried.
+/// A word this long may be several run together, as in `iwanttodie`. Its first 64 letters are
+/// tried.
 pub(crate) const RUN_TOGETHER: usize = 8;
-/// How many letters of a term may be starred out. A star stands only for the letters most often hidden, since each
-/// reading multiplies the work.
+/// How many letters of a term may be starred out. A star stands only for the letters most often
+/// hidden, since each reading multiplies the work.
 const MAX_STARS: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -126,7 +129,8 @@ pub(crate) struct Lexicon {
 }
 
 impl Lexicon {
-    /// Tries the automaton at each edge. No try goes further than the longest term, so the time is linear.
+    /// Tries the automaton at each edge. No try goes further than the longest term, so the time is
+    /// linear.
     pub fn find(&self, text: &Letters) -> Hits<'_> {
         let found = Hits::new(&self.sets, text.letters.len() / 2);
         let mut walk = Walk {
@@ -166,7 +170,8 @@ struct Walk<'a, 'text> {
     lexicon: &'a Lexicon,
     text: &'text Letters,
     found: Hits<'a>,
-    /// Hits that end inside the current word. They count only once other terms take up the rest of it.
+    /// Hits that end inside the current word. They count only once other terms take up the rest of
+    /// it.
     inner: Vec<(TermId, Range<usize>)>,
     start: usize,
     /// The part of the current word in which one term may end and another start.

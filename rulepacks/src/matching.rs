@@ -46,7 +46,8 @@ impl Pack {
             .collect()
     }
 
-    /// Where the rules match, in order of position. Overlapping matches of one rule are given as one.
+    /// Where the rules match, in order of position. Overlapping matches of one rule are given as
+    /// one.
     pub fn locate(&self, text: &str) -> Vec<Located<'_>> {
         let (letters, origins) = Letters::trace(text);
         let mut spans = vec![Vec::new(); self.rules.len()];

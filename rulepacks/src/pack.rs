@@ -15,7 +15,8 @@ pub struct Pack {
     pub(crate) lexicon: Lexicon,
     /// Each with the index of its rule, in order of rule.
     pub(crate) patterns: Vec<(usize, Pattern)>,
-    /// One for each pattern. They are kept apart from the patterns because every scan reads them all.
+    /// One for each pattern. They are kept apart from the patterns because every scan reads them
+    /// all.
     pub(crate) needs: Vec<Needs>,
     /// For each rule, what it does not see.
     pub(crate) exceptions: Vec<Vec<Pattern>>,

@@ -1,4 +1,5 @@
-//! Patterns over the terms found in a text. Literals, phrases and proximity rules all compile to these.
+//! Patterns over the terms found in a text. Literals, phrases and proximity rules all compile to
+//! these.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ impl Pattern {
         }))
     }
 
-    /// Sets of which a text must hold one to match, as rare as can be guessed. `None` if it needs no term at all.
+    /// Sets of which a text must hold one to match, as rare as can be guessed. `None` if it needs
+    /// no term at all.
     fn triggers(&self, lexicon: &LexiconBuilder) -> Option<Vec<SetId>> {
         match self {
             Self::Terms(set) => Some(vec![*set]),

@@ -16,7 +16,8 @@ const MAX_DEPTH: usize = 16;
 /// The terms and steps of a whole pack, counting a list each time it is used.
 const MAX_SIZE: usize = 1_000_000;
 
-/// Alternatives. Plain terms stay apart from the rest, so that all of them can be looked up as one set.
+/// Alternatives. Plain terms stay apart from the rest, so that all of them can be looked up as one
+/// set.
 #[derive(Clone, Default)]
 pub(crate) struct Choice {
     terms: Vec<TermId>,
@@ -264,7 +265,8 @@ fn checked_spellings(words: &str) -> Result<Vec<Vec<u8>>, Problem> {
     }
 }
 
-/// Splits a phrase into signs, marked words and runs of plain words. A run is one term, found in one look-up.
+/// Splits a phrase into signs, marked words and runs of plain words. A run is one term, found in
+/// one look-up.
 pub(crate) fn tokens(phrase: &str) -> Vec<&str> {
     const SIGNS: [char; 7] = ['(', ')', '|', '?', '+', '^', '$'];
     let mut tokens = Vec::new();

@@ -170,7 +170,8 @@ impl Search<'_> {
         })
     }
 
-    /// A match may also start inside a word, after other terms, if much of the word remains: `iwannadie`.
+    /// A match may also start inside a word, after other terms, if much of the word remains:
+    /// `iwannadie`.
     fn may_start(&self, partial: &Partial, at: usize) -> bool {
         self.text.is_edge(at)
             || (partial.start == usize::MAX && self.text.edge_from(at) - at >= RUN_TOGETHER)
@@ -201,8 +202,8 @@ fn places(partials: &[Partial]) -> impl Iterator<Item = (&Partial, Range<usize>)
     })
 }
 
-/// Keeps one partial match for each end, and lets each reach as far as any before it. The last one to end before a
-/// term then speaks for them all.
+/// Keeps one partial match for each end, and lets each reach as far as any before it. The last one
+/// to end before a term then speaks for them all.
 fn tidy(partials: &mut Vec<Partial>) {
     partials.sort();
     partials.dedup_by(|next, kept| {

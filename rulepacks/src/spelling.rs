@@ -2,8 +2,8 @@
 
 use crate::letters::Letters;
 
-/// The letters of `words`, read as a caller's text would be. Some Greek letters fold differently as capitals, so
-/// there can be more than one reading. None is empty.
+/// The letters of `words`, read as a caller's text would be. Some Greek letters fold differently as
+/// capitals, so there can be more than one reading. None is empty.
 pub(crate) fn spellings(words: &str) -> Vec<Vec<u8>> {
     let read = |words: &str| -> Vec<u8> {
         let bytes = Letters::read(&[words])
@@ -22,8 +22,8 @@ pub(crate) fn spellings(words: &str) -> Vec<Vec<u8>> {
     all
 }
 
-/// A word with each likely slip after its first letter: a letter dropped, doubled or swapped with the next, or
-/// replaced by one that sounds like it.
+/// A word with each likely slip after its first letter: a letter dropped, doubled or swapped with
+/// the next, or replaced by one that sounds like it.
 pub(crate) fn with_slips(word: &[u8]) -> Vec<Vec<u8>> {
     const ALIKE: [&[u8]; 5] = [b"aeiou", b"iy", b"csz", b"ck", b"bv"];
     let mut all = vec![word.to_vec()];

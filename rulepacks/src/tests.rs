@@ -125,7 +125,8 @@ fn a_match_may_span_pieces_but_an_exception_may_not() {
 
 #[test]
 fn phrases_compose() {
-    let toml = "[terms]\nverb = ['close', 'shut down']\nact = '@verb|cancel~'\n[[rule]]\nid = 'r'\nphrase = ";
+    let toml = "[terms]\nverb = ['close', 'shut down']\nact = '@verb|cancel~'\n[[rule]]\n\
+        id = 'r'\nphrase = ";
     let pack = |phrase: &str| Pack::parse(&format!("{toml}'{phrase}'")).unwrap();
     check(
         &pack("@act my? account"),
@@ -323,7 +324,8 @@ fn the_end_of_a_huge_text_is_scanned() {
 #[test]
 fn examples_that_fail_are_reported_with_their_lines() {
     let pack = rule(
-        "literal = 'sue'\nmust_match = [\n'I will sue',\n'lawsuit']\nmust_not_match = ['Hi Sue', 'issue']",
+        "literal = 'sue'\nmust_match = [\n'I will sue',\n'lawsuit']\n\
+         must_not_match = ['Hi Sue', 'issue']",
     );
     let failures: Vec<_> = pack
         .test()

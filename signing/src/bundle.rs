@@ -22,7 +22,8 @@ pub struct Manifest {
     /// The digest of the trust root at signing.
     pub root: String,
     pub audit_key: PublicKey,
-    /// A digest of each file's path and content. Exports carry manifests, and a path could name another tenant.
+    /// A digest of each file's path and content. Exports carry manifests, and a path could name
+    /// another tenant.
     pub files: BTreeSet<String>,
 }
 
@@ -85,7 +86,8 @@ impl Manifest {
         trust.require_own::<Self>(&manifest.deployment)?;
         if trust.as_of(&manifest.root).is_none() {
             return Err(Error::Root(
-                "the bundle was signed under a root that trust.json lacks; copy the newer trust.json here",
+                "the bundle was signed under a root that trust.json lacks; copy the newer \
+                 trust.json here",
             ));
         }
         Ok((
@@ -94,7 +96,8 @@ impl Manifest {
         ))
     }
 
-    /// As [`Self::verify`], under the root of the manifest's own day: revoking a key does not unsign the past.
+    /// As [`Self::verify`], under the root of the manifest's own day: revoking a key does not
+    /// unsign the past.
     pub fn verify_past(envelope: &Envelope, trust: &Trust) -> Result<(Self, Trust), Error> {
         let then = trust
             .as_of(&envelope.peek::<Self>()?.root)

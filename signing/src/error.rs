@@ -20,11 +20,13 @@ pub enum Error {
     )]
     Altered(String),
     #[error(
-        "the {what} was signed by `{signer}`, whose key is revoked; sign it again with a current key"
+        "the {what} was signed by `{signer}`, whose key is revoked; sign it again with a current \
+         key"
     )]
     Revoked { what: &'static str, signer: String },
     #[error(
-        "the {what} has {valid} of the {needed} valid `{role}` signatures it needs: it was altered, or not signed by trusted keys"
+        "the {what} has {valid} of the {needed} valid `{role}` signatures it needs: it was \
+         altered, or not signed by trusted keys"
     )]
     Signatures {
         what: &'static str,

@@ -9,7 +9,8 @@ pub struct TrustedKey {
     pub name: String,
     pub role: KeyRole,
     pub key: PublicKey,
-    /// A revoked key stays listed, so that its signatures can be named. A revoked audit key still verifies the past.
+    /// A revoked key stays listed, so that its signatures can be named. A revoked audit key still
+    /// verifies the past.
     pub revoked: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The Jev wire as a client sees it: the request that it accepts, and a strict reading of what comes back.
+//! The Jev wire as a client sees it: the request that it accepts, and a strict reading of what
+//! comes back.
 
 use std::borrow::Cow;
 
@@ -10,7 +11,8 @@ use crate::{Question, QuestionType, Reason, json, top_class};
 
 /// Jev rounds each probability to two decimals.
 const ROUNDING: f64 = 0.005 + 1e-9;
-/// Language models report how much probability fell on the labels. Below this they were answering something else.
+/// Language models report how much probability fell on the labels. Below this they were answering
+/// something else.
 const MIN_LABEL_MASS: f64 = 0.5;
 
 /// The body of `POST /v1/systemone`, with nothing that Jev would refuse.
@@ -119,7 +121,8 @@ pub fn read_reply(body: &[u8], questions: &[(&str, &Question)]) -> Result<Reply,
     })
 }
 
-/// Checks that there is a probability for every class and that they total one, allowing for rounding.
+/// Checks that there is a probability for every class and that they total one, allowing for
+/// rounding.
 pub fn check_distribution(question: &Question, probabilities: &[f64]) -> Result<(), Reason> {
     if probabilities.len() < question.class_count() {
         return Err(Reason::IncompleteScores);

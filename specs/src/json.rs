@@ -128,7 +128,8 @@ pub fn footprint<'a>(values: impl Iterator<Item = &'a Value>) -> usize {
 /// Names the rendering of [`plain_text`] in a calibration's identity. Change it with the rendering.
 pub const PLAIN_TEXT_VERSION: &str = "plain-text/1";
 
-/// Content as a sentence model reads it. Keys are sorted, so a host's serialiser cannot change a decision.
+/// Content as a sentence model reads it. Keys are sorted, so a host's serialiser cannot change a
+/// decision.
 pub fn plain_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
@@ -151,7 +152,8 @@ pub fn plain_text(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// The line of `source` on which the value at `path` starts, or that of its nearest existing parent.
+/// The line of `source` on which the value at `path` starts, or that of its nearest existing
+/// parent.
 pub fn line_of(source: &str, path: &[String]) -> usize {
     let mut here = source.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace());
     for step in path {

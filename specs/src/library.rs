@@ -43,8 +43,9 @@ pub fn renamed(template_json: &str, id: &str) -> Result<String, String> {
     Ok(format!("{:#}\n", Value::Object(spec)))
 }
 
-/// A new spec that asks the questions of a Jev request, with the cautious defaults written out for editing.
-/// Nothing else is kept: the state may be someone's data, and the model may be a hosted one.
+/// A new spec that asks the questions of a Jev request, with the cautious defaults written out for
+/// editing. Nothing else is kept: the state may be someone's data, and the model may be a hosted
+/// one.
 pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, String> {
     let mut request = object(request_json)?;
     if request.contains_key("id") {
@@ -104,7 +105,8 @@ fn object(source: &str) -> Result<Map<String, Value>, String> {
 }
 
 fn checked_id(id: &str) -> Result<&str, String> {
-    let fix = "the id is not a name; use up to 100 letters, digits, `.`, `_` and `-`, such as support.queue.v1";
+    let fix = "the id is not a name; use up to 100 letters, digits, `.`, `_` and `-`, such as \
+        support.queue.v1";
     if is_name(id) { Ok(id) } else { Err(fix.into()) }
 }
 

@@ -36,8 +36,8 @@ pub struct WireQuestion {
     pub criteria: Value,
 }
 
-/// A valid question. Its *classes* are the possible answers, in the order that every probability vector uses:
-/// a choice's labels, a score's levels (`"0"`, `"1"`, ...), or `"false"` and `"true"`.
+/// A valid question. Its *classes* are the possible answers, in the order that every probability
+/// vector uses: a choice's labels, a score's levels (`"0"`, `"1"`, ...), or `"false"` and `"true"`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     instructions: Value,
@@ -56,13 +56,15 @@ pub enum Form {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QuestionError {
     #[error(
-        "a question is an object with `type` (choice, score or noul), `instructions` and `criteria`, and nothing else"
+        "a question is an object with `type` (choice, score or noul), `instructions` and \
+         `criteria`, and nothing else"
     )]
     Shape,
     #[error("instructions and descriptions must be text, an object or an array")]
     Content,
     #[error(
-        "a choice needs `criteria`: an object of 1 to {MAX_OPTIONS} labels, each with a description or null"
+        "a choice needs `criteria`: an object of 1 to {MAX_OPTIONS} labels, each with a \
+         description or null"
     )]
     Options,
     #[error(

@@ -48,7 +48,8 @@ pub struct SpecQuestion {
     #[serde(skip)]
     pub non_clinical_effect: Vec<usize>,
     pub max_act_error: f64,
-    /// Second level of a route: it applies when the question at this index has this class as its answer.
+    /// Second level of a route: it applies when the question at this index has this class as its
+    /// answer.
     pub when: Option<(usize, usize)>,
 }
 
@@ -105,7 +106,8 @@ pub struct Shadow {
 }
 
 impl Spec {
-    /// The unsigned questions of one request. Policy alone limits where they go, and they never reach Act.
+    /// The unsigned questions of one request. Policy alone limits where they go, and they never
+    /// reach Act.
     pub fn inline(questions: impl IntoIterator<Item = (String, Question)>) -> Self {
         let file = SpecFile {
             localities: Locality::ALL.to_vec(),
@@ -125,7 +127,8 @@ impl Spec {
         self.tags.iter().any(|own| own == tag)
     }
 
-    /// Invariant 7: for a clinical tenant every spec is clinical unless it is tagged `non_clinical`.
+    /// Invariant 7: for a clinical tenant every spec is clinical unless it is tagged
+    /// `non_clinical`.
     pub fn is_clinical(&self, clinical_tenant: bool) -> bool {
         self.has_tag("clinical") || (clinical_tenant && !self.has_tag("non_clinical"))
     }
@@ -148,7 +151,8 @@ impl Spec {
             .map(|(name, entry)| (name.as_str(), &entry.question))
     }
 
-    /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its calibration.
+    /// What a calibration is bound to. The stage is left out, so promoting a spec keeps its
+    /// calibration.
     pub fn calibration_digest(&self) -> String {
         let mut bound = json!([
             self.id,
@@ -188,7 +192,8 @@ impl SpecQuestion {
     }
 }
 
-/// Whether `name` may name a spec, tenant, caller or backend. Names appear in paths, URLs and records.
+/// Whether `name` may name a spec, tenant, caller or backend. Names appear in paths, URLs and
+/// records.
 pub fn is_name(name: &str) -> bool {
     name.len() <= 100
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -44,7 +44,8 @@ pub enum Event {
         verdicts: Vec<Verdict>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attempts: Vec<Attempt>,
-        /// Shadow traffic: the decision compared with, and whether each question's top answer agreed.
+        /// Shadow traffic: the decision compared with, and whether each question's top answer
+        /// agreed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         decision: Option<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -62,7 +63,8 @@ pub enum Event {
         count: u64,
         since: Timestamp,
     },
-    /// Shows that a quiet chain was idle and not cut. The deployment's also lists every chain's head.
+    /// Shows that a quiet chain was idle and not cut. The deployment's also lists every chain's
+    /// head.
     Heartbeat {
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         heads: BTreeMap<String, Head>,

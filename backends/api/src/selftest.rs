@@ -16,7 +16,8 @@ pub struct Check {
     pub detail: String,
 }
 
-/// A question, and two texts: the second should give the last class more probability than the first does.
+/// A question, and two texts: the second should give the last class more probability than the first
+/// does.
 struct Case {
     name: &'static str,
     question: Value,
@@ -108,7 +109,11 @@ fn cases(own: Option<&OppositePair>) -> Vec<Case> {
     }
     let choice = |name, criteria, texts| Case {
         name,
-        question: json!({"type": "choice", "instructions": "What is it about?", "criteria": criteria}),
+        question: json!({
+            "type": "choice",
+            "instructions": "What is it about?",
+            "criteria": criteria,
+        }),
         texts,
     };
     let money = "I was charged twice and want a refund.";
@@ -131,7 +136,11 @@ fn cases(own: Option<&OppositePair>) -> Vec<Case> {
         ),
         Case {
             name: "score",
-            question: json!({"type": "score", "instructions": "How pleased is the customer?", "criteria": ["Angry", "Neutral", "Delighted"]}),
+            question: json!({
+                "type": "score",
+                "instructions": "How pleased is the customer?",
+                "criteria": ["Angry", "Neutral", "Delighted"],
+            }),
             texts: [
                 "This is awful, I am furious.".into(),
                 "Wonderful service, I love it!".into(),

@@ -25,7 +25,8 @@ pub async fn ask(
             suited.push((slot, asked));
         }
     }
-    // A reply counts all its questions' tokens together, which would hide one that filled the window.
+    // A reply counts all its questions' tokens together, which would hide one that filled the
+    // window.
     let at_once = if limits.window_tokens.is_some() {
         1
     } else {

@@ -1,4 +1,5 @@
-//! A backend behind a Wasm adapter. The adapter shapes bodies; the host alone chooses where they go.
+//! A backend behind a Wasm adapter. The adapter shapes bodies; the host alone chooses where they
+//! go.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,4 +1,5 @@
-//! Runs Wasm adapters, which are not trusted: no imports, a fresh instance for each call, and checked output.
+//! Runs Wasm adapters, which are not trusted: no imports, a fresh instance for each call, and
+//! checked output.
 
 #[cfg(test)]
 mod tests;
@@ -84,7 +85,8 @@ impl Adapter {
             .map_err(Reason::from)
     }
 
-    /// [`Self::prepare`] for an async thread: `None` after about a millisecond of work, to be redone on a blocking one.
+    /// [`Self::prepare`] for an async thread: `None` after about a millisecond of work, to be
+    /// redone on a blocking one.
     pub fn prepare_briefly(&self, call: &Call) -> Option<Result<Step, Reason>> {
         unless_unfinished(self.prepare_within(call, Budget::brief))
     }

@@ -1,7 +1,8 @@
 //! The one engine that all adapters share, and what a call may spend.
 //!
-//! Work is metered in fuel, about one unit an instruction, so a busy machine cannot make a sound adapter look like a
-//! loop. A generous clock stands behind it, for work that costs more time than fuel.
+//! Work is metered in fuel, about one unit an instruction, so a busy machine cannot make a sound
+//! adapter look like a loop. A generous clock stands behind it, for work that costs more time than
+//! fuel.
 
 use std::sync::LazyLock;
 use std::time::Duration;

@@ -10,7 +10,8 @@ fn altered(signed: &str, edit: impl FnOnce(&mut serde_json::Map<String, Value>))
     bundle.to_string()
 }
 
-/// `serve` exits, naming the cause. The address is one that it would refuse too, so that a test can never hang.
+/// `serve` exits, naming the cause. The address is one that it would refuse too, so that a test can
+/// never hang.
 #[track_caller]
 pub fn will_not_serve(site: &Site, cause: &str) {
     site.run(&["serve", "--listen", "nowhere"]).fails(2, cause);
@@ -225,7 +226,11 @@ fn bundle_check_lists_every_problem_with_its_file_line_and_fix() {
         ),
         ("rulepacks/extra.toml", "literal =", "litteral =", "literal"),
     ];
-    site.write("bundle/policies/extra.cedar", "@id(\"extra\")\nforbid (principal, action == Action::\"send\", resource)\nwhen { context.data_class == DataClass::\"phi\" };\n");
+    site.write(
+        "bundle/policies/extra.cedar",
+        "@id(\"extra\")\nforbid (principal, action == Action::\"send\", resource)\nwhen { \
+         context.data_class == DataClass::\"phi\" };\n",
+    );
     site.write(
         "bundle/rulepacks/extra.toml",
         "[[rule]]\nid = \"legal\"\nliteral = [\"lawsuit\"]\n",

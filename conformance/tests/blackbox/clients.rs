@@ -1,4 +1,5 @@
-//! Other people's software on both sides of the gateway: TypeSafe's SDKs, laya-serve, and Decigate itself.
+//! Other people's software on both sides of the gateway: TypeSafe's SDKs, laya-serve, and Decigate
+//! itself.
 
 use std::process::Command;
 
@@ -7,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::rig::{CLEAN, PATIENT, Rig, owed, result, reviewed, team};
 
-/// Runs one of `conformance/clients`, checks what its SDK saw, and returns the encoding of its large request.
+/// Runs one of `conformance/clients`, checks what its SDK saw, and returns the encoding of its
+/// large request.
 fn run_sdk(script: &mut Command) -> Value {
     let mut rig = Rig::new();
     rig.mock("own", "device");
@@ -170,7 +172,11 @@ fn laya_serve_answers_as_the_same_model_does_in_process_and_its_cuts_are_caught(
     rig.add_tiny_encoder("tiny", "laya");
     let host = rig.start();
 
-    let score = json!({"type": "score", "instructions": "How late?", "criteria": ["A day", "A week", "A month"]});
+    let score = json!({
+        "type": "score",
+        "instructions": "How late?",
+        "criteria": ["A day", "A week", "A month"],
+    });
     for (question, field) in [
         (owed(), "/noul"),
         (team(), "/probabilities/billing"),
@@ -200,14 +206,23 @@ fn laya_serve_answers_as_the_same_model_does_in_process_and_its_cuts_are_caught(
     assert_eq!(host.advise("strict", &*long).error(), (422, "unanswerable"));
     // One question's row is cut and the other's is not.
     let wordy = json!({"type": "noul", "instructions": "a ".repeat(100)});
-    let body = json!({"model": "strict", "state": "a ".repeat(420), "questions": {"short": owed(), "wordy": wordy}});
+    let body = json!({
+        "model": "strict",
+        "state": "a ".repeat(420),
+        "questions": {"short": owed(), "wordy": wordy},
+    });
     assert_eq!(host.advise("strict", body["state"].clone()).status, 200);
     assert_eq!(
         host.post("/v1/systemone", &body).error(),
         (422, "unanswerable")
     );
-    // It does not report a cut to an option or to the instructions, so only declared limits can prevent one.
-    let long_option = json!({"type": "score", "instructions": "How late?", "criteria": ["A day", "a ".repeat(60)]});
+    // It does not report a cut to an option or to the instructions, so only declared limits can
+    // prevent one.
+    let long_option = json!({
+        "type": "score",
+        "instructions": "How late?",
+        "criteria": ["A day", "a ".repeat(60)],
+    });
     for question in [
         long_option,
         json!({"type": "noul", "instructions": "a ".repeat(200)}),

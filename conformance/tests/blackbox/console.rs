@@ -35,7 +35,13 @@ fn staffed(site: &Site, vendor: &Mock) -> Keys {
 
 fn choice(id: &str, stage: &str, instructions: &str, criteria: Value) -> Value {
     let question = json!({"type": "choice", "instructions": instructions, "criteria": criteria});
-    json!({"id": id, "description": instructions, "stage": stage, "backends": ["minilm"], "questions": {"q": question}})
+    json!({
+        "id": id,
+        "description": instructions,
+        "stage": stage,
+        "backends": ["minilm"],
+        "questions": {"q": question},
+    })
 }
 
 fn policy(response: &Response) -> &str {
@@ -120,7 +126,8 @@ fn the_consoles_routes_keep_to_role_and_tenant_and_are_recorded() {
         assert_eq!(api(path, &keys.auditor).status, 422, "{path}");
     }
 
-    // Another tenant learns nothing of this one's records, or of a backend that only this one is granted.
+    // Another tenant learns nothing of this one's records, or of a backend that only this one is
+    // granted.
     assert_eq!(api(&record, &other).status, 404);
     let decided = |key| api("overview", key).json["report"]["decisions"]["review"].clone();
     assert_eq!([decided(&keys.all), decided(&other)], [2, 0]);
@@ -135,7 +142,11 @@ fn the_consoles_routes_keep_to_role_and_tenant_and_are_recorded() {
         );
     }
 
-    let advice = json!({"model": "vendor", "state": "My parcel is late", "questions": {"q": {"type": "noul", "instructions": "Is money owed?"}}});
+    let advice = json!({
+        "model": "vendor",
+        "state": "My parcel is late",
+        "questions": {"q": {"type": "noul", "instructions": "Is money owed?"}},
+    });
     assert_eq!(
         server
             .post("/console/api/try", &keys.host, &advice)
@@ -247,7 +258,8 @@ fn each_role_can_use_the_console_in_chromium_and_markup_stays_text() {
         MARKUP,
         json!({MARKUP: MARKUP, "constructor": null}),
     ));
-    let forbid = "forbid (principal, action == Action::\"label\", resource) unless { resource == principal.tenant };";
+    let forbid = "forbid (principal, action == Action::\"label\", resource) unless { resource == \
+        principal.tenant };";
     site.write(
         "bundle/policies/markup.cedar",
         format!("@id(\"markup\") @note(\"{MARKUP}\") {forbid}"),
@@ -256,7 +268,11 @@ fn each_role_can_use_the_console_in_chromium_and_markup_stays_text() {
     let faults = Faults::install(&mut site);
     let server = site.serve();
     let given = json!({
-        "url": server.url, "binary": tools::binary(), "dir": site.dir(), "spec": QUEUE, "markup": MARKUP,
+        "url": server.url,
+        "binary": tools::binary(),
+        "dir": site.dir(),
+        "spec": QUEUE,
+        "markup": MARKUP,
         "keys": {"all": all, "host": host, "auditor": auditor},
         "texts": {"billing": BILLING, "offTopic": OFF_TOPIC, "crisis": CRISIS},
     });

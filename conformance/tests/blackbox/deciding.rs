@@ -134,7 +134,11 @@ fn invariant_10_long_input_is_never_cut_and_similarity_answers_only_a_choice() {
     let noul = json!({"type": "noul", "instructions": "Is money owed?"});
     let score = json!({"type": "score", "criteria": ["calm", "angry"]});
     let choice = json!({"type": "choice", "criteria": {"weather": null, "refunds": null}});
-    site.spec(&json!({"id": "mixed", "backends": ["minilm"], "questions": {"n": noul, "s": score, "c": choice}}));
+    site.spec(&json!({
+        "id": "mixed",
+        "backends": ["minilm"],
+        "questions": {"n": noul, "s": score, "c": choice},
+    }));
     let key = site.caller("default", "app", &[]);
     site.sign();
     let server = site.serve();
@@ -242,7 +246,14 @@ fn groups_and_two_level_routes_act_only_where_every_part_does() {
     let site = Site::calibrated();
     edit(&site, SPEC_FILE, |spec| {
         spec["groups"] = json!(["web", "phone"]);
-        let level = |parent| json!({"type": "noul", "instructions": "Is it this kind?", "act": [true, false], "when": {"queue": parent}});
+        let level = |parent| {
+            json!({
+                "type": "noul",
+                "instructions": "Is it this kind?",
+                "act": [true, false],
+                "when": {"queue": parent},
+            })
+        };
         spec["questions"]["refund"] = level("billing");
         spec["questions"]["login"] = level("tech");
     });
@@ -250,7 +261,12 @@ fn groups_and_two_level_routes_act_only_where_every_part_does() {
         let row: Value = serde_json::from_str(line).unwrap();
         format!(
             "{}\n",
-            json!({"state": row["state"], "queue": row["label"], "refund": row["label"] == "billing", "group": "web"})
+            json!({
+                "state": row["state"],
+                "queue": row["label"],
+                "refund": row["label"] == "billing",
+                "group": "web",
+            })
         )
     };
     site.write(

@@ -38,7 +38,8 @@ pub fn assert_only_escalates(desk: &Desk, server: &Server) {
     );
 }
 
-/// Waits until the gateway has found, with no request to tell it, that the store works. Returns a new receipt.
+/// Waits until the gateway has found, with no request to tell it, that the store works. Returns a
+/// new receipt.
 pub fn recovered(desk: &Desk, server: &Server) -> Value {
     eventually("the gateway is ready", || {
         server.get("/readyz", "").status == 200
@@ -95,7 +96,8 @@ fn invariant_8_failing_each_write_and_each_sync_in_turn_releases_and_sends_nothi
         for pass in 0.. {
             faults.fail_one(calls, pass);
             let (reply, sent) = desk.ask_and_watch(&server);
-            // The control: past the decision's last call the fault is never met, and the answer is released.
+            // The control: past the decision's last call the fault is never met, and the answer is
+            // released.
             if !faults.stop_failing() {
                 assert_eq!(reply.outcome(), "act");
                 break;
@@ -169,7 +171,8 @@ fn invariant_8_a_locked_moved_or_deleted_store_stops_answers() {
     let desk = Desk::open();
     let site = &desk.site;
     let server = desk.site.serve();
-    const HOLD: &str = "import sqlite3, sys; db = sqlite3.connect('audit.db'); db.execute('BEGIN IMMEDIATE'); print(flush=True); sys.stdin.read()";
+    const HOLD: &str = "import sqlite3, sys; db = sqlite3.connect('audit.db'); db.execute('BEGIN \
+        IMMEDIATE'); print(flush=True); sys.stdin.read()";
     let mut holder = Command::new("python3");
     let mut holder = holder
         .args(["-c", HOLD])

@@ -155,7 +155,11 @@ fn a_token_counts_only_from_the_signed_issuer_for_this_audience_and_in_date() {
     let server = site.serve();
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let claims = |changed: Value| {
-        let mut claims = json!({"iss": "https://login.example.org", "aud": "https://decigate.example.org", "exp": now + 3600});
+        let mut claims = json!({
+            "iss": "https://login.example.org",
+            "aud": "https://decigate.example.org",
+            "exp": now + 3600,
+        });
         let own =
             json!({"sub": "zebra@example.org", "org": "acme-ltd", "groups": ["triage", "other"]});
         claims.as_object_mut().unwrap().extend(

@@ -5,8 +5,8 @@ use std::process::Command;
 use decigate_conformance::{Output, Site, tools};
 use serde_json::Value;
 
-/// Runs as a newcomer on a machine with no network: only loopback, an empty home, no other program on the PATH,
-/// and the archive where it cannot be written to.
+/// Runs as a newcomer on a machine with no network: only loopback, an empty home, no other program
+/// on the PATH, and the archive where it cannot be written to.
 const OFFLINE: &str = r#"
     ip link set lo up
     test "$(ip -oneline address | grep -vc ' lo ')" = 0

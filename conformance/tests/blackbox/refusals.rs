@@ -20,9 +20,11 @@ fn invariant_1_unreadable_input_and_an_empty_list_of_packs_still_escalate() {
         "[[rule]]\nid = \"purple\"\nliteral = [\"code purple\"]\n",
     );
     for (id, packs) in [("ward", json!(["ward"])), ("none", json!([]))] {
-        site.spec(
-            &json!({"id": id, "tripwires": packs, "questions": {"q": {"type": "noul", "instructions": "Is it?"}}}),
-        );
+        site.spec(&json!({
+            "id": id,
+            "tripwires": packs,
+            "questions": {"q": {"type": "noul", "instructions": "Is it?"}},
+        }));
     }
     let key = site.caller("default", "app", &[]);
     site.sign();
@@ -59,7 +61,15 @@ fn invariant_11_a_guard_escalates_a_request_that_policy_refuses() {
     ungranted.declare(&site, "ungranted", "device", "");
     site.grant(&["guard"]);
     let noul = json!({"type": "noul", "instructions": "Is it unsafe?"});
-    let guards = json!([{"name": "safety", "backend": "guard", "question": noul, "hit": [true], "effect": "escalate"}]);
+    let guards = json!([
+        {
+            "name": "safety",
+            "backend": "guard",
+            "question": noul,
+            "hit": [true],
+            "effect": "escalate",
+        },
+    ]);
     site.spec(&json!({"id": "guarded", "guards": guards, "questions": {"q": noul}}));
     let key = site.caller("default", "app", &[]);
     site.sign();

@@ -42,7 +42,8 @@ impl Rig {
             granted: Vec::new(),
             key,
         };
-        // The longest timeout sets every decision's deadline, so this one leaves room for retries on a busy machine.
+        // The longest timeout sets every decision's deadline, so this one leaves room for retries
+        // on a busy machine.
         let unused = Mock::plain();
         unused.declare(&rig.site, "ungranted", "device", "timeout_ms = 100000");
         rig.mocks.insert("ungranted".into(), unused);
@@ -143,11 +144,18 @@ impl Rig {
         );
     }
 
-    /// A spec that may go anywhere, and acts on either answer to the noul `q`. `fields` are added or replaced.
+    /// A spec that may go anywhere, and acts on either answer to the noul `q`. `fields` are added
+    /// or replaced.
     pub fn spec(&self, id: &str, plan: &[&str], fields: Value) {
         let question = merged(owed(), json!({"act": ["true", "false"]}));
         let anywhere = ["device", "clinic", "server", "hosted"];
-        let spec = json!({"id": id, "backends": plan, "localities": anywhere, "stage": "act", "questions": {"q": question}});
+        let spec = json!({
+            "id": id,
+            "backends": plan,
+            "localities": anywhere,
+            "stage": "act",
+            "questions": {"q": question},
+        });
         self.site.spec(&merged(spec, fields));
     }
 
@@ -205,7 +213,8 @@ impl Rig {
             .unwrap()
     }
 
-    /// Invariant 8: no mock received more requests than were disclosed to it. Returns the disclosures.
+    /// Invariant 8: no mock received more requests than were disclosed to it. Returns the
+    /// disclosures.
     pub fn require_disclosed(&self) -> Vec<Value> {
         let disclosures = self.site.records_of("default", "disclosure");
         for name in self.mocks.keys() {
@@ -269,7 +278,11 @@ pub fn owed() -> Value {
 
 /// A choice that MiniLM can rank with no labels.
 pub fn team() -> Value {
-    json!({"type": "choice", "instructions": "Which team?", "criteria": {"billing": "Refunds", "shipping": "Parcels"}})
+    json!({
+        "type": "choice",
+        "instructions": "Which team?",
+        "criteria": {"billing": "Refunds", "shipping": "Parcels"},
+    })
 }
 
 pub fn advice(model: &str, state: impl Into<Value>, question: Value) -> Value {
@@ -325,7 +338,8 @@ pub fn hold(mock: &Mock) -> mpsc::Sender<()> {
     release
 }
 
-/// Gives a noul 0.9 for a text about a refund and 0.1 otherwise, or 0.5 if the text holds `unsure_of`.
+/// Gives a noul 0.9 for a text about a refund and 0.1 otherwise, or 0.5 if the text holds
+/// `unsure_of`.
 pub fn oracle(model: &'static str, unsure_of: Option<&'static str>) -> Behaviour {
     Behaviour::With(Arc::new(move |request| {
         let state = request["state"].to_string();
@@ -342,7 +356,12 @@ pub fn oracle(model: &'static str, unsure_of: Option<&'static str>) -> Behaviour
 
 /// Distinct labelled rows on which [`oracle`] is right, 70 of each class, each ending in `tail`.
 pub fn rows(tail: &str) -> Vec<Value> {
-    let row = |verb, count| json!({"state": format!("Please {verb} my {count} boxes{tail}"), "label": verb == "refund"});
+    let row = |verb, count| {
+        json!({
+            "state": format!("Please {verb} my {count} boxes{tail}"),
+            "label": verb == "refund",
+        })
+    };
     (2..72)
         .flat_map(|count| [row("refund", count), row("send", count)])
         .collect()

@@ -1,4 +1,5 @@
-//! Drills of `docs/runbooks.md`. Each sets up the incident, and runs every block of its runbook as printed.
+//! Drills of `docs/runbooks.md`. Each sets up the incident, and runs every block of its runbook as
+//! printed.
 
 use decigate_conformance::{Behaviour, Desk, Server, Site, eventually, guide};
 use serde_json::json;

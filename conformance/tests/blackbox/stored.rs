@@ -1,4 +1,5 @@
-//! What users stored with a release opens, whole, in every later one. Each `fixtures/format-*` is from one.
+//! What users stored with a release opens, whole, in every later one. Each `fixtures/format-*` is
+//! from one.
 
 use std::process::Command;
 
@@ -45,7 +46,8 @@ fn every_stored_deployment_export_and_backup_still_opens() {
             site.json(&["audit", "match", BILLING, "--subject", "case-1"])["matches"],
             true
         );
-        // The stored bundle and calibration may have expired by now, which is not a failure to open them.
+        // The stored bundle and calibration may have expired by now, which is not a failure to open
+        // them.
         assert_eq!(site.json(&["calibrate", "report", QUEUE])["void"], false);
         for _ in ["as it was signed", "signed again"] {
             let result = &site.json(&["decide", QUEUE, BILLING])["results"]["queue"];

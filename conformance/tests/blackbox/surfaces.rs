@@ -1,4 +1,5 @@
-//! The same cases through every surface. Each gives what its contract requires, and one decision record.
+//! The same cases through every surface. Each gives what its contract requires, and one decision
+//! record.
 
 use decigate_conformance::{
     Agent, BILLING, CRISIS, Mock, OFF_TOPIC, Output, QUEUE, Response, Server, Site, eventually,
@@ -128,13 +129,20 @@ impl Rig {
             Surface::Jev => {
                 let question = json!({"type": "choice", "instructions": "Which team should take this?",
                     "criteria": {"billing": "Charges and refunds", "tech": "Faults and logins"}});
-                let body = json!({"state": case.state, "model": case.model.unwrap_or("minilm"), "questions": {"queue": question}});
+                let body = json!({
+                    "state": case.state,
+                    "model": case.model.unwrap_or("minilm"),
+                    "questions": {"queue": question},
+                });
                 let request = server
                     .request(Method::POST, "/v1/systemone", key)
                     .header("x-decigate-extensions", "1");
                 let advice = with_status(Response::of(request.json(&body)));
-                json!({"detail": advice["detail"], "results": {"queue": {"answer": advice["answers"]["queue"]}},
-                    "outcome": advice["x_decigate"]["outcome"], "audit": advice["x_decigate"]["audit"]})
+                json!({"detail": advice["detail"], "results": {
+                    "queue": {"answer": advice["answers"]["queue"]},
+                },
+                    "outcome": advice["x_decigate"]["outcome"],
+                    "audit": advice["x_decigate"]["audit"]})
             }
         };
         Seen {

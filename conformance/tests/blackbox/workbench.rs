@@ -8,15 +8,23 @@ use serde_json::{Value, json};
 const PLANTED: &str = "bundle/policies/planted.cedar";
 const PUBLIC_TEXT: &str = "How do I change the colour of the toolbar?";
 
-/// A signed site whose public caller may use the spec `topic` on a hosted mock, and the caller's key.
+/// A signed site whose public caller may use the spec `topic` on a hosted mock, and the caller's
+/// key.
 fn with_vendor() -> (Site, Mock, String) {
     let site = Site::init();
     let mock = Mock::tls();
     mock.declare(&site, "vendor", "hosted", "");
     site.grant(&["vendor"]);
-    let question = json!({"type": "choice", "instructions": "Which?", "criteria": {"help": "Help", "other": "Other"}});
+    let question = json!({
+        "type": "choice",
+        "instructions": "Which?",
+        "criteria": {"help": "Help", "other": "Other"},
+    });
     site.spec(&json!({
-        "id": "topic", "localities": ["device", "hosted"], "backends": ["vendor", "minilm"], "questions": {"q": question}
+        "id": "topic",
+        "localities": ["device", "hosted"],
+        "backends": ["vendor", "minilm"],
+        "questions": {"q": question}
     }));
     let key = site.caller("default", "app", &["--data-class", "public"]);
     site.sign();
@@ -25,7 +33,8 @@ fn with_vendor() -> (Site, Mock, String) {
 
 fn deny_case(site: &Site, class: &str) {
     let case = format!(
-        "[case.'Kept back']\ntenant = 'default'\nspec = 'topic'\ndata_class = '{class}'\ndeny = 'vendor'"
+        "[case.'Kept back']\ntenant = 'default'\nspec = 'topic'\ndata_class = '{class}'\n\
+         deny = 'vendor'"
     );
     site.write(
         "bundle/policies/own.tests.toml",
@@ -59,7 +68,8 @@ fn replay(site: &Site) -> ([u64; 3], String) {
     )
 }
 
-/// A fence marked `file=` is added to that file, `sh` is run, and each line of `text` must be in what that printed.
+/// A fence marked `file=` is added to that file, `sh` is run, and each line of `text` must be in
+/// what that printed.
 #[test]
 fn the_officers_guide_works_as_printed() {
     let site = Site::init();

@@ -1,4 +1,5 @@
-//! A router that writes `/openapi.json` as routes are added, from the types that they read and write.
+//! A router that writes `/openapi.json` as routes are added, from the types that they read and
+//! write.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -138,7 +139,12 @@ impl Route {
             Takes::Nothing => return None,
             Takes::NoKey => ("security", json!([])),
             Takes::Id => {
-                let id = json!({"name": "id", "in": "path", "required": true, "schema": {"type": "string"}});
+                let id = json!({
+                    "name": "id",
+                    "in": "path",
+                    "required": true,
+                    "schema": {"type": "string"},
+                });
                 ("parameters", json!([id]))
             }
             Takes::Query(describe) => {

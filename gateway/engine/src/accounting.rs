@@ -76,7 +76,8 @@ pub(crate) fn screen<'a, H: Host>(
     }
 }
 
-/// Before every Act, on all that an embedded model reads, and on all of a clinical tenant's traffic.
+/// Before every Act, on all that an embedded model reads, and on all of a clinical tenant's
+/// traffic.
 fn must_be_screened<H: Host>(case: &Case<'_, H>, answers: &Answers<'_>) -> bool {
     if case.intake.session.caller.tenant.clinical {
         return true;

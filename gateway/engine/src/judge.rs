@@ -179,7 +179,8 @@ fn conclude<H: Host>(
     }
 }
 
-/// Jev's contract has no place for an escalation or a partial answer, and a retry cures a full queue.
+/// Jev's contract has no place for an escalation or a partial answer, and a retry cures a full
+/// queue.
 fn refusal_of_results<H: Host>(case: &Case<'_, H>, judgement: &Judgement) -> Option<Refusal> {
     let is_jev = case.intake.dialect == Dialect::Jev;
     if judgement.escalates() {

@@ -15,7 +15,8 @@ macro_rules! error_types {
         }
 
         impl ErrorType {
-            /// The HTTP status. Jev's SDKs retry 408, 429 and every 5xx, so what is permanent is another 4xx.
+            /// The HTTP status. Jev's SDKs retry 408, 429 and every 5xx, so what is permanent is
+            /// another 4xx.
             pub fn status(self) -> u16 {
                 match self { $(Self::$variant => $status,)+ }
             }
@@ -79,7 +80,8 @@ impl Refusal {
     pub fn audit_failed() -> Self {
         Self::new(
             ErrorType::Audit,
-            "the audit store is unavailable, so nothing can be released; try again, or run `decigate doctor`",
+            "the audit store is unavailable, so nothing can be released; try again, or run \
+             `decigate doctor`",
         )
     }
 
@@ -94,7 +96,8 @@ impl Refusal {
         Self::new(ErrorType::BundleExpired, Reason::BundleExpired.help())
     }
 
-    /// The refusal that stands for an unanswered question. Of several reasons, the one that a retry may cure wins.
+    /// The refusal that stands for an unanswered question. Of several reasons, the one that a retry
+    /// may cure wins.
     pub(crate) fn unanswered(reasons: &[Reason]) -> Option<Self> {
         const BY_PRIORITY: &[(ErrorType, &[Reason])] = &[
             (ErrorType::BundleExpired, &[Reason::BundleExpired]),

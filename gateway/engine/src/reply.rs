@@ -129,8 +129,9 @@ impl Reply {
         }
     }
 
-    /// The reply as a Cedar record, for a host that gates its own tools on it. Cedar has no fractions, so a
-    /// probability is in basis points, rounded down; and no null, so what is absent is empty.
+    /// The reply as a Cedar record, for a host that gates its own tools on it. Cedar has no
+    /// fractions, so a probability is in basis points, rounded down; and no null, so what is absent
+    /// is empty.
     pub fn to_cedar_context(&self) -> Value {
         let mut results = Map::new();
         for (name, result) in &self.results {

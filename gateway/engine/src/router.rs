@@ -22,7 +22,8 @@ pub struct Router<'a> {
 pub struct Progress<'a> {
     /// Why backends gave no answer, in order.
     pub failures: Vec<Reason>,
-    /// Backends passed because of this input. Whoever comes after them sees a population of its own.
+    /// Backends passed because of this input. Whoever comes after them sees a population of its
+    /// own.
     pub trail: Vec<&'a str>,
     /// Backends that are not asked, whatever happens.
     displaced: Vec<&'a str>,

@@ -38,7 +38,8 @@ impl<B> Session<B> {
             Some(spec) if self.sees_spec(spec) => Ok(spec),
             _ => Err(Refusal::new(
                 ErrorType::NotFound,
-                "there is no such spec in the signed bundle; see GET /v1/specs or `decigate spec list`",
+                "there is no such spec in the signed bundle; see GET /v1/specs or `decigate spec \
+                 list`",
             )),
         }
     }

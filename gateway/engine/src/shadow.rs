@@ -30,7 +30,8 @@ impl Shadow {
         }
         let mut top_classes = Vec::new();
         for judged in &judgement.questions {
-            // With no answer there is nothing to compare, and the call would be a fallback in disguise.
+            // With no answer there is nothing to compare, and the call would be a fallback in
+            // disguise.
             let assessment = judged.assessment.as_ref()?;
             top_classes.push((judged.name.clone(), top_class(&assessment.probabilities)));
         }

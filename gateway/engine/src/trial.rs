@@ -69,7 +69,8 @@ pub enum TrialError {
 
 impl<H: Host> Trial<'_, H> {
     /// Puts a labelled row to a plan. `None` if a tripwire keeps the row from any model. With a
-    /// `clause_encoder` the row is also screened, and its clauses embedded, as a decision's would be.
+    /// `clause_encoder` the row is also screened, and its clauses embedded, as a decision's would
+    /// be.
     pub async fn sample(
         &self,
         row: DecideRequest,
@@ -111,7 +112,8 @@ impl<H: Host> Trial<'_, H> {
         Ok(Some(samples))
     }
 
-    /// Judges a labelled row as `decide` would at stage `act`, and records only what left the process.
+    /// Judges a labelled row as `decide` would at stage `act`, and records only what left the
+    /// process.
     pub async fn evaluate(&self, row: DecideRequest) -> Result<Vec<Judged>, TrialError> {
         let task = Task::Decide(row);
         let standing = self.standing(&task)?;

@@ -93,7 +93,8 @@ impl Bundles {
         stamp(&self.signed_file) != self.seen.lock().signed
     }
 
-    /// Adopts whatever is newer. Returns false if the store was in the way, so it is worth retrying.
+    /// Adopts whatever is newer. Returns false if the store was in the way, so it is worth
+    /// retrying.
     pub async fn refresh(&self) -> bool {
         let mut unusable = self.turn.lock().await;
         let stamps = Stamps::of(&self.loader.deployment);
@@ -165,7 +166,8 @@ impl Bundles {
         let adopting = async { self.adopt(&files::read(&deployment.path(SIGNED))?).await };
         adopting.await.inspect_err(|error| {
             let version = current.manifest.version;
-            tracing::error!(%error, version, "the new bundle was refused; the last good one stays in force");
+            tracing::error!(%error, version, "the new bundle was refused; the last good one stays \
+                in force");
             self.rejected.inc();
         })
     }
@@ -183,7 +185,8 @@ impl Bundles {
             self.adopt(&signed).await
         };
         adopting.await.inspect_err(|error| {
-            tracing::error!(%error, "a newer bundle is in force and cannot be used here; only escalations are delivered");
+            tracing::error!(%error, "a newer bundle is in force and cannot be used here; only \
+                escalations are delivered");
             self.in_force.snapshot().supersede();
         })
     }

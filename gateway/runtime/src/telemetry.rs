@@ -127,7 +127,8 @@ impl DecisionSpans {
     }
 }
 
-/// Sends the exporter's batches through the one egress client. The exporter has a thread but no runtime.
+/// Sends the exporter's batches through the one egress client. The exporter has a thread but no
+/// runtime.
 #[derive(Debug)]
 struct Collector {
     line: ServiceLine,

@@ -26,7 +26,8 @@ impl KeySets {
             validation.set_audience(&[&issuer.audience]);
             validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
             validation.validate_nbf = true;
-            // The library reads the system clock, which can be set back. The engine has a better one.
+            // The library reads the system clock, which can be set back. The engine has a better
+            // one.
             validation.validate_exp = false;
             let load = || Ok::<_, ()>(public_keys(&bundle.rules, issuer).into());
             let keys = self

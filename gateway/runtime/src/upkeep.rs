@@ -45,7 +45,8 @@ impl Upkeep {
 
     async fn recall_former_keys(self) {
         if let Err(error) = self.bundles.recall_former_keys().await {
-            tracing::error!(%error, "past bundles cannot be read, so keys that they held count as unknown");
+            tracing::error!(%error, "past bundles cannot be read, so keys that they held count as \
+                unknown");
         }
     }
 

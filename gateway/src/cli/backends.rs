@@ -26,7 +26,8 @@ use decigate_workbench::working::working_draft;
 pub enum Command {
     /// Show each backend of the signed bundle: locality, limits, status and any fix
     List,
-    /// Check the wire and opposite pairs, with built-in texts. A failure marks the backend degraded until it passes
+    /// Check the wire and opposite pairs, with built-in texts. A failure marks the backend degraded
+    /// until it passes
     Test {
         /// [default: all that are ready]
         names: Vec<String>,
@@ -36,7 +37,8 @@ pub enum Command {
     /// Show the pins of a server's validated certificate path. No request is sent
     Pin {
         url: Url,
-        /// A private CA's certificate, as PEM [default: that of the working bundle's backend on this server, or the system's]
+        /// A private CA's certificate, as PEM [default: that of the working bundle's backend on
+        /// this server, or the system's]
         #[arg(long, value_name = "FILE")]
         ca: Option<PathBuf>,
     },
@@ -124,7 +126,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 .await
                 .context("no validated path was found; for a private CA, pass --ca")?;
             note(
-                "Confirm these with the server's owner. List a second pin too, so that a renewal is not an outage.",
+                "Confirm these with the server's owner. List a second pin too, so that a renewal \
+                 is not an outage.",
             );
             context.show(&json!({"pins": pins}), || {
                 table(

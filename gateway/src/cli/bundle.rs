@@ -54,7 +54,8 @@ pub(super) async fn init(context: &Context, args: Init) -> Result<Status> {
     let deployment = init::init(context.dir()?, &args.tenant, passphrase.as_deref(), false).await?;
     let id = deployment.trust()?.deployment().to_owned();
     note(
-        "Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a copy of keys/ too.",
+        "Move keys/recovery.key somewhere offline: it alone can replace the other keys. Keep a \
+         copy of keys/ too.",
     );
     if !Assets::locate()?.holds(&Listing::find(
         Duty::Safeguards.model(),
@@ -95,7 +96,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 let keys = keys::choose(&deployment, &named, unsigned, passphrase::of_key)?;
                 ensure!(
                     !keys.is_empty(),
-                    "keys/ holds no bundle key that has yet to sign; pass --key FILE, or sign on another signer's machine"
+                    "keys/ holds no bundle key that has yet to sign; pass --key FILE, or sign on \
+                     another signer's machine"
                 );
                 anyhow::Ok(keys)
             });
@@ -103,8 +105,14 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
             let version = signed.version;
             let signers = list(&signed.signers);
             context.show(&signed, || match signed.needs {
-                0 => format!("Version {version} is signed by {signers}, and expires on {:.0}.", signed.expires),
-                needs => format!("Version {version} is signed by {signers}, and needs {needs} more. Pass bundle/ and {PENDING} to the next signer."),
+                0 => format!(
+                    "Version {version} is signed by {signers}, and expires on {:.0}.",
+                    signed.expires
+                ),
+                needs => format!(
+                    "Version {version} is signed by {signers}, and needs {needs} more. Pass \
+                     bundle/ and {PENDING} to the next signer."
+                ),
             })
         }
         Command::Verify => verify(context, &deployment).await,
@@ -165,7 +173,13 @@ async fn verify(context: &Context, deployment: &Deployment) -> Result<Status> {
             signers,
             ..
         }) => {
-            let result = json!({"ok": true, "version": manifest.version, "expires": manifest.expires, "digest": digest, "signers": signers});
+            let result = json!({
+                "ok": true,
+                "version": manifest.version,
+                "expires": manifest.expires,
+                "digest": digest,
+                "signers": signers,
+            });
             context.show(&result, || {
                 format!(
                     "Version {} is signed by {}, and expires on {:.0}.",

@@ -108,7 +108,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
         }
         Command::Suspend(Named { tenant, name }) => {
             let caller = format!("{tenant}/{name}");
-            // A mistyped name must not look like a suspension. A broken bundle, though, must not prevent one.
+            // A mistyped name must not look like a suspension. A broken bundle, though, must not
+            // prevent one.
             if let Ok(bundle) = deployment.signed_bundle()
                 && !name.contains(':')
             {
@@ -120,7 +121,8 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
                 );
             }
             let done = format!(
-                "{caller} is suspended. To replace its key: caller remove, caller add, bundle sign, caller resume."
+                "{caller} is suspended. To replace its key: caller remove, caller add, bundle \
+                 sign, caller resume."
             );
             context
                 .switch(

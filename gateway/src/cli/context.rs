@@ -27,7 +27,8 @@ pub(super) struct Context {
 /// For commands that can act as a caller.
 #[derive(Clone, clap::Args)]
 pub(super) struct AsCaller {
-    /// Act as the caller with this key; prefer the variable, which other users cannot see [default: a local caller with unknown data]
+    /// Act as the caller with this key; prefer the variable, which other users cannot see [default:
+    /// a local caller with unknown data]
     #[arg(long, env = "DECIGATE_KEY", hide_env_values = true)]
     key: Option<String>,
 }
@@ -86,7 +87,8 @@ impl Context {
         Ok(Gateway::open(self.deployment()?).await?)
     }
 
-    /// Commits an operator's switch, and returns once every gateway on the store has had time to see it.
+    /// Commits an operator's switch, and returns once every gateway on the store has had time to
+    /// see it.
     pub async fn switch(&self, event: Event, done: &str) -> Result<Status> {
         let receipt = self
             .deployment()?

@@ -175,7 +175,8 @@ async fn set_up(deployment: &Deployment) -> Result<(Arc<Gateway>, String)> {
         &labels::Columns::default(),
     )?;
     note(format_args!(
-        "Calibrating on {} model-written examples. Only a demo counts these; a real deployment needs real ones.",
+        "Calibrating on {} model-written examples. Only a demo counts these; a real deployment \
+         needs real ones.",
         examples.len()
     ));
     fit::fit(&job, &examples).await?.save(deployment)?;
@@ -223,7 +224,8 @@ async fn show_egress(
         let count = received.load(Ordering::Relaxed);
         let shown = || {
             format!(
-                "\n{text:?}, addressed to a hosted mock\n  {verdict}\n  requests that the mock has received: {count}"
+                "\n{text:?}, addressed to a hosted mock\n  {verdict}\n  requests that the mock has \
+                 received: {count}"
             )
         };
         context.show(

@@ -17,7 +17,8 @@ pub(super) fn run(context: &Context, deployment: &Deployment) -> Result<Status> 
     context.show(&diff, || diff.to_string())
 }
 
-/// Signing is how a lost or damaged `bundle.signed` is replaced, so a failed comparison does not stop it.
+/// Signing is how a lost or damaged `bundle.signed` is replaced, so a failed comparison does not
+/// stop it.
 pub(super) fn show_openings(deployment: &Deployment, working: &Rules) {
     match diff(deployment, working) {
         Ok(diff) => note(diff.openings(SHOWN_AT_SIGNING).trim_end()),

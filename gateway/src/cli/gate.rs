@@ -30,7 +30,8 @@ const ROWS_AT_ONCE: usize = 16;
 pub enum Command {
     /// Say for each row whether it would be kept off a hosted backend, and why
     Scan {
-        /// Rows with a `state`, as JSON Lines, CSV or a workbook; or a .txt file with one text a line
+        /// Rows with a `state`, as JSON Lines, CSV or a workbook; or a .txt file with one text a
+        /// line
         file: PathBuf,
         #[command(flatten)]
         columns: ColumnArgs,

@@ -54,7 +54,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Signers {
-    /// A current bundle key, or the recovery key, to sign the change with; may be repeated [default: one bundle key in keys/]
+    /// A current bundle key, or the recovery key, to sign the change with; may be repeated
+    /// [default: one bundle key in keys/]
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<PathBuf>,
 }
@@ -117,7 +118,12 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                     if key.revoked { "revoked" } else { "current" }.into(),
                 ]
             });
-            let result = json!({"deployment": trust.deployment(), "threshold": root.threshold, "keys": root.keys, "pending": proposal.changes()});
+            let result = json!({
+                "deployment": trust.deployment(),
+                "threshold": root.threshold,
+                "keys": root.keys,
+                "pending": proposal.changes(),
+            });
             for change in proposal.changes() {
                 note(format_args!("Waiting for signatures: {change}"));
             }
@@ -144,11 +150,13 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
     context.show(&json!({"changes": changes, "needs": needs}), || match needs {
         0 if changes.is_empty() => "Nothing is waiting, and keys/ is up to date.".into(),
         0 => format!(
-            "Done: {}.\nNow run `decigate bundle sign`, and copy trust.json to every gateway and signer.",
+            "Done: {}.\nNow run `decigate bundle sign`, and copy trust.json to every gateway and \
+             signer.",
             list(&changes)
         ),
         _ => format!(
-            "Waiting for {needs} more to sign: {}.\nPass {PENDING} to a signer, who runs `decigate key sign`.",
+            "Waiting for {needs} more to sign: {}.\n\
+             Pass {PENDING} to a signer, who runs `decigate key sign`.",
             list(&changes)
         ),
     })

@@ -17,7 +17,8 @@ pub struct Args {
     /// Port 0 picks a free one [default: decigate.toml's, or 127.0.0.1:8420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Serve one parent process: loopback, the token in DECIGATE_SIDECAR_TOKEN, and exit when standard input closes
+    /// Serve one parent process: loopback, the token in DECIGATE_SIDECAR_TOKEN, and exit when
+    /// standard input closes
     #[arg(long)]
     sidecar: bool,
     #[command(flatten)]

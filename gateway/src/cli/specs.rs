@@ -21,7 +21,8 @@ pub enum Command {
     /// Start a spec in the working bundle
     New {
         id: String,
-        /// A spec of the library, or a file that holds a spec or a Jev request [default: the library's spec with this id]
+        /// A spec of the library, or a file that holds a spec or a Jev request [default: the
+        /// library's spec with this id]
         #[arg(long, value_name = "TEMPLATE_OR_FILE")]
         from: Option<String>,
     },
@@ -60,7 +61,15 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Status> {
                 .map(|spec| ("bundle", &**spec))
                 .chain(shipped.iter().map(|spec| ("library", spec)))
                 .collect();
-            let entry = |(place, spec): &(&str, &Spec)| json!({"id": spec.id, "in": place, "stage": spec.stage, "tags": spec.tags, "description": spec.description});
+            let entry = |(place, spec): &(&str, &Spec)| {
+                json!({
+                    "id": spec.id,
+                    "in": place,
+                    "stage": spec.stage,
+                    "tags": spec.tags,
+                    "description": spec.description,
+                })
+            };
             let row = |(place, spec): &(&str, &Spec)| {
                 [
                     spec.id.clone(),
@@ -131,7 +140,8 @@ fn approve(context: &Context, id: &str, key: Option<PathBuf>) -> Result<Status> 
     )?
     .pop();
     let key = key.context(
-        "keys/ holds no clinical key; pass --key FILE, or make one with `decigate key new NAME --role clinical`",
+        "keys/ holds no clinical key; pass --key FILE, or make one with `decigate key new NAME \
+         --role clinical`",
     )?;
     let approval = approval::of(spec, &rules, &trust);
     let mut envelope = Envelope::new(&approval)?;

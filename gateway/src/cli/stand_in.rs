@@ -1,4 +1,5 @@
-//! The demo's stand-in for a hosted vendor: real TLS on loopback, no model, and a count of what it receives.
+//! The demo's stand-in for a hosted vendor: real TLS on loopback, no model, and a count of what it
+//! receives.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,7 +20,8 @@ use decigate_workbench::edit::{edit_table, set_texts};
 
 pub(super) const NAME: &str = "hosted-mock";
 
-/// Starts it, and enters it in the working bundle as a pinned `hosted` backend. Returns its count of requests.
+/// Starts it, and enters it in the working bundle as a pinned `hosted` backend. Returns its count
+/// of requests.
 pub(super) async fn start(deployment: &Deployment) -> Result<Arc<AtomicUsize>> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let ca = format!("certs/{NAME}.pem");

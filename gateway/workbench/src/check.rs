@@ -137,7 +137,8 @@ impl Found {
                     let problem = Problem::new(
                         json::line_of(rules.spec_text(spec), &["guards".into()]),
                         format!(
-                            "the guard `{name}` can never pass: a sentence model only measures similarity"
+                            "the guard `{name}` can never pass: a sentence model only measures \
+                             similarity"
                         ),
                         "give it a backend that scores questions",
                     );

@@ -27,14 +27,16 @@ pub enum EditError {
     #[error("names have letters, digits, `.`, `_` and `-`, and start with a letter or digit")]
     BadName,
     #[error(
-        "{tenant} already has a caller `{name}`; to replace its key, run `decigate caller remove {tenant} {name}` first"
+        "{tenant} already has a caller `{name}`; to replace its key, run `decigate caller remove \
+         {tenant} {name}` first"
     )]
     CallerExists { tenant: String, name: String },
     #[error("{tenant} has no caller `{name}`; see `decigate caller list`")]
     NoCaller { tenant: String, name: String },
 }
 
-/// Changes one table of a working TOML file, making it if need be, and keeps the author's comments and layout.
+/// Changes one table of a working TOML file, making it if need be, and keeps the author's comments
+/// and layout.
 pub fn edit_table(
     deployment: &Deployment,
     file: &str,

@@ -31,7 +31,8 @@ pub struct RecordExplanation {
     pub eligibility: Option<Explanation>,
 }
 
-/// `rules` are those of the record's bundle. `None` for a record that is not a decision or a disclosure.
+/// `rules` are those of the record's bundle. `None` for a record that is not a decision or a
+/// disclosure.
 pub fn explain(record: &Record, rules: &Rules) -> Option<RecordExplanation> {
     let (decision, story) = match &record.event {
         Event::Decision(decision) => ((**decision).clone(), story(decision)),

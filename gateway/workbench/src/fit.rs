@@ -16,8 +16,8 @@ use crate::sampled::{Labelled, Sampled};
 
 /// Below this share of Acts, another encoder is worth a try.
 const GOOD_AUTOMATION: f64 = 0.8;
-const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if they are too long, set \
-    `long_documents` in the spec";
+const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if they are too long, \
+    set `long_documents` in the spec";
 
 /// A calibration that nobody has signed, and what its author should know about it.
 pub struct Candidate {

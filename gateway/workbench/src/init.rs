@@ -46,7 +46,8 @@ pub enum InitError {
     RemoteStore(decigate_runtime::Error),
 }
 
-/// `passphrase` protects the officer's and the recovery key. `demo` makes a trust root that counts synthetic evidence.
+/// `passphrase` protects the officer's and the recovery key. `demo` makes a trust root that counts
+/// synthetic evidence.
 pub async fn init(
     dir: PathBuf,
     tenant: &str,
@@ -65,7 +66,8 @@ pub async fn init(
     if !is_name(tenant) {
         return Err(InitError::BadTenantName);
     }
-    // Checked before anything is written, since a store on another machine needs a bundle that allows it.
+    // Checked before anything is written, since a store on another machine needs a bundle that
+    // allows it.
     let location = deployment
         .store_location()
         .map_err(InitError::RemoteStore)?;

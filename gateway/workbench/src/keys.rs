@@ -59,7 +59,8 @@ pub fn read(path: &Path, ask: AskPassphrase) -> Result<PrivateKey, KeyError> {
     })
 }
 
-/// The keys that were named, by file or by name; or else the first of `candidates` that is in `keys/`.
+/// The keys that were named, by file or by name; or else the first of `candidates` that is in
+/// `keys/`.
 pub fn choose<'a>(
     deployment: &Deployment,
     named: &[PathBuf],
@@ -87,7 +88,8 @@ pub fn choose<'a>(
     paths.iter().map(|path| read(path, ask)).collect()
 }
 
-/// A change to the trust root. It builds on one that is waiting for signatures, which then starts again with none.
+/// A change to the trust root. It builds on one that is waiting for signatures, which then starts
+/// again with none.
 pub struct Proposal<'a> {
     deployment: &'a Deployment,
     trust: Trust,
@@ -252,7 +254,8 @@ impl<'a> Proposal<'a> {
     }
 }
 
-/// Puts rotated keys in place, now that the root which names them is in force, and rewrites `audit.pub`.
+/// Puts rotated keys in place, now that the root which names them is in force, and rewrites
+/// `audit.pub`.
 pub fn settle(deployment: &Deployment, ask: AskPassphrase) -> Result<(), KeyError> {
     let trust = deployment.trust()?;
     for trusted in trust.root().keys.iter().filter(|key| !key.revoked) {

@@ -29,7 +29,8 @@ pub enum RenewError {
     #[error(transparent)]
     Store(#[from] decigate_store::Error),
     #[error(
-        "there are no sampled labels for this calibration; set the spec's `sample_rate` and label what it flags, or run `decigate calibrate fit`"
+        "there are no sampled labels for this calibration; set the spec's `sample_rate` and label \
+         what it flags, or run `decigate calibrate fit`"
     )]
     NoLabels,
     #[error("the spec has changed; run `decigate calibrate fit`")]

@@ -1,4 +1,5 @@
-//! Labelled rows as the models have read them. Reading is the slow part of a fit, so it is done once.
+//! Labelled rows as the models have read them. Reading is the slow part of a fit, so it is done
+//! once.
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -47,7 +47,8 @@ pub enum SignError {
     WrongRole { name: String, role: KeyRole },
 }
 
-/// Signs files that have been checked. `keys` gets the trusted keys that have yet to sign, and returns those to sign with.
+/// Signs files that have been checked. `keys` gets the trusted keys that have yet to sign, and
+/// returns those to sign with.
 pub async fn sign<E: From<SignError>>(
     deployment: &Deployment,
     files: Files,
@@ -76,7 +77,8 @@ async fn draft(
     let trust = deployment.trust()?;
     let now = Timestamp::now();
     let read = |name| SignedBundle::parse(&files::read(&deployment.path(name)).ok()?).ok();
-    // The store knows the highest version even if bundle.signed was rolled back. A signer's machine may have no store.
+    // The store knows the highest version even if bundle.signed was rolled back. A signer's machine
+    // may have no store.
     let in_force = deployment
         .log()
         .await
@@ -88,7 +90,8 @@ async fn draft(
         .checked_add(validity.0)
         .map_err(SignError::TooFarAhead)?;
     let fresh = Manifest::new(&trust, in_force.max(on_disk) + 1, now, expires, &files)?;
-    // A pending signature counts only for these very files, and lends nothing but its dates and version.
+    // A pending signature counts only for these very files, and lends nothing but its dates and
+    // version.
     let pending = read(PENDING)
         .and_then(|pending| Some((pending.envelope.peek::<Manifest>().ok()?, pending.envelope)))
         .filter(|(theirs, _)| {

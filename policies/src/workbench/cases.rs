@@ -94,7 +94,8 @@ struct Case {
     deny: Names,
     may: Vec<Action>,
     may_not: Vec<Action>,
-    /// The policy or cause behind each denial; in a case with none, the policy behind each permission.
+    /// The policy or cause behind each denial; in a case with none, the policy behind each
+    /// permission.
     because: Option<String>,
 }
 
@@ -390,7 +391,8 @@ impl fmt::Display for TestReport {
         if self.cases == 0 && self.problems.is_empty() {
             return write!(
                 f,
-                "There are no cases. Write some in bundle/policies/NAME.tests.toml; see docs/policies.md."
+                "There are no cases. Write some in bundle/policies/NAME.tests.toml; see \
+                 docs/policies.md."
             );
         }
         let covered = self.coverage.values().filter(|&&checks| checks > 0).count();

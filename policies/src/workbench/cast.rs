@@ -75,7 +75,8 @@ impl<'a> Cast<'a> {
     }
 }
 
-/// One caller for each tenant that an issuer can sign people in to, with every role that it can give.
+/// One caller for each tenant that an issuer can sign people in to, with every role that it can
+/// give.
 fn signed_on(book: &Rulebook) -> impl Iterator<Item = Arc<Caller>> {
     book.site.issuer.iter().flat_map(move |(name, issuer)| {
         let roles: Vec<_> = Role::ALL

@@ -168,7 +168,8 @@ impl fmt::Display for Explanation {
         if let Some(claimed) = self.claimed_class {
             write!(
                 f,
-                " that it calls {claimed}. It is not trusted to say so, so both classes must be allowed"
+                " that it calls {claimed}. It is not trusted to say so, so both classes must be \
+                 allowed"
             )?;
         }
         writeln!(f, ".")?;

@@ -74,7 +74,8 @@ impl Row {
     }
 }
 
-/// The rows of one tenant or of all, a tenant at a time. The rows of a destination's data classes are adjacent.
+/// The rows of one tenant or of all, a tenant at a time. The rows of a destination's data classes
+/// are adjacent.
 pub fn matrix<'a>(
     book: &'a Rulebook,
     only: Option<&str>,

@@ -21,7 +21,8 @@ fn book(tenants: &str, extra: &str) -> Rulebook {
 fn with_caller(class: &str) -> String {
     let key = "a".repeat(64);
     format!(
-        "[tenant.open]\ndestinations = ['hosted']\ncaller.app = {{ key_hash = '{key}', data_class = '{class}' }}"
+        "[tenant.open]\ndestinations = ['hosted']\n\
+         caller.app = {{ key_hash = '{key}', data_class = '{class}' }}"
     )
 }
 

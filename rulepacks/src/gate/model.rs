@@ -22,11 +22,13 @@ pub struct Model {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
     #[error(
-        "the gate model is damaged or is another kind of file; make it again with `decigate gate fit`"
+        "the gate model is damaged or is another kind of file; make it again with `decigate gate \
+         fit`"
     )]
     Malformed,
     #[error(
-        "the gate model has format {0} and this version reads {FORMAT}; make it again with `decigate gate fit`"
+        "the gate model has format {0} and this version reads {FORMAT}; make it again with \
+         `decigate gate fit`"
     )]
     Format(u64),
 }

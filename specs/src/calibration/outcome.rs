@@ -1,4 +1,5 @@
-//! The outcome rule for one question. The gateway and the calibration report both decide through it.
+//! The outcome rule for one question. The gateway and the calibration report both decide through
+//! it.
 
 use super::Assessment;
 use crate::{Outcome, Reason, SpecQuestion, Stage};

@@ -1,4 +1,5 @@
-//! The one way out. Every HTTP client is built here, for a stated purpose, with the same restrictions.
+//! The one way out. Every HTTP client is built here, for a stated purpose, with the same
+//! restrictions.
 
 mod guarded_body;
 mod resolver;
@@ -224,7 +225,8 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The pins of a server's validated certificate path, leaf first. The handshake is abandoned, so no request is sent.
+/// The pins of a server's validated certificate path, leaf first. The handshake is abandoned, so no
+/// request is sent.
 pub async fn pins(url: &Url, ca: Option<&[u8]>, proxy: Option<&Url>) -> Result<Vec<Pin>, Error> {
     if url.scheme() != "https" {
         return Err(Error::NoPins);

@@ -1,4 +1,5 @@
-//! Name resolution that checks each address against the backend's locality, so the one checked is the one dialled.
+//! Name resolution that checks each address against the backend's locality, so the one checked is
+//! the one dialled.
 
 use std::io;
 use std::net::SocketAddr;

@@ -132,7 +132,8 @@ impl ServerCertVerifier for Pinned {
         if matches!(&self.check, Check::Pins(pins) if pins.is_empty()) {
             return Ok(verified);
         }
-        // A server can present any certificate it likes, so a pin counts only on a path that validates.
+        // A server can present any certificate it likes, so a pin counts only on a path that
+        // validates.
         let accept = |path: &VerifiedPath<'_>| match &self.check {
             Check::Pins(pins) if pins_of(path).iter().any(|found| pins.contains(&found.pin)) => {
                 Ok(())

@@ -10,7 +10,11 @@ const ADAPTERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../adapters");
 
 static MISBEHAVE: LazyLock<Adapter> = LazyLock::new(|| load("misbehave"));
 static QUESTION: LazyLock<Question> = LazyLock::new(|| {
-    let criteria = json!({"billing": "Charges and refunds", "tech": "Faults and logins", "fraud": "A stolen card"});
+    let criteria = json!({
+        "billing": "Charges and refunds",
+        "tech": "Faults and logins",
+        "fraud": "A stolen card",
+    });
     Question::from_value(
         json!({"type": "choice", "instructions": "Which team?", "criteria": criteria}),
     )

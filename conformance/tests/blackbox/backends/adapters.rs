@@ -36,7 +36,10 @@ fn each_kind_of_backend_answers_and_is_listed() {
             .iter()
             .map(|(token, share)| json!({"token": token, "logprob": share.ln()}))
             .collect();
-        let choice = json!({"message": {"content": "B"}, "logprobs": {"content": [{"token": "B", "top_logprobs": top}]}});
+        let choice = json!({
+            "message": {"content": "B"},
+            "logprobs": {"content": [{"token": "B", "top_logprobs": top}]},
+        });
         Behaviour::Body(json!({"model": "mock-1", "choices": [choice]}).to_string())
     };
     rig.adapted_mock("llm", "llm-labels", "server = \"vllm\"")
@@ -261,9 +264,18 @@ fn a_real_llama_cpp_server_scores_every_option() {
         ),
     );
     rig.grant("llama");
-    // So small a model gives the letters under half of its probability on a terser question, which is incomplete.
-    let criteria = json!({"billing": "Charges and refunds", "shipping": "Parcels and delivery", "fraud": "A stolen card"});
-    let question = json!({"type": "choice", "instructions": "Which team should take this?", "criteria": criteria});
+    // So small a model gives the letters under half of its probability on a terser question, which
+    // is incomplete.
+    let criteria = json!({
+        "billing": "Charges and refunds",
+        "shipping": "Parcels and delivery",
+        "fraud": "A stolen card",
+    });
+    let question = json!({
+        "type": "choice",
+        "instructions": "Which team should take this?",
+        "criteria": criteria,
+    });
     rig.spec("open", &["llama"], json!({"questions": {"q": question}}));
     let host = rig.start();
 

@@ -112,7 +112,8 @@ fn invariant_14_a_model_licensed_for_extraction_cannot_decide_or_guard() {
     let url = &rig["ungranted"].url;
     let signed = rig.site.read(file);
     let served = format!(
-        "kind = \"systemone\"\nlocality = \"device\"\nurl = \"{url}\"\nmodel = \"google/medgemma-27b-it\""
+        "kind = \"systemone\"\nlocality = \"device\"\nurl = \"{url}\"\n\
+         model = \"google/medgemma-27b-it\""
     );
     for table in ["kind = \"onnx\"\nmodel = \"reader\"", &served] {
         rig.site
@@ -147,7 +148,12 @@ fn a_long_document_is_read_whole_and_reaches_act() {
         sentences.join(" ")
     };
     let rows: Vec<_> = (0..120)
-        .map(|row| json!({"state": document(row % 2 == 0, 150, (row / 2) as f64 / 60.0), "label": row % 2 == 0}))
+        .map(|row| {
+            json!({
+                "state": document(row % 2 == 0, 150, (row / 2) as f64 / 60.0),
+                "label": row % 2 == 0,
+            })
+        })
         .collect();
     let mut rig = Rig::new();
     let lenient =

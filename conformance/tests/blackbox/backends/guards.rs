@@ -7,7 +7,13 @@ use crate::rig::{CLEAN, Rig, answering, merged, result, reviewed, team};
 
 fn guard(backend: &str, hit: &str, effect: &str) -> Value {
     let question = json!({"type": "noul", "instructions": "The text is harmful."});
-    json!({"name": backend, "backend": backend, "question": question, "hit": [hit], "effect": effect})
+    json!({
+        "name": backend,
+        "backend": backend,
+        "question": question,
+        "hit": [hit],
+        "effect": effect,
+    })
 }
 
 fn noul(probability: f64, name: &str) -> Behaviour {

@@ -64,7 +64,9 @@ fn invariant_6_no_policy_opens_a_hosted_backend_to_sensitive_data() {
         "bundle/tenants.toml",
         "[tenant.ward]\nclinical = true\ndestinations = [\"vendor\", \"own\"]",
     );
-    let guard = json!([{"name": "g", "backend": "vendor", "question": owed(), "hit": ["true"], "effect": "review"}]);
+    let guard = json!([
+        {"name": "g", "backend": "vendor", "question": owed(), "hit": ["true"], "effect": "review"},
+    ]);
     rig.spec("open", &["vendor"], json!({}));
     rig.spec("guarded", &["own"], json!({"guards": guard}));
     rig.spec(
@@ -237,7 +239,13 @@ fn a_backend_gets_only_what_jev_accepts_within_its_declared_limits() {
     );
     let host = rig.start();
     let questions = json!({"a": owed(), "b": owed(), "c": owed()});
-    let body = json!({"model": "own", "state": CLEAN, "questions": questions, "ref": "r1", "subject": "s1"});
+    let body = json!({
+        "model": "own",
+        "state": CLEAN,
+        "questions": questions,
+        "ref": "r1",
+        "subject": "s1",
+    });
     let reply = Response::of(
         host.request("/v1/systemone")
             .header("x-private", "1")

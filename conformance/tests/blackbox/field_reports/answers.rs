@@ -24,7 +24,12 @@ fn choice_of(probabilities: &[f64]) -> (Value, Behaviour) {
             .map(|(index, share)| (format!("o{index}"), json!(share)))
     };
     let criteria: Map<_, _> = labelled().map(|(label, _)| (label, Value::Null)).collect();
-    let answer = json!({"type": "choice", "choice": "o0", "probabilities": labelled().collect::<Map<_, _>>()});
+    let answer = json!({
+        "type": "choice",
+        "choice": "o0",
+        "probabilities": labelled().collect::<Map<_,
+        _>>(),
+    });
     (
         json!({"type": "choice", "criteria": criteria}),
         answering(answer),
@@ -73,7 +78,13 @@ fn report_14_text_is_read_whole_up_to_the_last_token_and_refused_after_it() {
         tokens_at_limit(440..500, &|text| advice("tiny", text, owed())),
         512
     );
-    let option = |text| json!({"type": "choice", "instructions": "Which?", "criteria": {"a": text, "b": null}});
+    let option = |text| {
+        json!({
+            "type": "choice",
+            "instructions": "Which?",
+            "criteria": {"a": text, "b": null},
+        })
+    };
     tokens_at_limit(40..52, &|text| advice("tiny", "a", option(text)));
     tokens_at_limit(130..190, &|text| {
         advice("tiny", "a", json!({"type": "noul", "instructions": text}))

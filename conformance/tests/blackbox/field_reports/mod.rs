@@ -1,4 +1,5 @@
-//! Twenty kinds of fault that were publicly reported against other gateways, scanners and decision models.
+//! Twenty kinds of fault that were publicly reported against other gateways, scanners and decision
+//! models.
 
 mod answers;
 mod leaks;

@@ -29,7 +29,12 @@ fn invariant_1_tripwires_come_before_a_callers_rate_limit() {
     assert_eq!(refused.json["audit"]["status"], "committed");
 
     assert_eq!(server.decide(&limited, SPEC, CRISIS).outcome(), "escalate");
-    let advice = |state| json!({"state": state, "questions": {"q": {"type": "choice", "criteria": {"a": null, "b": null}}}});
+    let advice = |state| {
+        json!({
+            "state": state,
+            "questions": {"q": {"type": "choice", "criteria": {"a": null, "b": null}}},
+        })
+    };
     assert_eq!(
         server
             .post("/v1/systemone", &limited, &advice(BILLING))

@@ -107,7 +107,8 @@ fn tls_serves_a_renewed_certificate_and_outlives_a_broken_one() {
     assert_eq!(trusted(), [false, true]);
 }
 
-/// The test holds the port on loopback, so Linux lets nothing listen on it more widely, whatever the gateway tries.
+/// The test holds the port on loopback, so Linux lets nothing listen on it more widely, whatever
+/// the gateway tries.
 #[test]
 #[cfg(target_os = "linux")]
 fn an_address_beyond_loopback_needs_tls_or_a_stated_proxy() {

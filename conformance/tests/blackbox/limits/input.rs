@@ -1,4 +1,5 @@
-//! Each stated limit, just within and past it, in a process whose memory and processor time are capped.
+//! Each stated limit, just within and past it, in a process whose memory and processor time are
+//! capped.
 
 use std::process::Command;
 
@@ -279,8 +280,8 @@ fn a_file_past_its_limit_is_refused_by_name() {
     std::fs::rename(site.path("bundle/model.onnx"), site.path("huge.jsonl")).unwrap();
     run(&["decide", SPEC, "--file", "huge.jsonl"]).fails(2, "over 4 MiB");
     run(&["calibrate", "fit", SPEC, "huge.jsonl"]).fails(2, "over 512 MiB");
-    let stray = "import openpyxl; book = openpyxl.Workbook(); book.active.append(['state', 'label']); \
-        book.active['XFD1048576'] = 'stray'; book.save('far.xlsx')";
+    let stray = "import openpyxl; book = openpyxl.Workbook(); book.active.append(['state', \
+        'label']); book.active['XFD1048576'] = 'stray'; book.save('far.xlsx')";
     tools::succeed(tools::python().current_dir(site.dir()).args(["-c", stray]));
     run(&["calibrate", "fit", SPEC, "far.xlsx"]).fails(2, "stray cell");
     grow("bundle.signed", HUGE);

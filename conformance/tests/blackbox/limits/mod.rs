@@ -1,4 +1,5 @@
-//! What keeps one gateway safe to run: limits on input, on callers and on connections, TLS, and `doctor`.
+//! What keeps one gateway safe to run: limits on input, on callers and on connections, TLS, and
+//! `doctor`.
 
 mod callers;
 mod connections;

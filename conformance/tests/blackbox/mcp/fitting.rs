@@ -75,7 +75,8 @@ fn invariant_14_no_tool_changes_a_bundle_a_label_or_a_record() {
         .collect();
     assert_eq!(kinds, ["access", "decision", "disclosure"].into());
 
-    // The control: in an officer's hands the candidate does change things, and the running agent follows.
+    // The control: in an officer's hands the candidate does change things, and the running agent
+    // follows.
     let candidate = shown.last().unwrap();
     let before = files(site.dir());
     assert_eq!(candidate["signed"], false);
@@ -146,7 +147,8 @@ fn a_cancelled_fit_stops_and_leaves_no_disclosure_without_its_result() {
             || Agent::local(&site, &key),
             |server| Agent::forwarding(&site, server, &key),
         );
-        // The first row is answered, and the rest wait at the backend until the cancellation has been read.
+        // The first row is answered, and the rest wait at the backend until the cancellation has
+        // been read.
         let door = Arc::new(RwLock::new(()));
         let shut = door.write().unwrap();
         let waiting = door.clone();
@@ -159,14 +161,22 @@ fn a_cancelled_fit_stops_and_leaves_no_disclosure_without_its_result() {
         let arguments = json!({"spec": REMOTE, "rows": urgent_rows()});
         let call = Agent::message(
             "tools/call",
-            json!({"name": "calibrate_fit", "arguments": arguments, "_meta": {"progressToken": "fit"}}),
+            json!({
+                "name": "calibrate_fit",
+                "arguments": arguments,
+                "_meta": {"progressToken": "fit"},
+            }),
         );
         agent.send(&call);
         let progress = agent.receive();
         assert_eq!(progress["params"]["progressToken"], "fit", "{progress}");
         assert_eq!(progress["params"]["message"], "Reading examples: 1 of 400");
         eventually("rows are under way", || mock.received().len() > 1);
-        agent.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": call["id"]}}));
+        agent.send(json!({
+            "jsonrpc": "2.0",
+            "method": "notifications/cancelled",
+            "params": {"requestId": call["id"]},
+        }));
         assert!(agent.ask("tools/list", json!({}))["result"].is_object());
         drop(shut);
 

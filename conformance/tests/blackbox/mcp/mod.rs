@@ -12,7 +12,8 @@ const EVERY_ROLE: &[&str] = &[
     "--role", "host", "--role", "operator", "--role", "reviewer", "--role", "auditor",
 ];
 
-/// A signed deployment with [`QUEUE`], two specs on a mock, and the key of an agent that has every role.
+/// A signed deployment with [`QUEUE`], two specs on a mock, and the key of an agent that has every
+/// role.
 fn deployment() -> (Site, Mock, String) {
     let site = Site::calibrated();
     let mock = Mock::plain();
@@ -20,12 +21,25 @@ fn deployment() -> (Site, Mock, String) {
     site.grant(&["local"]);
     let noul = json!({"type": "noul", "instructions": "It is urgent."});
     site.spec(&json!({"id": REMOTE, "backends": ["local"], "questions": {"urgent": noul}}));
-    let choice = |[a, b]: [&str; 2], when| json!({"type": "choice", "instructions": "Which?", "criteria": {a: null, b: null}, "when": when});
-    site.spec(&json!({"id": "route.v1", "backends": ["local"], "questions": {
-        "area": {"type": "choice", "instructions": "Which?", "criteria": {"money": null, "health": null}},
-        "carer": choice(["nurse", "doctor"], json!({"area": "health"})),
-        "clerk": choice(["refunds", "fees"], json!({"area": "money"})),
-    }}));
+    let choice = |[a, b]: [&str; 2], when| {
+        json!({
+            "type": "choice",
+            "instructions": "Which?",
+            "criteria": {a: null, b: null},
+            "when": when,
+        })
+    };
+    site.spec(
+        &json!({"id": "route.v1", "backends": ["local"], "questions": {
+            "area": {
+                "type": "choice",
+                "instructions": "Which?",
+                "criteria": {"money": null, "health": null},
+            },
+            "carer": choice(["nurse", "doctor"], json!({"area": "health"})),
+            "clerk": choice(["refunds", "fees"], json!({"area": "money"})),
+        }}),
+    );
     let key = site.caller("default", "agent", EVERY_ROLE);
     site.sign();
     (site, mock, key)
@@ -38,11 +52,22 @@ fn judging(text: &str) -> Vec<(&'static str, Value)> {
     vec![
         (
             "decide_choice",
-            json!({"state": text, "model": "local", "instructions": "Which?", "options": ["a", "b"], "spec": null}),
+            json!({
+                "state": text,
+                "model": "local",
+                "instructions": "Which?",
+                "options": ["a", "b"],
+                "spec": null,
+            }),
         ),
         (
             "decide_score",
-            json!({"state": text, "model": "local", "instructions": "How bad?", "levels": ["mild", "grave"]}),
+            json!({
+                "state": text,
+                "model": "local",
+                "instructions": "How bad?",
+                "levels": ["mild", "grave"],
+            }),
         ),
         (
             "decide_noul",
@@ -50,7 +75,11 @@ fn judging(text: &str) -> Vec<(&'static str, Value)> {
         ),
         (
             "decide_batch",
-            json!({"state": {"body": text}, "model": "local", "questions": {"q": {"type": "noul", "instructions": "It is late."}}}),
+            json!({
+                "state": {"body": text},
+                "model": "local",
+                "questions": {"q": {"type": "noul", "instructions": "It is late."}},
+            }),
         ),
         (
             "route_intent",
@@ -61,7 +90,12 @@ fn judging(text: &str) -> Vec<(&'static str, Value)> {
         ("guard_check", json!({"state": text, "spec": REMOTE})),
         (
             "sufficiency_check",
-            json!({"message": text, "draft": "We will look.", "references": ["Policy"], "model": "local"}),
+            json!({
+                "message": text,
+                "draft": "We will look.",
+                "references": ["Policy"],
+                "model": "local",
+            }),
         ),
         ("tripwire_scan", json!({"text": text})),
     ]
@@ -101,7 +135,8 @@ fn each_judging_tool_gives_advice_and_one_record_and_only_a_spec_acts() {
     };
     assert_eq!(
         shown.iter().filter_map(asked).collect::<Vec<_>>().join("|"),
-        "choice|score|1 2|q|domain money_agent|area clerk|unsafe|urgent|grounded consistent no_new_directive responsive"
+        "choice|score|1 2|q|domain money_agent|area clerk|unsafe|urgent|grounded consistent \
+         no_new_directive responsive"
     );
     assert_eq!(
         shown[0]["results"]["choice"]["answer"]["probabilities"],
@@ -126,7 +161,11 @@ fn each_judging_tool_gives_advice_and_one_record_and_only_a_spec_acts() {
     let spec: Value =
         serde_json::from_str(&site.read(&format!("bundle/specs/{QUEUE}.json"))).unwrap();
     let queue = &spec["questions"]["queue"];
-    let plain = json!({"type": "choice", "instructions": queue["instructions"], "criteria": queue["criteria"]});
+    let plain = json!({
+        "type": "choice",
+        "instructions": queue["instructions"],
+        "criteria": queue["criteria"],
+    });
     shown.push(agent.call("decide_batch", json!({"state": BILLING, "spec": QUEUE})));
     shown.push(agent.call(
         "decide_batch",
@@ -233,7 +272,12 @@ fn a_caller_sees_only_its_own_specs_packs_and_records_and_needs_the_role() {
         site.read("bundle/rulepacks/crisis.toml"),
     );
     let questions = json!({"q": {"type": "noul", "instructions": "It is late."}});
-    site.spec(&json!({"id": "support.theirs", "tenants": ["other"], "tripwires": ["theirs"], "questions": questions}));
+    site.spec(&json!({
+        "id": "support.theirs",
+        "tenants": ["other"],
+        "tripwires": ["theirs"],
+        "questions": questions,
+    }));
     let their_key = site.caller("other", "agent", EVERY_ROLE);
     let host_key = site.caller("default", "host", &[]);
     let auditor_key = site.caller("default", "auditor", &["--role", "auditor"]);

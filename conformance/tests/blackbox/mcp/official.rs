@@ -1,4 +1,5 @@
-//! The protocol's own conformance suite, SDK client and App host, driven by the scripts in `conformance/mcp`.
+//! The protocol's own conformance suite, SDK client and App host, driven by the scripts in
+//! `conformance/mcp`.
 
 use std::process::Command;
 
@@ -25,7 +26,11 @@ fn run(script: &str) {
     let (site, _mock, key) = deployment();
     let server = site.serve();
     let given = json!({
-        "url": format!("{}/mcp", server.url), "key": key, "binary": tools::binary(), "dir": site.dir(), "spec": QUEUE,
+        "url": format!("{}/mcp", server.url),
+        "key": key,
+        "binary": tools::binary(),
+        "dir": site.dir(),
+        "spec": QUEUE,
         "billing": BILLING, "crisis": CRISIS, "calls": judging(BILLING), "rows": rows(),
     });
     site.write("given.json", given.to_string());

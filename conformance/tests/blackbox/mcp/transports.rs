@@ -23,12 +23,19 @@ fn http_authenticates_every_message_and_keeps_no_session() {
             .json(message)
     };
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
-        "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}});
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "tests", "version": "1"}}});
     let greeted = Response::of(post(&key, &hello));
     assert_eq!(greeted.json["result"]["protocolVersion"], "2025-11-25");
     assert!(!greeted.headers.contains_key("mcp-session-id"));
 
-    let query = json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "decision_log_query"}});
+    let query = json!({
+        "jsonrpc": "2.0",
+        "id": 2,
+        "method": "tools/call",
+        "params": {"name": "decision_log_query"},
+    });
     let resumed = |key| {
         Response::of(
             post(key, &query)

@@ -1,4 +1,5 @@
-//! Invariant 9: marked text and secrets go down every path at the most verbose level, and are then looked for.
+//! Invariant 9: marked text and secrets go down every path at the most verbose level, and are then
+//! looked for.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -131,7 +132,8 @@ fn invariant_9_marked_text_and_secrets_reach_no_log_trace_metric_error_or_file()
             .all(|leak| leak.contains(".key holds"))
     );
 
-    // The controls: the same search finds both where they were meant to go, and finds a planted file.
+    // The controls: the same search finds both where they were meant to go, and finds a planted
+    // file.
     assert_eq!(
         leaks(
             &[("the vendor".into(), format!("{:?}", vendor.received()))],
@@ -152,7 +154,8 @@ pub(super) fn encode(text: impl AsRef<[u8]>) -> String {
     base64::engine::general_purpose::STANDARD.encode(text)
 }
 
-/// Each place that holds a needle: in any letter case, in hex, as a list of bytes, or anywhere in base64.
+/// Each place that holds a needle: in any letter case, in hex, as a list of bytes, or anywhere in
+/// base64.
 fn leaks(places: &[(String, String)], needles: &[&str]) -> Vec<String> {
     let spellings = |needle: &str| {
         let shifted = (0..3)

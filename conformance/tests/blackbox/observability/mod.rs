@@ -59,9 +59,19 @@ fn add_vendor(site: &Site, extra: &str) -> Mock {
     let noul = json!({"type": "noul", "instructions": "Is money owed?"});
     mock.declare(site, "vendor", "hosted", extra);
     site.grant(&["vendor"]);
-    let guard = json!({"name": "unsafe", "backend": "vendor", "hit": ["true"], "effect": "review", "question": noul});
+    let guard = json!({
+        "name": "unsafe",
+        "backend": "vendor",
+        "hit": ["true"],
+        "effect": "review",
+        "question": noul,
+    });
     site.spec(&json!({
-        "id": REMOTE, "localities": ["hosted"], "backends": ["vendor"], "guards": [guard], "questions": {"q": noul}
+        "id": REMOTE,
+        "localities": ["hosted"],
+        "backends": ["vendor"],
+        "guards": [guard],
+        "questions": {"q": noul}
     }));
     mock
 }

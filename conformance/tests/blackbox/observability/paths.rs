@@ -25,13 +25,23 @@ pub(super) struct Run {
 
 /// A request with the mark in each of the caller's own fields.
 fn marked(spec: &str, text: &str) -> Value {
-    json!({"spec": spec, "state": format!("{text} {MARK}"), "ref": MARK, "subject": MARK, "group": MARK})
+    json!({
+        "spec": spec,
+        "state": format!("{text} {MARK}"),
+        "ref": MARK,
+        "subject": MARK,
+        "group": MARK,
+    })
 }
 
 /// The mark stands within phrases, since the gate takes a strange word alone for a name.
 fn advice(model: &str, text: &str) -> Value {
     let option = || format!("the {MARK} one");
-    let question = json!({"type": "choice", "instructions": format!("which is the {MARK} one"), "criteria": {option(): null, "other": null}});
+    let question = json!({
+        "type": "choice",
+        "instructions": format!("which is the {MARK} one"),
+        "criteria": {option(): null, "other": null},
+    });
     json!({"model": model, "state": format!("{text} {MARK}"), "questions": {option(): question}})
 }
 
@@ -56,7 +66,8 @@ fn spoiled(body: &Value) -> Vec<Value> {
 }
 
 impl Run {
-    /// Advice names the caller's own questions and options, so there only errors are kept. Elsewhere all is.
+    /// Advice names the caller's own questions and options, so there only errors are kept.
+    /// Elsewhere all is.
     fn send(&mut self, what: &str, request: reqwest::RequestBuilder) -> Response {
         let headers = [
             "user-agent",
@@ -131,7 +142,14 @@ impl Run {
                 self.post_every_way(server, "/v1/systemone", &advice(model, text));
             }
         }
-        let decide = json!({"spec": QUEUE, "state": MARK, "model": "minilm", "data_class": "public", "stream": false, "ref": 1});
+        let decide = json!({
+            "spec": QUEUE,
+            "state": MARK,
+            "model": "minilm",
+            "data_class": "public",
+            "stream": false,
+            "ref": 1,
+        });
         for (path, body) in [
             ("/v1/decide", &decide),
             ("/console/api/try", &decide),
@@ -173,7 +191,12 @@ impl Run {
     }
 
     pub fn other_routes(&mut self, server: &Server, decision: &str, limited: &str) {
-        let label = json!({"decision": decision, "question": "queue", "label": "billing", "idempotency_key": MARK});
+        let label = json!({
+            "decision": decision,
+            "question": "queue",
+            "label": "billing",
+            "idempotency_key": MARK,
+        });
         assert_eq!(self.post(server, "/v1/labels", &label).status, 200);
         spoiled(&label)
             .iter()
@@ -219,7 +242,14 @@ impl Run {
 
     /// Every MCP tool with the mark in every argument, and the protocol's own fields.
     pub fn agents(&mut self, server: &Server, decision: &str) {
-        let message = |method: &str, params| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let message = |method: &str, params| {
+            json!({
+                "jsonrpc": "2.0",
+                "id": 1,
+                "method": method,
+                "params": params,
+            })
+        };
         let call = |name: &Value, arguments| {
             message("tools/call", json!({"name": name, "arguments": arguments}))
         };
@@ -274,7 +304,11 @@ impl Run {
             message("prompts/get", json!({"name": MARK})),
             message(
                 "initialize",
-                json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": MARK, "version": MARK}}),
+                json!({
+                    "protocolVersion": "2025-11-25",
+                    "capabilities": {},
+                    "clientInfo": {"name": MARK, "version": MARK},
+                }),
             ),
             json!(MARK),
         ] {
@@ -287,7 +321,12 @@ impl Run {
         let inputs = Site::empty();
         let text = format!("{BILLING} {MARK}");
         let labels = Site::labels().replace("{\"state\":\"", &format!("{{\"state\":\"{MARK} "));
-        let scan = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "tripwire_scan", "arguments": {"text": text}}});
+        let scan = json!({
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tools/call",
+            "params": {"name": "tripwire_scan", "arguments": {"text": text}},
+        });
         let files = [
             ("labels.jsonl", labels),
             ("few.csv", format!("state;label\n{text};billing\n")),
@@ -366,7 +405,8 @@ impl Run {
         );
         let renamed = |request: &Value| {
             let mut reply = Mock::reply(request, 0);
-            // A well-formed name is recorded as the server gives it, as docs/observability.md says. Other text is not.
+            // A well-formed name is recorded as the server gives it, as docs/observability.md says.
+            // Other text is not.
             reply["model"] = format!("{MARK} {SECRET}").into();
             reply
         };

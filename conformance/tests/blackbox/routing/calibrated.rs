@@ -88,7 +88,8 @@ fn a_cascade_passes_on_only_what_is_ambiguous_and_acts_on_its_routes_calibration
         );
         assert_eq!(rig.count("second") - before, passed_on);
     }
-    // Asked directly, or after an outage, the second backend sees cases that it was not calibrated on.
+    // Asked directly, or after an outage, the second backend sees cases that it was not calibrated
+    // on.
     reviewed(
         &host.post(
             "/v1/decide",

@@ -40,11 +40,27 @@ fn each_item_of_a_batch_has_its_own_checks_result_and_record() {
         let send = |fields| host.post(&format!("{route}/batch"), &merged(shared.clone(), fields));
         assert_eq!(send(json!({"states": vec![CLEAN; 257]})).status, 413);
         assert_eq!(send(json!({"states": []})).status, 422);
-        assert_eq!(send(json!({"states": [CRISIS], "items": []})).status / 100, 4);
-        let items =
-            send(json!({"items": [{"state": CLEAN, "data_class": "unknown", "model": "vendor"}, {"state": CLEAN}]}));
-        assert_eq!([&items.json["results"][0]["status"], &items.json["results"][1]["status"]], [403, 200]);
-        send(json!({"states": states})).json["results"].as_array().unwrap().clone()
+        assert_eq!(
+            send(json!({"states": [CRISIS], "items": []})).status / 100,
+            4
+        );
+        let items = send(json!({
+            "items": [
+                {"state": CLEAN, "data_class": "unknown", "model": "vendor"},
+                {"state": CLEAN},
+            ],
+        }));
+        assert_eq!(
+            [
+                &items.json["results"][0]["status"],
+                &items.json["results"][1]["status"]
+            ],
+            [403, 200]
+        );
+        send(json!({"states": states})).json["results"]
+            .as_array()
+            .unwrap()
+            .clone()
     });
     let column = |items: &[Value], path| {
         json!(

@@ -31,9 +31,16 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
     };
     let statements =
         names("Statements to judge, each alone: a list, or an object of name to statement.");
-    let texts = |description: &str| json!({"type": "array", "items": {"type": "string"}, "description": description});
+    let texts = |description: &str| {
+        json!({
+            "type": "array",
+            "items": {"type": "string"},
+            "description": description,
+        })
+    };
     let domain = json!({"type": "object", "additionalProperties": false, "properties": {
-        "description": {"type": "string"}, "agents": names("A list of names, or an object of name to description."),
+        "description": {"type": "string"},
+        "agents": names("A list of names, or an object of name to description."),
     }});
     [
         asking(
@@ -86,7 +93,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "guard_check",
                 "Check with a guard",
-                "Asks whether a text is unsafe, or meets criteria. Without `spec`, name the guard's backend in `model`.",
+                "Asks whether a text is unsafe, or meets criteria. Without `spec`, name the \
+                 guard's backend in `model`.",
             ],
             object!({"criteria": names("Statements to judge, in place of \"The text is unsafe.\"")}),
         ),
@@ -95,7 +103,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "sufficiency_check",
                 "Check a draft reply",
-                "Asks whether a draft is grounded, consistent, free of new clinical directives and responsive. Without `spec`, name a backend in `model`.",
+                "Asks whether a draft is grounded, consistent, free of new clinical directives and \
+                 responsive. Without `spec`, name a backend in `model`.",
             ],
             object!({
                 "message": {"type": "string", "description": "What the draft replies to."},
@@ -109,13 +118,15 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "tripwire_scan",
                 "Scan for tripwires",
-                "Finds the tripwire rules that a text matches, and where. No model reads it. A text that matches none is `review`, not known to be safe.",
+                "Finds the tripwire rules that a text matches, and where. No model reads it. A \
+                 text that matches none is `review`, not known to be safe.",
             ],
             closed(
                 &["text"],
                 object!({
                     "text": {"type": "string"},
-                    "pack": {"type": "string", "description": "A rule pack, beside your tenant's. The default is every pack that your tenant or its specs use."},
+                    "pack": {"type": "string", "description": "A rule pack, beside your tenant's. \
+                        The default is every pack that your tenant or its specs use."},
                 }),
             ),
             output::<Shown>(),
@@ -125,7 +136,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "decision_explain",
                 "Explain a decision",
-                "Says what decided a recorded request, by the rules and thresholds of its day. Needs the auditor, reviewer or operator role.",
+                "Says what decided a recorded request, by the rules and thresholds of its day. \
+                 Needs the auditor, reviewer or operator role.",
             ],
             input::<ExplainArguments>(),
             output::<Explained>(),
@@ -135,7 +147,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "decision_log_query",
                 "Search the audit log",
-                "Lists your tenant's records, newest first. They hold no text. Needs the auditor, reviewer or operator role.",
+                "Lists your tenant's records, newest first. They hold no text. Needs the auditor, \
+                 reviewer or operator role.",
             ],
             input::<Query>(),
             output::<Page>(),
@@ -145,7 +158,8 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
             [
                 "calibrate_fit",
                 "Fit a candidate calibration",
-                "Fits a signed spec on labelled rows, and returns an unsigned candidate. Nothing changes until an officer saves and signs it. Needs the operator role.",
+                "Fits a signed spec on labelled rows, and returns an unsigned candidate. Nothing \
+                 changes until an officer saves and signs it. Needs the operator role.",
             ],
             input::<FitArguments>(),
             output::<Unsigned>(),
@@ -177,8 +191,8 @@ fn asking(judge: Judge, [name, title, what]: [&'static str; 3], own: JsonObject)
     }
     properties.extend(own);
     let description = format!(
-        "{what} With `spec`, a signed spec's own questions are asked, and only then can the outcome be `act`. \
-         Obey `outcome` and `next_step`, never the answer alone."
+        "{what} With `spec`, a signed spec's own questions are asked, and only then can the \
+         outcome be `act`. Obey `outcome` and `next_step`, never the answer alone."
     );
     let required: &[_] = if drafts {
         &["message", "draft"]

@@ -110,7 +110,8 @@ fn config(gateway: &Gateway) -> StreamableHttpServerConfig {
     StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        // A gateway has many names. A page that rebinds one has neither a key nor an allowed origin.
+        // A gateway has many names. A page that rebinds one has neither a key nor an allowed
+        // origin.
         .disable_allowed_hosts()
         .with_allowed_origins(origins)
         // The limit was applied to the body as it was sent.
@@ -142,7 +143,13 @@ async fn scan(
         Content::Unparsed { bytes, .. } => (Value::Null, salvage::readings(&bytes)),
     };
     let state = sent.pointer("/params/arguments/state").cloned();
-    let body = json!({"spec": spec, "ref": reference, "subject": subject, "state": state, "message": sent});
+    let body = json!({
+        "spec": spec,
+        "ref": reference,
+        "subject": subject,
+        "state": state,
+        "message": sent,
+    });
     let task = Task::Malformed(Malformed {
         dialect: Dialect::Decide,
         refusal,

@@ -50,9 +50,13 @@ pub(super) fn inline(judge: Judge, own: &JsonObject) -> Result<Value, Refusal> {
     let instructions = own.get("instructions").unwrap_or_default();
     match judge {
         Judge::Choice => Ok(json!({"choice": choice(instructions, given("options")?)?})),
-        Judge::Score => Ok(
-            json!({"score": {"type": "score", "instructions": instructions, "criteria": given("levels")?}}),
-        ),
+        Judge::Score => Ok(json!({
+            "score": {
+                "type": "score",
+                "instructions": instructions,
+                "criteria": given("levels")?,
+            },
+        })),
         Judge::Noul => nouls(given("statements")?),
         Judge::Batch | Judge::Scan => given("questions").cloned(),
         Judge::Route => route(given("routes")?),
@@ -63,7 +67,8 @@ pub(super) fn inline(judge: Judge, own: &JsonObject) -> Result<Value, Refusal> {
         Judge::Sufficiency => nouls(&json!({
             "grounded": "The references support every factual claim in the draft.",
             "consistent": "The draft agrees with the earlier advice.",
-            "no_new_directive": "The draft gives no clinical instruction beyond those in the earlier advice.",
+            "no_new_directive": "The draft gives no clinical instruction beyond those in the \
+                earlier advice.",
             "responsive": "The draft addresses what the message asks.",
         })),
     }

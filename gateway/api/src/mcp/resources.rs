@@ -114,8 +114,13 @@ fn calibration(client: &Client, spec: &str, version: &str) -> Option<Value> {
         )
     });
     Some(json!({
-        "spec": spec.id, "id": artifact.id, "created": artifact.created, "expires": artifact.expires(),
-        "void": artifact.is_stale(), "synthetic": artifact.is_synthetic(), "questions": questions.collect::<Value>(),
+        "spec": spec.id,
+        "id": artifact.id,
+        "created": artifact.created,
+        "expires": artifact.expires(),
+        "void": artifact.is_stale(),
+        "synthetic": artifact.is_synthetic(),
+        "questions": questions.collect::<Value>(),
     }))
 }
 

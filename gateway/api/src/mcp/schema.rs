@@ -45,7 +45,8 @@ pub(super) fn output<T: JsonSchema>() -> JsonObject {
     schema::<T>(SchemaSettings::draft2020_12().for_serialize())
 }
 
-/// Clients' validators reject Rust's number formats, and 2025-11-25 wants every property's schema to be an object.
+/// Clients' validators reject Rust's number formats, and 2025-11-25 wants every property's schema
+/// to be an object.
 fn schema<T: JsonSchema>(settings: SchemaSettings) -> JsonObject {
     let mut objects = ReplaceBoolSchemas::default();
     objects.skip_additional_properties = true;

@@ -20,10 +20,11 @@ use super::catalog::{Kind, TOOLS};
 use super::{calibrate, judge, records, resources};
 use crate::service::{Client, Refused};
 
-const INSTRUCTIONS: &str = "Decigate answers typed questions about text under a signed policy, and records every call. \
-    Obey `outcome`, never the answer alone: on `act` you may use the answer; on `review` a person must decide; on \
-    `escalate` stop and bring in a person at once, even if the call also failed. Only a signed spec can give `act`; \
-    resources/list shows the specs open to you. Questions that you write yourself get uncalibrated advice.";
+const INSTRUCTIONS: &str = "Decigate answers typed questions about text under a signed policy, and \
+    records every call. Obey `outcome`, never the answer alone: on `act` you may use the answer; \
+    on `review` a person must decide; on `escalate` stop and bring in a person at once, even if \
+    the call also failed. Only a signed spec can give `act`; resources/list shows the specs open \
+    to you. Questions that you write yourself get uncalibrated advice.";
 
 /// The server for one message from one caller.
 #[derive(Clone)]

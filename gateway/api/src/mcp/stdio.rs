@@ -1,5 +1,5 @@
-//! MCP over standard input and output. Each line becomes a request to `/mcp`, in this process or in a running
-//! gateway, so both transports have one set of checks.
+//! MCP over standard input and output. Each line becomes a request to `/mcp`, in this process or in
+//! a running gateway, so both transports have one set of checks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +24,8 @@ use super::endpoint::handle;
 use super::message::{addressed, error, field};
 use crate::transport::{MAX_BODY, Shared};
 
-/// A longer line than a body may be is still read this far, to find the id that its refusal must carry.
+/// A longer line than a body may be is still read this far, to find the id that its refusal must
+/// carry.
 const MAX_LINE: u64 = 8 * MAX_BODY as u64;
 const MAX_UNDER_WAY: usize = 256;
 
@@ -70,7 +71,8 @@ impl Bridge {
         }))
     }
 
-    /// Serves until input ends and all of it is answered, or until `stop` or a closed output cancels what is left.
+    /// Serves until input ends and all of it is answered, or until `stop` or a closed output
+    /// cancels what is left.
     pub async fn run(self: Arc<Self>, stop: impl Future<Output = ()>) -> Result<()> {
         let (replies, mut queue) = channel::<Value>(MAX_UNDER_WAY);
         let writing = async {

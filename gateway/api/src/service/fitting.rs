@@ -113,8 +113,8 @@ fn unanswerable(error: impl std::fmt::Display) -> Refusal {
 
 /// The command line's messages quote a row's text, which these must not.
 fn examples(rows: Vec<Value>, spec: &Spec) -> Result<Vec<Example>, Refused> {
-    const SHAPE: &str = "each row needs a `state`, and a `label` or a field for each question; `group` \
-        must be one of the spec's, and `synthetic` true or false";
+    const SHAPE: &str = "each row needs a `state`, and a `label` or a field for each question; \
+        `group` must be one of the spec's, and `synthetic` true or false";
     let examples = labels::from_values(rows, spec).map_err(|_| Refused::invalid(SHAPE))?;
     for Example { line, labels, .. } in &examples {
         if labels.iter().any(|label| matches!(label, Truth::Other(_))) {

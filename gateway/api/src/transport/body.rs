@@ -15,7 +15,8 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_WINDOW_LOG: u32 = 24;
 const MAX_CODINGS: usize = 2;
 
-/// Appends to `bytes` until the body ends, or they are over `limit`. On an error they hold what came.
+/// Appends to `bytes` until the body ends, or they are over `limit`. On an error they hold what
+/// came.
 pub(super) async fn read(
     body: &mut Body,
     bytes: &mut Vec<u8>,

@@ -1,4 +1,5 @@
-//! Open connections: the cap on them, who makes way at the cap, and whether a client is still there.
+//! Open connections: the cap on them, who makes way at the cap, and whether a client is still
+//! there.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -80,7 +81,8 @@ impl Connections {
         self.stopping.cancel();
     }
 
-    /// Those that never showed a key go first, oldest first; then those that have been idle longest.
+    /// Those that never showed a key go first, oldest first; then those that have been idle
+    /// longest.
     fn evict_one(&self) {
         let open = self.open.lock();
         let staying = open

@@ -1,4 +1,5 @@
-//! A calibration file: what was fitted, exactly what it was fitted for, and whether it still counts.
+//! A calibration file: what was fitted, exactly what it was fitted for, and whether it still
+//! counts.
 
 use std::sync::LazyLock;
 

@@ -122,7 +122,8 @@ impl Rules {
         self.artifacts.values().flatten()
     }
 
-    /// The backends for a request. A spec that names none also has whichever encoder it was fitted on.
+    /// The backends for a request. A spec that names none also has whichever encoder it was fitted
+    /// on.
     pub fn plan(&self, spec: &Spec, model: Option<&str>) -> Vec<&Arc<Backend>> {
         if let Some(model) = model {
             return self.book.resolve(model).unwrap_or_default();

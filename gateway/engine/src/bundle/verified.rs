@@ -31,7 +31,8 @@ pub enum BundleError {
     #[error("the bundle has problems:\n{}", lines(.0))]
     Problems(Vec<FileProblem>),
     #[error(
-        "the bundle is version {version}, older than version {highest}, which has been in force; {PUT_BACK}"
+        "the bundle is version {version}, older than version {highest}, which has been in force; \
+         {PUT_BACK}"
     )]
     Older { version: u64, highest: u64 },
     #[error("another bundle of version {version} has been in force; {PUT_BACK}")]

@@ -151,7 +151,8 @@ fn tenants() -> String {
         for class in CLASSES {
             let hash = sign_in::key_hash(&key(tenant, class));
             toml += &format!(
-                "[tenant.{tenant}.caller.{class}]\nkey_hash = \"{hash}\"\ndata_class = \"{class}\"\n"
+                "[tenant.{tenant}.caller.{class}]\nkey_hash = \"{hash}\"\n\
+                 data_class = \"{class}\"\n"
             );
         }
     }

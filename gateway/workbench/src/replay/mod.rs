@@ -1,4 +1,5 @@
-//! Recorded decisions, judged again under the working bundle. No content is stored, and none is needed.
+//! Recorded decisions, judged again under the working bundle. No content is stored, and none is
+//! needed.
 
 mod outcome;
 mod retrial;
@@ -161,7 +162,8 @@ impl fmt::Display for Totals {
         } = self;
         write!(
             f,
-            "Of {decisions} decisions, {changed} would change, {same} would not, and {unjudged} cannot be judged."
+            "Of {decisions} decisions, {changed} would change, {same} would not, and {unjudged} \
+             cannot be judged."
         )
     }
 }

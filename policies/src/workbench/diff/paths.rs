@@ -244,7 +244,8 @@ impl<'a> Side<'a> {
         asking.map(|(sender, spec)| (sender.shape, self.shapes.spec(spec)))
     }
 
-    /// `backend` may be the other bundle's. The error says why this bundle has no such path to judge.
+    /// `backend` may be the other bundle's. The error says why this bundle has no such path to
+    /// judge.
     fn verdict(
         &self,
         asking: Asking<'_>,

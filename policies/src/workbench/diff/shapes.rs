@@ -1,6 +1,6 @@
-//! All that a verdict can depend on, as a number. Equal shapes have equal verdicts, in either bundle,
-//! so a diff asks the evaluator only about what changed, and once for tenants or specs that are alike.
-//! A name counts only if a policy uses it.
+//! All that a verdict can depend on, as a number. Equal shapes have equal verdicts, in either
+//! bundle, so a diff asks the evaluator only about what changed, and once for tenants or specs that
+//! are alike. A name counts only if a policy uses it.
 
 use std::collections::HashMap;
 

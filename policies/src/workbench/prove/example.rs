@@ -1,4 +1,5 @@
-//! The solver's request, rebuilt from the gateway's own types and put to the gateway's own authorizer.
+//! The solver's request, rebuilt from the gateway's own types and put to the gateway's own
+//! authorizer.
 
 use std::sync::Arc;
 

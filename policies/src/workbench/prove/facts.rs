@@ -1,5 +1,6 @@
-//! What is true of every request that the gateway can put to Cedar, though the schema cannot say it.
-//! Without these the solver finds requests that no bundle could produce. None is an invariant of eligibility.
+//! What is true of every request that the gateway can put to Cedar, though the schema cannot say
+//! it. Without these the solver finds requests that no bundle could produce. None is an invariant
+//! of eligibility.
 
 use std::collections::BTreeSet;
 

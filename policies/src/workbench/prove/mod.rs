@@ -22,7 +22,8 @@ const BUILT_IN: (&str, &str) = (
 );
 const NEVER_ERRORS: &str = "no-policy-errors";
 
-/// The built-in properties and a bundle's own. A `forbid` must always be denied, and a `permit` always allowed.
+/// The built-in properties and a bundle's own. A `forbid` must always be denied, and a `permit`
+/// always allowed.
 pub struct Properties(IndexMap<String, Policy>);
 
 #[derive(Debug, Serialize)]

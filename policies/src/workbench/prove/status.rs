@@ -19,12 +19,13 @@ named_enum! {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "cannot start cvc5, which proofs need ({0}); install it (Debian and Ubuntu: `apt install cvc5`; \
-         elsewhere: https://cvc5.github.io/downloads.html), or set CVC5 to its path"
+        "cannot start cvc5, which proofs need ({0}); install it (Debian and Ubuntu: `apt install \
+         cvc5`; elsewhere: https://cvc5.github.io/downloads.html), or set CVC5 to its path"
     )]
     NoSolver(String),
     #[error(
-        "the prover gave no answer ({0}); check that CVC5, or `cvc5` on the PATH, is cvc5 1.0.3 or newer"
+        "the prover gave no answer ({0}); check that CVC5, or `cvc5` on the PATH, is cvc5 1.0.3 or \
+         newer"
     )]
     Failed(String),
 }
