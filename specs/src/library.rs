@@ -4,9 +4,34 @@ use include_dir::{Dir, include_dir};
 use serde_json::{Map, Value, json};
 
 use crate::spec::DEFAULT_FLOOR;
-use crate::{Question, Spec, is_name, json};
+use crate::{MAX_QUESTIONS, Problem, Question, QuestionError, Spec, is_name, json};
 
 static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/library");
+
+/// Why a file cannot be the start of a new spec.
+#[derive(Debug, thiserror::Error)]
+pub enum NewSpecError {
+    #[error("this is not valid JSON: {0}; correct it at that place")]
+    NotJson(serde_json::Error),
+    #[error("this is not a JSON object; give one spec or one Jev request")]
+    NotAnObject,
+    #[error("this has an `id`, so it is a spec and not a Jev request; copy it and change the id")]
+    AlreadyASpec,
+    #[error(
+        "a Jev request needs `questions`, an object of 1 to {MAX_QUESTIONS} named questions; \
+         save the JSON body that you send to /v1/systemone"
+    )]
+    NoQuestions,
+    #[error("line {line}: {cause}")]
+    Question { line: usize, cause: QuestionError },
+    #[error(
+        "the id is not a name; use up to 100 letters, digits, `.`, `_` and `-`, such as \
+         support.queue.v1"
+    )]
+    BadId,
+    #[error("{}", one_to_a_line(.0))]
+    Problems(Vec<Problem>),
+}
 
 /// The id and the JSON of every shipped spec.
 pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -26,7 +51,7 @@ pub fn get(id: &str) -> Option<&'static str> {
 }
 
 /// A new spec from a file that holds either a spec or a Jev request.
-pub fn from_file(id: &str, source: &str) -> Result<String, String> {
+pub fn from_file(id: &str, source: &str) -> Result<String, NewSpecError> {
     if object(source)?.contains_key("id") {
         renamed(source, id)
     } else {
@@ -35,7 +60,7 @@ pub fn from_file(id: &str, source: &str) -> Result<String, String> {
 }
 
 /// A copy of a spec under another id.
-pub fn renamed(template_json: &str, id: &str) -> Result<String, String> {
+pub fn renamed(template_json: &str, id: &str) -> Result<String, NewSpecError> {
     // Checked as it stands, so that the lines in an error are the template's own.
     lint(template_json)?;
     let mut spec = object(template_json)?;
@@ -46,31 +71,26 @@ pub fn renamed(template_json: &str, id: &str) -> Result<String, String> {
 /// A new spec that asks the questions of a Jev request, with the cautious defaults written out for
 /// editing. Nothing else is kept: the state may be someone's data, and the model may be a hosted
 /// one.
-pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, String> {
+pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, NewSpecError> {
     let mut request = object(request_json)?;
     if request.contains_key("id") {
         // Taking a spec's questions alone would silently drop its tags and guards.
-        return Err(
-            "this has an `id`, so it is a spec and not a Jev request; copy it and change the id"
-                .into(),
-        );
+        return Err(NewSpecError::AlreadyASpec);
     }
     let asked = match request.swap_remove("questions") {
-        Some(Value::Object(asked)) if (1..=crate::MAX_QUESTIONS).contains(&asked.len()) => asked,
+        Some(Value::Object(asked)) if (1..=MAX_QUESTIONS).contains(&asked.len()) => asked,
         _ => {
-            return Err(format!(
-                "a Jev request needs `questions`, an object of 1 to {} named questions; \
-                 save the JSON body that you send to /v1/systemone",
-                crate::MAX_QUESTIONS
-            ));
+            return Err(NewSpecError::NoQuestions);
         }
     };
     let mut questions = Map::new();
     for (name, question) in asked {
         let line = || json::line_of(request_json, &["questions".into(), name.clone()]);
-        let mut entry = json!(
-            Question::from_value(question).map_err(|error| format!("line {}: {error}", line()))?
-        );
+        let question = Question::from_value(question).map_err(|cause| NewSpecError::Question {
+            line: line(),
+            cause,
+        })?;
+        let mut entry = json!(question);
         if let Some(fields) = entry.as_object_mut() {
             let defaults = [
                 ("floors", json!({"*": DEFAULT_FLOOR})),
@@ -94,33 +114,38 @@ pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, String> 
     lint(&source).map(|()| source)
 }
 
-fn object(source: &str) -> Result<Map<String, Value>, String> {
+fn object(source: &str) -> Result<Map<String, Value>, NewSpecError> {
     match json::parse(source.as_bytes()) {
         Ok(Value::Object(members)) => Ok(members),
-        Ok(_) => Err("this is not a JSON object; give one spec or one Jev request".into()),
-        Err(error) => Err(format!(
-            "this is not valid JSON: {error}; correct it at that place"
-        )),
+        Ok(_) => Err(NewSpecError::NotAnObject),
+        Err(error) => Err(NewSpecError::NotJson(error)),
     }
 }
 
-fn checked_id(id: &str) -> Result<&str, String> {
-    let fix = "the id is not a name; use up to 100 letters, digits, `.`, `_` and `-`, such as \
-        support.queue.v1";
-    if is_name(id) { Ok(id) } else { Err(fix.into()) }
+fn checked_id(id: &str) -> Result<&str, NewSpecError> {
+    if is_name(id) {
+        Ok(id)
+    } else {
+        Err(NewSpecError::BadId)
+    }
 }
 
-fn lint(source: &str) -> Result<(), String> {
-    Spec::parse(source).map(drop).map_err(|problems| {
-        let lines = problems.iter().map(|problem| {
-            let place = problem
-                .line
-                .map(|line| format!("line {line}: "))
-                .unwrap_or_default();
-            format!("{place}{}; {}", problem.message, problem.fix)
-        });
-        lines.collect::<Vec<_>>().join("\n")
-    })
+fn lint(source: &str) -> Result<(), NewSpecError> {
+    match Spec::parse(source) {
+        Ok(_) => Ok(()),
+        Err(problems) => Err(NewSpecError::Problems(problems)),
+    }
+}
+
+fn one_to_a_line(problems: &[Problem]) -> String {
+    let lines = problems.iter().map(|problem| {
+        let place = problem
+            .line
+            .map(|line| format!("line {line}: "))
+            .unwrap_or_default();
+        format!("{place}{}; {}", problem.message, problem.fix)
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
@@ -260,8 +285,9 @@ mod tests {
             from_file(
                 "mine.v1",
                 &format!("\u{feff}{}", REQUEST.replace('\n', "\r\n"))
-            ),
-            Ok(source)
+            )
+            .unwrap(),
+            source
         );
     }
 
@@ -284,7 +310,7 @@ mod tests {
                 "line 4: a score needs",
             ),
         ] {
-            let error = result.unwrap_err();
+            let error = result.unwrap_err().to_string();
             assert!(
                 error.contains(cause) && !error.contains("zebra"),
                 "{cause}: {error}"
@@ -334,7 +360,7 @@ mod tests {
             .collect();
         assert!(!examples.is_empty());
         for example in examples {
-            assert_eq!(lint(example), Ok(()));
+            lint(example).unwrap();
         }
     }
 }

@@ -4,7 +4,8 @@
 #[macro_export]
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
         $(#[$meta])*
         pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)+ }
 
@@ -26,7 +27,8 @@ macro_rules! named_enum {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let found = Self::ALL.iter().find(|known| known.as_str().eq_ignore_ascii_case(text.trim()));
+                let text = text.trim();
+                let found = Self::ALL.iter().find(|one| one.as_str().eq_ignore_ascii_case(text));
                 found.copied().ok_or_else(|| format!("use one of: {}", [$($text,)+].join(", ")))
             }
         }
@@ -36,7 +38,10 @@ macro_rules! named_enum {
 /// As [`named_enum`], with a sentence for each variant that is both its documentation and the result of a method.
 #[macro_export]
 macro_rules! explained_enum {
-    ($(#[$meta:meta])* $name:ident, $(#[$doc:meta])* $method:ident { $($variant:ident = $code:literal: $words:literal,)+ }) => {
+    (
+        $(#[$meta:meta])* $name:ident,
+        $(#[$doc:meta])* $method:ident { $($variant:ident = $code:literal: $words:literal,)+ }
+    ) => {
         $crate::named_enum! { $(#[$meta])* $name { $(#[doc = $words] $variant = $code,)+ } }
 
         impl $name {

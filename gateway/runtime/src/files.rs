@@ -23,7 +23,11 @@ pub enum FileError {
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
-    #[error("{} is over {} MiB; check that it is the right file, or use part of it", .0.display(), MAX_BYTES >> 20)]
+    #[error(
+        "{} is over {} MiB; check that it is the right file, or use part of it",
+        .0.display(),
+        MAX_BYTES >> 20
+    )]
     TooLarge(PathBuf),
     #[error("{} is not UTF-8 text; save it as UTF-8", .0.display())]
     NotText(PathBuf),

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context as _, Error, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use clap::{ArgGroup, Subcommand};
 use decigate_chain::record::Record;
 use decigate_engine::bundle::{self, Rules};
@@ -111,7 +111,7 @@ async fn explain_described(context: &Context, described: Described) -> Result<St
         fallback: described.fallback,
         restricted: false,
     };
-    let scenario = request.resolve(&rules.book).map_err(Error::msg)?;
+    let scenario = request.resolve(&rules.book)?;
     let explanation = what_if(&rules, scenario, described.text.as_deref()).await?;
     context.show(&explanation, || explanation.to_string())
 }
@@ -182,7 +182,7 @@ fn print_matrix(context: &Context, tenant: Option<&str>, csv: bool) -> Result<St
     let meter =
         (tenant.is_none() && book.tenants.len() > MANY_TENANTS && !io::stdout().is_terminal())
             .then(Meter::new);
-    let mut rows = matrix(&book, tenant).map_err(Error::msg)?.inspect(|row| {
+    let mut rows = matrix(&book, tenant)?.inspect(|row| {
         if let Some((meter, done)) = meter.as_ref().zip(book.tenants.get_index_of(&row.tenant)) {
             meter.at("Tenants", done, book.tenants.len());
         }

@@ -68,7 +68,11 @@ pub(super) async fn serve(
     gateway.start_upkeep().await;
     // Listening for signals starts before READY, so that none can come too early to be graceful.
     let signalled = stop_signal()?;
-    tracing::info!(address = %server.address()?, bundle_version = gateway.snapshot().signed.manifest.version, "serving");
+    tracing::info!(
+        address = %server.address()?,
+        bundle_version = gateway.snapshot().signed.manifest.version,
+        "serving"
+    );
     print(format_args!("READY:{}", server.address()?.port()))?;
     let stop = async {
         let mut input = tokio::io::stdin();

@@ -140,7 +140,7 @@ impl Case {
         let denies = !self.deny.all().is_empty() || !self.may_not.is_empty();
         let mut failures = IndexSet::new();
         for what_if in self.combinations()? {
-            let mut scenario = what_if.resolve(book)?;
+            let mut scenario = what_if.resolve(book).map_err(|error| error.to_string())?;
             if let Some(roles) = &self.roles {
                 let Caller {
                     tenant,
@@ -261,7 +261,8 @@ impl Case {
             (false, &self.deny, &self.may_not),
         ] {
             for name in backends.all() {
-                let backend = &**find("backend", name, &book.backends)?;
+                let backend =
+                    &**find("backend", name, &book.backends).map_err(|error| error.to_string())?;
                 let cedar = vec![
                     using(),
                     book.ask_cedar(caller, spec, *classes, Some((backend, *findings))),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cast::Cast;
-use super::what_if::{any_host, find, is_granted};
+use super::what_if::{UnknownName, any_host, find, is_granted};
 use crate::{Backend, Caller, Cause, Rulebook, Situation, Tenant, entities};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -79,7 +79,7 @@ impl Row {
 pub fn matrix<'a>(
     book: &'a Rulebook,
     only: Option<&str>,
-) -> Result<impl Iterator<Item = Row> + use<'a>, String> {
+) -> Result<impl Iterator<Item = Row> + use<'a>, UnknownName> {
     let tenants = match only {
         Some(name) => vec![find("tenant", name, &book.tenants)?],
         None => book.tenants.values().collect(),

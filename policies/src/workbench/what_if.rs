@@ -44,9 +44,25 @@ pub struct Scenario {
     pub fallback: bool,
 }
 
+/// A name that the bundle lacks.
+#[derive(Debug, thiserror::Error)]
+pub enum UnknownName {
+    #[error("{tenant} has no caller `{name}`; {fix}")]
+    Caller {
+        tenant: String,
+        name: String,
+        fix: String,
+    },
+    #[error("there is no {kind} `{name}`; {fix}")]
+    Other {
+        kind: &'static str,
+        name: String,
+        fix: String,
+    },
+}
+
 impl WhatIf {
-    /// The error names what the bundle lacks.
-    pub fn resolve(&self, book: &Rulebook) -> Result<Scenario, String> {
+    pub fn resolve(&self, book: &Rulebook) -> Result<Scenario, UnknownName> {
         let spec = match self.spec.as_deref() {
             None | Some(INLINE_SPEC) => Arc::new(Spec::inline([])),
             Some(id) => find("spec", id, &book.specs)?.clone(),
@@ -69,27 +85,25 @@ impl WhatIf {
                             .callers
                             .values()
                             .filter(|known| known.tenant.name == tenant);
-                        format!(
-                            "{tenant} has no caller `{caller}`; {}",
-                            nearest(caller, own.map(|known| &*known.name))
-                        )
+                        UnknownName::Caller {
+                            tenant: tenant.into(),
+                            name: caller.into(),
+                            fix: nearest(caller, own.map(|known| &*known.name)),
+                        }
                     })?
             }
         };
-        let findings = self
-            .findings
-            .iter()
-            .try_fold(Findings::default(), |all, kind| {
-                let unknown = || {
-                    format!(
-                        "there is no finding `{kind}`; {}",
-                        nearest(kind, KINDS.iter().copied())
-                    )
-                };
-                Findings::from_kinds([kind.as_str()])
-                    .map(|one| all.union(one))
-                    .ok_or_else(unknown)
-            })?;
+        let mut findings = Findings::default();
+        for kind in &self.findings {
+            let Some(one) = Findings::from_kinds([kind.as_str()]) else {
+                return Err(UnknownName::Other {
+                    kind: "finding",
+                    name: kind.clone(),
+                    fix: nearest(kind, KINDS.iter().copied()),
+                });
+            };
+            findings = findings.union(one);
+        }
         let classes = Classes::of(&caller, self.data_class);
         let Self {
             restricted,
@@ -168,15 +182,14 @@ pub(super) fn is_granted(tenant: &Tenant, backend: &Backend) -> bool {
 }
 
 pub(super) fn find<'a, T>(
-    kind: &str,
+    kind: &'static str,
     name: &str,
     known: &'a IndexMap<String, T>,
-) -> Result<&'a T, String> {
-    let unknown = || {
-        format!(
-            "there is no {kind} `{name}`; {}",
-            nearest(name, known.keys().map(String::as_str))
-        )
+) -> Result<&'a T, UnknownName> {
+    let unknown = || UnknownName::Other {
+        kind,
+        name: name.into(),
+        fix: nearest(name, known.keys().map(String::as_str)),
     };
     known.get(name).ok_or_else(unknown)
 }

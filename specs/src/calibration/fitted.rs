@@ -34,6 +34,13 @@ pub struct Fitted {
     pub report: Report,
 }
 
+/// A stored calibration that does not fit its question.
+#[derive(Debug, thiserror::Error)]
+#[error("this calibration cannot be used: {fault}; run `decigate calibrate fit` again")]
+pub struct Unsound {
+    fault: &'static str,
+}
+
 impl Fitted {
     /// Whether synthetic rows were counted as evidence.
     pub fn synthetic(&self) -> bool {
@@ -107,11 +114,9 @@ impl Fitted {
     }
 
     /// Checks an artifact that was read from a file against the question that it claims to be for.
-    pub fn check(&self, question: &SpecQuestion) -> Result<(), String> {
+    pub fn check(&self, question: &SpecQuestion) -> Result<(), Unsound> {
         match self.fault(question) {
-            Some(fault) => Err(format!(
-                "this calibration cannot be used: {fault}; run `decigate calibrate fit` again"
-            )),
+            Some(fault) => Err(Unsound { fault }),
             None => Ok(()),
         }
     }

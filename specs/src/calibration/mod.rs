@@ -40,7 +40,7 @@ pub use compare::{Ranked, compare};
 pub use conformal::labels_needed;
 pub use examples::{Evidence, Row, RowCounts, fingerprint};
 pub use fit::{FitError, fit};
-pub use fitted::Fitted;
+pub use fitted::{Fitted, Unsound};
 pub use options::FitOptions;
 pub use renew::{Observed, RenewalShortfall, renew};
 pub use report::{

@@ -50,7 +50,10 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
                 "Choose an option",
                 "Picks one of up to 255 options for a text.",
             ],
-            object!({"instructions": instructions, "options": names("A list of labels, or an object of label to description.")}),
+            object!({
+                "instructions": instructions,
+                "options": names("A list of labels, or an object of label to description."),
+            }),
         ),
         asking(
             Judge::Score,
@@ -59,7 +62,10 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
                 "Score on a rubric",
                 "Places a text on ordered levels, and gives the expected level.",
             ],
-            object!({"instructions": instructions, "levels": texts("What each level means, lowest first.")}),
+            object!({
+                "instructions": instructions,
+                "levels": texts("What each level means, lowest first."),
+            }),
         ),
         asking(
             Judge::Noul,
@@ -77,7 +83,13 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
                 "Ask several questions",
                 "Asks several questions of any type about one text.",
             ],
-            object!({"questions": {"type": "object", "description": "Questions by name.", "additionalProperties": input::<WireQuestion>()}}),
+            object!({
+                "questions": {
+                    "type": "object",
+                    "description": "Questions by name.",
+                    "additionalProperties": input::<WireQuestion>(),
+                },
+            }),
         ),
         asking(
             Judge::Route,
@@ -86,7 +98,13 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
                 "Route a message",
                 "Picks a domain for a message, then an agent within it.",
             ],
-            object!({"routes": {"type": "object", "description": "Domains by name.", "additionalProperties": domain}}),
+            object!({
+                "routes": {
+                    "type": "object",
+                    "description": "Domains by name.",
+                    "additionalProperties": domain,
+                },
+            }),
         ),
         asking(
             Judge::Guard,
@@ -96,7 +114,9 @@ pub(super) static TOOLS: LazyLock<[(Kind, Tool); 11]> = LazyLock::new(|| {
                 "Asks whether a text is unsafe, or meets criteria. Without `spec`, name the \
                  guard's backend in `model`.",
             ],
-            object!({"criteria": names("Statements to judge, in place of \"The text is unsafe.\"")}),
+            object!({
+                "criteria": names("Statements to judge, in place of \"The text is unsafe.\""),
+            }),
         ),
         asking(
             Judge::Sufficiency,

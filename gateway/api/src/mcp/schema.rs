@@ -34,7 +34,12 @@ pub(super) fn misuse(tool: &Tool) -> Refusal {
 }
 
 pub(super) fn closed(required: &[&str], properties: JsonObject) -> JsonObject {
-    object!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    object!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }
 
 pub(super) fn input<T: JsonSchema>() -> JsonObject {
