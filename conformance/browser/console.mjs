@@ -5,31 +5,13 @@ import { once } from "node:events";
 import { appendFileSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
+import { browser, button, inTabAt, sees } from "./tab.mjs";
 
 const { url, binary, dir, keys, texts, spec, markup } = JSON.parse(readFileSync(process.argv[2]));
 const decigate = (...args) => execFileSync(binary, [...args, "--dir", dir], { encoding: "utf8" });
-const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-const browser = await chromium.launch({ executablePath });
+const inTab = (use, options) => inTabAt(url, use, options);
 
-/** Runs `use` in a tab of its own. A script error, a breach of the policy or an outside request fails it. */
-async function inTab(use, options = {}) {
-  const [page, faults] = [await browser.newPage(options), []];
-  page.setDefaultTimeout(120_000);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on(
-    "console",
-    (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()),
-  );
-  page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));
-  await use(page);
-  assert.deepEqual(faults, []);
-  await page.close();
-}
-
-const sees = (place, text) => place.getByText(text).first().waitFor();
 const title = (page, name) => page.getByRole("heading", { level: 1, name }).waitFor();
-const button = (place, name) => place.getByRole("button", { name });
 const menu = (page) => page.getByRole("navigation", { name: "Pages" }).getByRole("link");
 const stage = (page, name) =>
   page

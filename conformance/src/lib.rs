@@ -11,6 +11,7 @@ mod desk;
 #[cfg(target_os = "linux")]
 pub mod faults;
 pub mod guide;
+mod labeller;
 mod load;
 mod mock;
 #[cfg(unix)]
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 pub use desk::Desk;
+pub use labeller::Labeller;
 pub use load::{Load, Tally};
 pub use mock::{Behaviour, Mock, Received};
 pub use server::{Response, Server};

@@ -1,6 +1,6 @@
 //! What a newcomer does first.
 
-use decigate_conformance::{BILLING, CRISIS, Mock, OFF_TOPIC, QUEUE, Server, Site};
+use decigate_conformance::{Labeller, BILLING, CRISIS, Mock, OFF_TOPIC, QUEUE, Server, Site};
 use serde_json::{Value, json};
 
 fn lines(text: &str) -> Vec<Value> {
@@ -118,27 +118,23 @@ fn a_calibrated_deployment_decides_and_records_each_outcome() {
 }
 
 #[test]
-fn the_tutorial_goes_from_labels_to_act() {
+fn the_tutorial_goes_from_an_unlabelled_inbox_to_act() {
     let site = Site::empty();
-    let row = |line| {
-        let row: Value = serde_json::from_str(line).unwrap();
-        format!(
-            "\"{}\",{}\n",
-            row["state"].as_str().unwrap().replace('"', "\"\""),
-            row["label"].as_str().unwrap()
-        )
-    };
-    site.write(
-        "labels.csv",
-        format!(
-            "state,label\n{}",
-            Site::labels().lines().map(row).collect::<String>()
-        ),
-    );
-    let steps = include_str!("../../../docs/tutorial.md")
-        .split("```")
-        .filter_map(|block| block.strip_prefix("sh\n"));
-    let shown = site.shell(&steps.collect::<String>(), &[]).success();
+    site.write("inbox.csv", Site::inbox());
+    let blocks = include_str!("../../../docs/tutorial.md").split("```");
+    let steps: String = blocks.filter_map(|block| block.strip_prefix("sh\n")).collect();
+    // The labelling command runs until someone finishes on its page.
+    let (before, rest) = steps.split_once("decigate label ").unwrap();
+    let (arguments, after) = rest.split_once('\n').unwrap();
+    let mut shown = site.shell(before, &[]).success();
+    let mut label = site.command(&["label", "--dir", "helpdesk"]);
+    label.args(arguments.split(' '));
+    let mut page = Server::start(label);
+    let labeller = Labeller { page: &page, name: "reader" };
+    labeller.label(340);
+    assert_eq!(labeller.call("finish", json!({})).status, 200);
+    assert!(page.child.wait().unwrap().success());
+    shown += &site.shell(after, &[("DECIGATE_DIR", "helpdesk")]).success();
     let outcomes: Vec<_> = shown
         .lines()
         .filter(|line| ["act", "review"].contains(line))

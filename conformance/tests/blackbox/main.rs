@@ -20,6 +20,7 @@ mod field_reports;
 mod first_run;
 mod hosts;
 mod keys;
+mod labelling;
 mod limits;
 mod manual;
 mod mcp;

@@ -2,6 +2,7 @@
 
 mod console;
 mod http;
+pub mod labelling;
 pub mod mcp;
 mod openapi;
 mod routes;

@@ -185,7 +185,7 @@ fn save(context: &Context, candidate: &Candidate, next: &str) -> Result<Status> 
     Ok(Status::Success)
 }
 
-fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
+pub(super) fn show(context: &Context, artifact: &Artifact) -> Result<Status> {
     let reports: IndexMap<_, Value> = artifact
         .questions
         .iter()

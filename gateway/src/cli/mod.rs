@@ -12,6 +12,7 @@ mod demo;
 mod diff;
 mod doctor;
 mod keys;
+mod label;
 mod logging;
 mod mcp;
 mod models;
@@ -75,6 +76,8 @@ enum Command {
     /// Run or refit the sensitivity gate
     #[command(subcommand)]
     Gate(scan::Gate),
+    /// Label a file of messages in your browser, and fit the spec on them
+    Label(label::Args),
     /// Turn labels into a calibration
     #[command(subcommand)]
     Calibrate(calibrate::Command),
@@ -141,6 +144,7 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Spec(command) => specs::run(context, command),
         Command::Rulepack(command) => scan::rulepack(context, command),
         Command::Gate(command) => scan::gate(context, command).await,
+        Command::Label(args) => label::run(context, args).await,
         Command::Calibrate(command) => calibrate::run(context, command).await,
         Command::Eval(args) => calibrate::eval(context, args).await,
         Command::Audit(command) => audit::run(context, command).await,

@@ -12,6 +12,7 @@ pub mod fit;
 pub mod init;
 pub mod job;
 pub mod keys;
+pub mod labelling;
 pub mod labels;
 pub mod renew;
 pub mod replay;

@@ -30,10 +30,7 @@ pub(crate) fn routes() -> Router<Arc<Shared>> {
         .route("/console", get(async || file("index.html", &[])))
         .route("/console/", get(async || Redirect::permanent("../console")))
         .route("/console/card/{id}", get(card))
-        .route(
-            "/console/assets/{*path}",
-            get(async |uri: Uri| file(uri.path().trim_start_matches("/console/"), &[])),
-        )
+        .route("/console/assets/{*path}", get(asset))
         .route("/console/api/session", get(api::session))
         .route("/console/api/overview", get(api::overview))
         .route("/console/api/try", post(api::try_it))
@@ -51,14 +48,23 @@ async fn card(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> {
     )
 }
 
+pub(crate) async fn asset(uri: Uri) -> Result<Response, Refused> {
+    file(uri.path().trim_start_matches("/console/"), &[])
+}
+
 fn file(path: &str, framed_by: &[String]) -> Result<Response, Refused> {
+    file_of(&FILES, path, framed_by)
+}
+
+/// A file of a page, under the console's policy.
+pub(crate) fn file_of(files: &Dir<'static>, path: &str, framed_by: &[String]) -> Result<Response, Refused> {
     let missing = || {
         Refused::new(
             ErrorType::NotFound,
             "the console has no such file; open /console",
         )
     };
-    let content = FILES.get_file(path).ok_or_else(missing)?.contents();
+    let content = files.get_file(path).ok_or_else(missing)?.contents();
     let kind = match path.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use decigate_rulepacks::email;
-use decigate_specs::{Spec, json, nearest};
+use decigate_specs::{Input, Spec, json, nearest};
 use jiff::civil::Date;
 use serde_json::Value;
 
@@ -23,6 +23,7 @@ pub(crate) struct Source {
 /// The rows of a file that have text, each with its state exactly as the file has it.
 pub(crate) struct Inbox {
     pub rows: Vec<Example>,
+    pub is_mail: bool,
     /// The states are whole e-mails, and the spec takes only their new text.
     wants_new_text: bool,
 }
@@ -63,7 +64,7 @@ impl Source {
     /// Every row, each of which must have text.
     pub(super) fn examples(self, spec: &Spec) -> Result<Vec<Example>, LabelError> {
         self.require_text()?;
-        let Inbox { mut rows, wants_new_text } = self.inbox(spec)?;
+        let Inbox { mut rows, wants_new_text, .. } = self.inbox(spec)?;
         for row in &mut rows {
             row.state = prepared(row.state.take(), wants_new_text);
         }
@@ -101,7 +102,7 @@ impl Source {
             });
         }
         reader.finish()?;
-        Ok(Inbox { rows, wants_new_text: self.table.is_mail && !takes_whole_mail(spec) })
+        Ok(Inbox { rows, is_mail: self.table.is_mail, wants_new_text: self.table.is_mail && spec.input != Input::Email })
     }
 
     fn require_text(&self) -> Result<(), LabelError> {
@@ -162,10 +163,6 @@ impl Inbox {
         examples.retain(Example::has_label);
         examples
     }
-}
-
-fn takes_whole_mail(_spec: &Spec) -> bool {
-    false
 }
 
 fn prepared(state: Value, wants_new_text: bool) -> Value {
