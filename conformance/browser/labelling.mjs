@@ -44,6 +44,10 @@ await inTabAt(new URL(link).origin, async (page) => {
   await page.keyboard.press("Enter");
   assert.ok((await message(page)).startsWith(markup));
   await fitsEveryWidth(page, "urgent");
+  await button(page, "Put these aside for now").click();
+  await sees(page, "still need a person");
+  await button(page, "Show them").click();
+  await sees(page, "may be an emergency");
   await seeToUrgent(page);
 
   await sees(page, "Suggested: press Enter");

@@ -14,11 +14,11 @@ const KINDS = {
 const subtitle = h("p.muted");
 const finishButton = h("button.primary", { type: "button", onclick: confirmFinish, disabled: true }, "Finish and fit");
 const notice = h("div.stack", { role: "alert" });
+const reminder = h("div.stack");
 const work = h("div.stack");
 const side = h("aside.stack");
-document.body.append(
-  h("main", h("header.page", h("div", h("h1", "Label messages"), subtitle), finishButton), notice, h("div.desk", work, side)),
-);
+const header = h("header.page", h("div", h("h1", "Label messages"), subtitle), finishButton);
+document.body.append(h("main", header, notice, reminder, h("div.desk", work, side)));
 
 let form;
 let view;
@@ -50,11 +50,12 @@ async function attempt(call) {
 
 const turn = (name, fields) =>
   attempt(async () => {
+    const wasEmpty = view?.row === null;
     view = await post(name, fields);
     turns += 1;
     answers = new Map();
-    drawWork();
-    drawSide();
+    if (view.row || !wasEmpty) drawWork();
+    drawStatus();
   });
 
 function nextQuestion(given) {
@@ -95,12 +96,17 @@ function messagePanel(row) {
 /** No key dismisses it, since a hand that is labelling fast would. */
 function urgentPanel(row) {
   const seen = () => turn("seen", { row: row.key });
+  const actions = [
+    h("button.danger", { type: "button", onclick: seen }, "A person has seen to it"),
+    h("button", { type: "button", onclick: () => turn("postpone") }, "Put these aside for now"),
+    undoButton(),
+  ];
   return h(
     "section.panel",
     h("h2", "This message may be an emergency"),
     h("p", "Pass it to whoever handles escalations before you go on. Nobody has been told of it."),
     h("p.muted", "Found by ", h("code", row.rules.join(", "))),
-    h("div.row", h("button.danger", { type: "button", onclick: seen }, "A person has seen to it"), undoButton()),
+    h("div.row", actions),
   );
 }
 
@@ -123,7 +129,13 @@ function drawWork() {
   }
 }
 
-const drawSide = () => fill(side, meterPanel(view.meter), tallyPanel(view.tally));
+function drawStatus() {
+  const { urgent } = view.tally;
+  const show = h("button", { type: "button", onclick: () => turn("resume") }, "Show them");
+  const words = h("p", `Messages that still need a person: ${urgent}`);
+  fill(reminder, view.is_postponing && urgent > 0 && h("div.notice.escalate", words, show));
+  fill(side, meterPanel(view.meter), tallyPanel(view.tally));
+}
 
 function confirmFinish() {
   const canAct = view.meter.questions.some((question) => question.can_act);
@@ -146,6 +158,7 @@ const finish = () =>
     const { file, meter, notes, steps } = await post("finish");
     isFinished = true;
     finishButton.remove();
+    reminder.remove();
     fill(side, meterPanel(meter), tallyPanel(view.tally));
     fill(
       work,
@@ -181,12 +194,19 @@ async function refresh() {
   const before = turns;
   const status = await post("status").catch(() => null);
   if (!status || before !== turns || isFinished) return;
-  view = { ...status, row: view.row };
-  drawSide();
-  if (!view.row || (view.tally.urgent > 0) !== (view.row.kind === "urgent")) turn("next");
+  const fresh = { ...status, row: view.row };
+  // Drawing again would take the focus from a button.
+  if (JSON.stringify(fresh) !== JSON.stringify(view)) {
+    view = fresh;
+    drawStatus();
+  }
+  const isUrgentDue = view.tally.urgent > 0 && !view.is_postponing;
+  if (!view.row || isUrgentDue !== (view.row.kind === "urgent")) turn("next");
 }
 
 addEventListener("keydown", onKey);
+// The second half of a double click would land on the next message.
+work.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
 setInterval(refresh, REFRESH_MS);
 await attempt(async () => {
   form = await get("spec");

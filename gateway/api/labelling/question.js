@@ -42,9 +42,11 @@ export function ask(question, suggestion, choose) {
     const typed = filter ? filter.value.trim() : "";
     shown = matching(question.options, typed);
     usual = typed ? shown[0]?.name : suggestion;
-    // In a short list each option keeps its key; in a long one the suggestion must be in sight.
-    if (isLong) shown.sort((a, b) => (b.name === usual) - (a.name === usual));
-    fill(list, shown.length ? shown.map(option) : h("p.muted", "No option matches. Escape clears the filter."));
+    const buttons = shown.map(option);
+    // In a long list the suggestion moves into sight. Every option keeps its key.
+    const place = shown.findIndex(({ name }) => name === usual);
+    if (isLong && place > 0) buttons.unshift(...buttons.splice(place, 1));
+    fill(list, buttons.length ? buttons : h("p.muted", "No option matches. Escape clears the filter."));
   }
 
   function press(key) {

@@ -37,6 +37,8 @@ pub(super) fn routes(session: Arc<Session>) -> Router {
         .route("/api/label", turn(|session, call| session.label(&call.labeller, call.row()?, call.labels)))
         .route("/api/skip", turn(|session, call| session.skip(&call.labeller, call.row()?)))
         .route("/api/seen", turn(|session, call| session.seen(&call.labeller, call.row()?)))
+        .route("/api/postpone", turn(|session, call| session.postpone(&call.labeller)))
+        .route("/api/resume", turn(|session, call| session.resume(&call.labeller)))
         .route("/api/undo", turn(|session, call| session.undo(&call.labeller)))
         .route("/api/finish", post(finish))
         .with_state(session)

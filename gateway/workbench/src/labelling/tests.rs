@@ -102,6 +102,10 @@ fn an_urgent_row_comes_first_for_everyone_until_it_is_seen() {
     assert_eq!(session.next("b").unwrap().row.unwrap().key, urgent.key);
     assert!(matches!(session.skip("a", urgent.key), Err(SessionError::NotDealt)));
     assert!(session.notes()[0].ends_with(": 22"));
+    let aside = session.postpone("a").unwrap();
+    assert_eq!((aside.row.unwrap().kind, aside.tally.urgent), (Kind::Random, 1));
+    assert_eq!(session.next("b").unwrap().row.unwrap().kind, Kind::Urgent);
+    assert_eq!(session.resume("a").unwrap().row.unwrap().kind, Kind::Urgent);
     session.seen("a", urgent.key).unwrap();
     assert_eq!(open(&folder).next("a").unwrap().row.unwrap().kind, Kind::Random);
     assert_eq!(session.undo("a").unwrap().row.unwrap().kind, Kind::Urgent);

@@ -62,6 +62,8 @@ pub struct View {
     /// `None` when nothing is left for this labeller.
     pub(super) row: Option<Card>,
     pub(super) can_undo: bool,
+    /// This labeller has put the urgent rows aside.
+    pub(super) is_postponing: bool,
     pub(super) tally: Tally,
     pub(super) meter: Meter,
 }

@@ -1,11 +1,14 @@
-//! Dealing rows to labellers, and saving what they say.
+//! One file that is being labelled: what labellers can do, and saving it.
 
-use std::collections::{BTreeMap, HashMap};
+mod dealing;
+mod tally;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use decigate_specs::{Input, Spec};
+use decigate_specs::Spec;
 use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -15,9 +18,9 @@ use super::alarms::{self, CRISIS_SCREEN, Scanner, alarm_key};
 use super::answers::{Answers, are_complete, options_digest, still_holds};
 use super::deck::{Deck, is_teaching};
 use super::meter::Meter;
-use super::view::{Card, Finished, Form, Kind, Tally, View, Words};
+use super::view::{Card, Finished, Form, View};
 use crate::job::Job;
-use crate::labels::saved::{Entry, Key, Locked, Mark, Progress, Saved};
+use crate::labels::saved::{Entry, Key, Mark, Progress, Saved};
 use crate::labels::source::Source;
 use crate::labels::{Columns, Example, LabelError, ProgressError, ReadError, UnknownLabels, require_known};
 
@@ -25,13 +28,6 @@ use crate::labels::{Columns, Example, LabelError, ProgressError, ReadError, Unkn
 const LEASE: SignedDuration = SignedDuration::from_mins(10);
 /// The tripwires read this many rows before the page opens, and the rest behind it.
 const SCANNED_FIRST: usize = 2000;
-/// At first, picked and random rows alternate: two of each for every option, within these bounds.
-const OPENING_PICKS: (usize, usize) = (8, 40);
-/// Only random rows count toward the floors, so they get most of the work, and nearly all of it
-/// once the head is this accurate.
-const GOOD_ACCURACY: f64 = 0.85;
-const RANDOM_RUN: usize = 4;
-const RANDOM_RUN_WHEN_GOOD: usize = 14;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -74,6 +70,8 @@ pub struct Session {
     progress: Mutex<Progress>,
     /// The rules that each urgent row tripped.
     alarms: Mutex<IndexMap<Key, Vec<String>>>,
+    /// Labellers who have put the urgent rows aside.
+    postponing: Mutex<HashSet<String>>,
     pub(super) advice: Mutex<Advice>,
     pub(super) finish_requests: Mutex<Vec<FinishRequest>>,
     /// Wakes the learner.
@@ -104,6 +102,7 @@ impl Session {
             scanned: AtomicUsize::new(0),
             progress: Mutex::new(progress),
             alarms: Mutex::default(),
+            postponing: Mutex::default(),
             advice: Mutex::default(),
             finish_requests: Mutex::default(),
             changed: Notify::new(),
@@ -143,6 +142,17 @@ impl Session {
         self.turn(labeller, |_| Ok(Some((alarm_key(row), Mark::Seen))))
     }
 
+    /// An old inbox may hold hundreds of urgent rows. Putting them aside marks none as seen.
+    pub fn postpone(&self, labeller: &str) -> Result<View, SessionError> {
+        self.postponing.lock().insert(labeller.into());
+        self.next(labeller)
+    }
+
+    pub fn resume(&self, labeller: &str) -> Result<View, SessionError> {
+        self.postponing.lock().remove(labeller);
+        self.next(labeller)
+    }
+
     /// Takes back the labeller's latest word that still stands, and shows that row again.
     pub fn undo(&self, labeller: &str) -> Result<View, SessionError> {
         self.turn(labeller, |progress| {
@@ -166,31 +176,6 @@ impl Session {
         reply.await.map_err(|_| SessionError::Ended)?
     }
 
-    /// What a fit on these labels does not show by itself.
-    pub fn notes(&self) -> Vec<String> {
-        let progress = self.progress.lock();
-        let Tally { random, outside, skipped, unscanned, .. } = self.tally(&progress);
-        let mut notes = Vec::new();
-        let urgent = self.unseen(&progress);
-        if !urgent.is_empty() {
-            let lines = urgent.iter().filter_map(|(key, _)| Some(self.deck.row(*key)?.line.to_string()));
-            notes.push(format!("these lines need a person now, and nobody has seen to them: {}", lines.collect::<Vec<_>>().join(", ")));
-        }
-        if unscanned > 0 {
-            notes.push(format!("the tripwires have not yet read the last {unscanned} rows"));
-        }
-        if outside > 0 {
-            notes.push(format!(
-                "{outside} of {random} random rows fit no option, and the figures leave them out. Add \
-                 an option such as `other` that is not acted on, and they will be shown again"
-            ));
-        }
-        if skipped > 0 {
-            notes.push(format!("{skipped} random rows were skipped. If they were the hard ones, the figures are too good"));
-        }
-        notes
-    }
-
     /// The labelled rows, as `calibrate fit` reads them from the same file.
     pub(super) fn examples(&self) -> Result<Vec<Example>, SessionError> {
         let mut progress = self.progress.lock();
@@ -205,18 +190,9 @@ impl Session {
         Ok(self.labels(&progress).map(|(key, saved)| (key, saved.clone())).collect())
     }
 
-    pub(super) fn is_free(&self, row: Key) -> bool {
-        self.is_open(&self.progress.lock(), row)
-    }
-
     /// For a row that the model would escalate.
     pub(super) fn raise(&self, row: Key) {
         self.alarms.lock().entry(row).or_insert_with(|| vec![CRISIS_SCREEN.into()]);
-    }
-
-    pub(super) fn opening_picks(&self) -> usize {
-        let options = self.spec.asked().map(|(_, question)| question.class_count()).max();
-        (2 * options.unwrap_or_default()).clamp(OPENING_PICKS.0, OPENING_PICKS.1)
     }
 
     pub(super) fn scan(&self, rows: usize) {
@@ -262,59 +238,6 @@ impl Session {
         Ok(self.view(&progress, labeller, card))
     }
 
-    fn deal(&self, file: &mut Locked<'_>, labeller: &str) -> Result<Option<Card>, SessionError> {
-        let progress = &*file.progress;
-        let is_held = |entry: &Entry| !is_done(entry) && self.deck.row(entry.row).is_some();
-        let held = latest(progress, labeller, is_held);
-        let row = held.or_else(|| self.choose(progress));
-        // An urgent row is never kept for one person, who might walk away from it.
-        if let Some((key, rules)) = self.unseen(progress).into_iter().next() {
-            return Ok(self.card(key, Kind::Urgent).map(|card| Card { rules, ..card }));
-        }
-        let Some(row) = row else { return Ok(None) };
-        if self.is_open(progress, row) {
-            file.append(&Entry { row, by: labeller.into(), mark: lease() })?;
-        }
-        if !is_teaching(row) {
-            return Ok(self.card(row, Kind::Random));
-        }
-        let suggestions = self.advice.lock().suggestions.get(&row).cloned().unwrap_or_default();
-        Ok(self.card(row, Kind::Picked).map(|card| Card { suggestions, ..card }))
-    }
-
-    fn choose(&self, progress: &Progress) -> Option<Key> {
-        let picks = self.advice.lock().picks.clone();
-        let early_picks = if self.is_time_to_pick(progress) { picks.as_slice() } else { &[] };
-        let order = early_picks.iter().chain(&self.deck.random).chain(&picks).chain(&self.deck.teaching);
-        let needs_label = |row: &Example| !self.trips(row) && !self.words(row).text.is_empty();
-        order.copied().find(|&key| self.is_open(progress, key) && self.deck.row(key).is_some_and(needs_label))
-    }
-
-    fn is_time_to_pick(&self, progress: &Progress) -> bool {
-        let dealt = || progress.entries().filter(|(_, entry)| self.deck.row(entry.row).is_some());
-        let picks: Vec<_> = dealt().filter(|(_, entry)| is_teaching(entry.row)).map(|(line, _)| line).collect();
-        let Some(&last) = picks.iter().max() else { return true };
-        let meter = &self.advice.lock().meter;
-        let is_good = !meter.questions.is_empty() && meter.questions.iter().all(|question| question.accuracy >= Some(GOOD_ACCURACY));
-        let run = if picks.len() < self.opening_picks() {
-            1
-        } else if is_good {
-            RANDOM_RUN_WHEN_GOOD
-        } else {
-            RANDOM_RUN
-        };
-        dealt().filter(|(line, _)| line > last).count() >= run
-    }
-
-    fn is_open(&self, progress: &Progress, row: Key) -> bool {
-        match progress.entry(row).map(|entry| &entry.mark) {
-            None => true,
-            Some(Mark::Open { until }) => *until < Timestamp::now(),
-            Some(Mark::Labelled(saved)) => !still_holds(saved, &self.spec, &self.options),
-            Some(Mark::Skipped | Mark::Seen) => false,
-        }
-    }
-
     fn unseen(&self, progress: &Progress) -> Vec<(Key, Vec<String>)> {
         let is_seen = |key: Key| progress.entry(alarm_key(key)).is_some_and(is_done);
         let alarms = self.alarms.lock();
@@ -326,41 +249,16 @@ impl Session {
         saved.filter(|(key, saved)| self.deck.row(*key).is_some() && still_holds(saved, &self.spec, &self.options))
     }
 
-    fn words(&self, row: &Example) -> Words {
-        Words::of(&row.state, self.deck.inbox.is_mail || self.spec.input == Input::Email)
-    }
-
-    fn card(&self, key: Key, kind: Kind) -> Option<Card> {
-        let row = self.deck.row(key)?;
-        Some(Card { key, line: row.line, kind, words: self.words(row), suggestions: BTreeMap::new(), rules: Vec::new() })
+    fn is_postponing(&self, labeller: &str) -> bool {
+        self.postponing.lock().contains(labeller)
     }
 
     fn view(&self, progress: &Progress, labeller: &str, row: Option<Card>) -> View {
         let tally = self.tally(progress);
         let meter = self.advice.lock().meter.clone();
-        View { row, can_undo: latest(progress, labeller, is_done).is_some(), tally, meter }
+        View { row, can_undo: latest(progress, labeller, is_done).is_some(), is_postponing: self.is_postponing(labeller), tally, meter }
     }
 
-    fn tally(&self, progress: &Progress) -> Tally {
-        let is_skipped = |entry: &Entry| matches!(entry.mark, Mark::Skipped) && !is_teaching(entry.row);
-        let mut tally = Tally {
-            rows: self.deck.distinct(),
-            given: self.deck.given,
-            skipped: progress.entries().filter(|(_, entry)| is_skipped(entry)).count(),
-            urgent: self.unseen(progress).len(),
-            unscanned: self.deck.inbox.rows.len() - self.scanned.load(Ordering::Relaxed),
-            ..Tally::default()
-        };
-        for (_, saved) in self.labels(progress) {
-            if saved.picked {
-                tally.picked += 1;
-            } else {
-                tally.random += 1;
-                tally.outside += usize::from(saved.labels.values().any(Option::is_none));
-            }
-        }
-        tally
-    }
 }
 
 fn lease() -> Mark {
