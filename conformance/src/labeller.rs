@@ -16,7 +16,10 @@ impl Site {
     pub fn inbox() -> String {
         let mut texts: Vec<_> = answers().into_keys().collect();
         texts.sort();
-        let rows = texts.iter().zip(1..).map(|(text, id)| format!("{id},\"{}\"\n", text.replace('"', "\"\"")));
+        let rows = texts
+            .iter()
+            .zip(1..)
+            .map(|(text, id)| format!("{id},\"{}\"\n", text.replace('"', "\"\"")));
         format!("id,body\n{}", rows.collect::<String>())
     }
 }
@@ -35,7 +38,8 @@ impl Server {
 impl Labeller<'_> {
     pub fn call(&self, name: &str, mut fields: Value) -> Response {
         fields["labeller"] = self.name.into();
-        self.page.post(&format!("/api/{name}"), self.page.token(), &fields)
+        self.page
+            .post(&format!("/api/{name}"), self.page.token(), &fields)
     }
 
     /// Labels this many rows rightly, and returns them. Urgent rows are seen to on the way.
@@ -50,7 +54,10 @@ impl Labeller<'_> {
                 view = self.call("seen", json!({"row": row["key"]}));
             } else {
                 let queue = &answers[row["text"].as_str().unwrap()];
-                view = self.call("label", json!({"row": row["key"], "labels": {"queue": queue}}));
+                view = self.call(
+                    "label",
+                    json!({"row": row["key"], "labels": {"queue": queue}}),
+                );
                 assert_eq!(view.status, 200, "{}", view.text);
                 labelled.push(row);
             }
@@ -67,7 +74,10 @@ impl Labeller<'_> {
 fn answers() -> HashMap<String, Value> {
     let row = |line| {
         let row: Value = serde_json::from_str(line).unwrap();
-        (row["state"].as_str().unwrap().trim().to_owned(), row["label"].clone())
+        (
+            row["state"].as_str().unwrap().trim().to_owned(),
+            row["label"].clone(),
+        )
     };
     Site::labels().lines().map(row).collect()
 }

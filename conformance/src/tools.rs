@@ -78,11 +78,16 @@ pub fn node(package: &str, script: &str) -> Command {
         );
     });
     // A script may import its neighbours. Another test may be reading them, so each is swapped in.
-    for file in source.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for file in source
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if file.ends_with(script) || file.extension().is_some_and(|ending| ending == "mjs") {
             let copy = tempfile::NamedTempFile::new_in(&folder).unwrap();
             std::fs::copy(&file, &copy).unwrap();
-            copy.persist(folder.join(file.file_name().unwrap())).unwrap();
+            copy.persist(folder.join(file.file_name().unwrap()))
+                .unwrap();
         }
     }
     let mut node = Command::new("node");

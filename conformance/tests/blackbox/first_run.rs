@@ -1,6 +1,6 @@
 //! What a newcomer does first.
 
-use decigate_conformance::{Labeller, BILLING, CRISIS, Mock, OFF_TOPIC, QUEUE, Server, Site};
+use decigate_conformance::{BILLING, CRISIS, Labeller, Mock, OFF_TOPIC, QUEUE, Server, Site};
 use serde_json::{Value, json};
 
 fn lines(text: &str) -> Vec<Value> {
@@ -122,7 +122,9 @@ fn the_tutorial_goes_from_an_unlabelled_inbox_to_act() {
     let site = Site::empty();
     site.write("inbox.csv", Site::inbox());
     let blocks = include_str!("../../../docs/tutorial.md").split("```");
-    let steps: String = blocks.filter_map(|block| block.strip_prefix("sh\n")).collect();
+    let steps: String = blocks
+        .filter_map(|block| block.strip_prefix("sh\n"))
+        .collect();
     // The labelling command runs until someone finishes on its page.
     let (before, rest) = steps.split_once("decigate label ").unwrap();
     let (arguments, after) = rest.split_once('\n').unwrap();
@@ -130,7 +132,10 @@ fn the_tutorial_goes_from_an_unlabelled_inbox_to_act() {
     let mut label = site.command(&["label", "--dir", "helpdesk"]);
     label.args(arguments.split(' '));
     let mut page = Server::start(label);
-    let labeller = Labeller { page: &page, name: "reader" };
+    let labeller = Labeller {
+        page: &page,
+        name: "reader",
+    };
     labeller.label(340);
     assert_eq!(labeller.call("finish", json!({})).status, 200);
     assert!(page.child.wait().unwrap().success());

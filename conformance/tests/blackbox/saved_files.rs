@@ -1,7 +1,7 @@
 //! Files as people really save them give the same result as clean ones, or a message that names the cause.
 
 use decigate_conformance::{BILLING, QUEUE, Site, tools};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const CLEAN: &str = "state,label,urgent\n\"Refund me, please\",billing,true\nThe app crashes,tech,false\nMy card was stolen,fraud,true\n";
 
@@ -12,11 +12,21 @@ fn site() -> Site {
     site
 }
 
+/// What `eval` makes of a file, without its timings.
+fn figures(site: &Site, name: &str) -> Value {
+    let mut result = site.json(&["eval", "two", name]);
+    for question in result["questions"].as_object_mut().unwrap().values_mut() {
+        question["latency"].take();
+    }
+    result
+}
+
 #[test]
 fn label_files_read_alike_however_they_were_saved() {
     let site = site();
     let read = |name: &str, content: &str| {
-        (site.write(name, content), site.json(&["eval", "two", name])).1
+        site.write(name, content);
+        figures(&site, name)
     };
     let clean = read("clean.csv", CLEAN);
     assert_eq!(
@@ -50,7 +60,7 @@ fn label_files_read_alike_however_they_were_saved() {
             .current_dir(site.dir())
             .args(["-c", workbook]),
     );
-    assert_eq!(site.json(&["eval", "two", "labels.xlsx"]), clean);
+    assert_eq!(figures(&site, "labels.xlsx"), clean);
 }
 
 #[test]

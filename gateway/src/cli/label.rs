@@ -63,7 +63,14 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let (notes, next) = match fitted.transpose()? {
         Some(Candidate { artifact, notes }) => {
             calibrate::show(context, &artifact)?;
-            (notes, format!("Wrote bundle/{}. {}", artifact.path, how_to_put_in_force(&job.spec)))
+            (
+                notes,
+                format!(
+                    "Wrote bundle/{}. {}",
+                    artifact.path,
+                    how_to_put_in_force(&job.spec)
+                ),
+            )
         }
         None => (session.notes(), HOW_TO_GO_ON.into()),
     };

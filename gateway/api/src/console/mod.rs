@@ -57,7 +57,11 @@ fn file(path: &str, framed_by: &[String]) -> Result<Response, Refused> {
 }
 
 /// A file of a page, under the console's policy.
-pub(crate) fn file_of(files: &Dir<'static>, path: &str, framed_by: &[String]) -> Result<Response, Refused> {
+pub(crate) fn file_of(
+    files: &Dir<'static>,
+    path: &str,
+    framed_by: &[String],
+) -> Result<Response, Refused> {
     let missing = || {
         Refused::new(
             ErrorType::NotFound,

@@ -31,27 +31,58 @@ impl Call {
 
 pub(super) fn routes(session: Arc<Session>) -> Router {
     Router::new()
-        .route("/api/spec", get(async |State(session): State<Arc<Session>>| Json(session.form())))
-        .route("/api/status", turn(|session, call| session.status(&call.labeller)))
-        .route("/api/next", turn(|session, call| session.next(&call.labeller)))
-        .route("/api/label", turn(|session, call| session.label(&call.labeller, call.row()?, call.labels)))
-        .route("/api/skip", turn(|session, call| session.skip(&call.labeller, call.row()?)))
-        .route("/api/seen", turn(|session, call| session.seen(&call.labeller, call.row()?)))
-        .route("/api/postpone", turn(|session, call| session.postpone(&call.labeller)))
-        .route("/api/resume", turn(|session, call| session.resume(&call.labeller)))
-        .route("/api/undo", turn(|session, call| session.undo(&call.labeller)))
+        .route(
+            "/api/spec",
+            get(async |State(session): State<Arc<Session>>| Json(session.form())),
+        )
+        .route(
+            "/api/status",
+            turn(|session, call| session.status(&call.labeller)),
+        )
+        .route(
+            "/api/next",
+            turn(|session, call| session.next(&call.labeller)),
+        )
+        .route(
+            "/api/label",
+            turn(|session, call| session.label(&call.labeller, call.row()?, call.labels)),
+        )
+        .route(
+            "/api/skip",
+            turn(|session, call| session.skip(&call.labeller, call.row()?)),
+        )
+        .route(
+            "/api/seen",
+            turn(|session, call| session.seen(&call.labeller, call.row()?)),
+        )
+        .route(
+            "/api/postpone",
+            turn(|session, call| session.postpone(&call.labeller)),
+        )
+        .route(
+            "/api/resume",
+            turn(|session, call| session.resume(&call.labeller)),
+        )
+        .route(
+            "/api/undo",
+            turn(|session, call| session.undo(&call.labeller)),
+        )
         .route("/api/finish", post(finish))
         .with_state(session)
 }
 
 fn turn(take: fn(&Session, Call) -> Result<View, SessionError>) -> MethodRouter<Arc<Session>> {
-    post(move |State(session): State<Arc<Session>>, body: Bytes| async move {
-        let call = serde_json::from_slice::<Call>(&body).ok().filter(|call| is_name(&call.labeller));
-        let shape = "send a JSON object with a `labeller`, which is a short name, and perhaps `row` and `labels`";
-        let call = call.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, shape))?;
-        let view = tokio::task::spawn_blocking(move || take(&session, call)).await;
-        Ok::<_, Failure>(Json(view.map_err(|_| SessionError::Ended)??))
-    })
+    post(
+        move |State(session): State<Arc<Session>>, body: Bytes| async move {
+            let call = serde_json::from_slice::<Call>(&body)
+                .ok()
+                .filter(|call| is_name(&call.labeller));
+            let shape = "send a JSON object with a `labeller`, which is a short name, and perhaps `row` and `labels`";
+            let call = call.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, shape))?;
+            let view = tokio::task::spawn_blocking(move || take(&session, call)).await;
+            Ok::<_, Failure>(Json(view.map_err(|_| SessionError::Ended)??))
+        },
+    )
 }
 
 async fn finish(State(session): State<Arc<Session>>) -> Result<Json<Finished>, Failure> {
@@ -65,7 +96,10 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self {
+            status,
+            message: message.to_string(),
+        }
     }
 }
 
@@ -73,7 +107,9 @@ impl From<SessionError> for Failure {
     fn from(error: SessionError) -> Self {
         let status = match error {
             SessionError::Incomplete => StatusCode::BAD_REQUEST,
-            SessionError::NotDealt | SessionError::NothingToUndo | SessionError::Unfitted(_) => StatusCode::CONFLICT,
+            SessionError::NotDealt | SessionError::NothingToUndo | SessionError::Unfitted(_) => {
+                StatusCode::CONFLICT
+            }
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

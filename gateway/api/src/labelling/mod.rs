@@ -32,7 +32,10 @@ pub enum PageError {
     )]
     NotLoopback,
     #[error("cannot listen on {address}; choose another with --listen: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
+    Listen {
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error(transparent)]
     Token(#[from] decigate_runtime::Error),
 }
@@ -46,14 +49,20 @@ pub struct Page {
 impl Page {
     pub async fn bind(address: &str) -> Result<Self, PageError> {
         let literal = address.replacen("localhost", "127.0.0.1", 1);
-        let address: SocketAddr = literal.parse().map_err(|_| PageError::NotAnAddress(address.into()))?;
+        let address: SocketAddr = literal
+            .parse()
+            .map_err(|_| PageError::NotAnAddress(address.into()))?;
         if !address.ip().is_loopback() {
             return Err(PageError::NotLoopback);
         }
         let cannot_listen = |cause| PageError::Listen { address, cause };
         let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        Ok(Self { listener, address, token: BASE64_URL_SAFE_NO_PAD.encode(random_bytes()?) })
+        Ok(Self {
+            listener,
+            address,
+            token: BASE64_URL_SAFE_NO_PAD.encode(random_bytes()?),
+        })
     }
 
     /// The token is in the fragment, which a browser sends nowhere.
@@ -62,14 +71,27 @@ impl Page {
     }
 
     /// Serves until `stop`, then finishes what is under way.
-    pub async fn serve(self, session: Arc<Session>, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
-        let token = middleware::from_fn_with_state(Arc::new(key_hash(&self.token)), guard::require_token);
+    pub async fn serve(
+        self,
+        session: Arc<Session>,
+        stop: impl Future<Output = ()> + Send + 'static,
+    ) -> io::Result<()> {
+        let token =
+            middleware::from_fn_with_state(Arc::new(key_hash(&self.token)), guard::require_token);
         let router = Router::new()
-            .route("/", get(async || console::file_of(&FILES, "index.html", &[])))
-            .route("/assets/{name}", get(async |Path(name): Path<String>| console::file_of(&FILES, &name, &[])))
+            .route(
+                "/",
+                get(async || console::file_of(&FILES, "index.html", &[])),
+            )
+            .route(
+                "/assets/{name}",
+                get(async |Path(name): Path<String>| console::file_of(&FILES, &name, &[])),
+            )
             .route("/console/assets/{*path}", get(console::asset))
             .merge(api::routes(session).route_layer(token))
             .layer(middleware::from_fn(guard::require_own_origin));
-        axum::serve(self.listener, router).with_graceful_shutdown(stop).await
+        axum::serve(self.listener, router)
+            .with_graceful_shutdown(stop)
+            .await
     }
 }

@@ -21,7 +21,11 @@ pub(super) fn scanner(rules: Arc<Rules>, spec: Arc<Spec>) -> Scanner {
         let mut pieces = Vec::new();
         json::pieces(state, &mut pieces);
         let found = Tripwires::scan(&rules, &spec.tripwires, &[&Text::new(pieces)]);
-        if found.escalate() { found.names() } else { Vec::new() }
+        if found.escalate() {
+            found.names()
+        } else {
+            Vec::new()
+        }
     })
 }
 

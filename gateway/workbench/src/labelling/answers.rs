@@ -12,7 +12,11 @@ pub type Answers = BTreeMap<String, Option<String>>;
 /// Whether each question that applies has an answer that it offers, and no other has one.
 pub(super) fn are_complete(answers: &Answers, spec: &Spec) -> bool {
     let mut asked = 0;
-    for (name, entry) in spec.questions.iter().filter(|(_, entry)| applies(entry, answers, spec)) {
+    for (name, entry) in spec
+        .questions
+        .iter()
+        .filter(|(_, entry)| applies(entry, answers, spec))
+    {
         match answers.get(name) {
             Some(Some(option)) if entry.question.class_index(option).is_some() => asked += 1,
             Some(None) => asked += 1,

@@ -34,10 +34,20 @@ impl Deck {
                 given.insert(key);
             }
         }
-        let mut open: Vec<_> = places.keys().copied().filter(|key| !given.contains(key)).collect();
+        let mut open: Vec<_> = places
+            .keys()
+            .copied()
+            .filter(|key| !given.contains(key))
+            .collect();
         open.sort_unstable();
         let (teaching, random) = open.into_iter().partition(|&key| is_teaching(key));
-        Self { inbox, places, random, teaching, given: given.len() }
+        Self {
+            inbox,
+            places,
+            random,
+            teaching,
+            given: given.len(),
+        }
     }
 
     /// The row as the file has it.

@@ -49,8 +49,15 @@ struct Shortfall {
 
 impl Meter {
     pub fn of(artifact: &Artifact, labels: usize) -> Self {
-        let questions = artifact.questions.iter().map(|(name, question)| Reading::of(name, &question.fitted.report));
-        Self { labels, questions: questions.collect(), ..Self::default() }
+        let questions = artifact
+            .questions
+            .iter()
+            .map(|(name, question)| Reading::of(name, &question.fitted.report));
+        Self {
+            labels,
+            questions: questions.collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -59,12 +66,15 @@ impl Reading {
         let automation = report.figures.automation.share.unwrap_or_default();
         let mut projected = report.curves.iter().flat_map(|curves| &curves.projected);
         let gain = projected.find(|point| point.automation >= automation + WORTHWHILE);
-        let shortfalls = report.shortfalls().filter(|count| count.stage == 0).map(|count| Shortfall {
-            class: count.class.clone(),
-            group: count.group.clone(),
-            have: count.have,
-            more: count.more,
-        });
+        let shortfalls = report
+            .shortfalls()
+            .filter(|count| count.stage == 0)
+            .map(|count| Shortfall {
+                class: count.class.clone(),
+                group: count.group.clone(),
+                have: count.have,
+                more: count.more,
+            });
         Self {
             question: question.into(),
             has_act_options: report.has_act_options,

@@ -21,7 +21,9 @@ pub(super) struct QuickHead {
 
 impl QuickHead {
     pub fn new(classes: usize, width: usize) -> Self {
-        Self { sums: Array2::zeros((classes, width)) }
+        Self {
+            sums: Array2::zeros((classes, width)),
+        }
     }
 
     pub fn describe(&mut self, class: usize, words: ArrayView1<f32>) {
@@ -42,15 +44,28 @@ impl QuickHead {
     pub fn guess(&self, rows: &Array2<f32>) -> Vec<Option<Guess>> {
         let lengths = self.sums.map_axis(Axis(1), |sum| sum.dot(&sum).sqrt());
         let guess = |products: ArrayView1<f32>| {
-            let known = products.iter().zip(&lengths).enumerate().filter(|(_, (_, length))| **length > 0.0);
-            let mut cosines: Vec<_> = known.map(|(class, (product, length))| (class, product / length)).collect();
+            let known = products
+                .iter()
+                .zip(&lengths)
+                .enumerate()
+                .filter(|(_, (_, length))| **length > 0.0);
+            let mut cosines: Vec<_> = known
+                .map(|(class, (product, length))| (class, product / length))
+                .collect();
             cosines.sort_by(|a, b| b.1.total_cmp(&a.1));
             match *cosines.as_slice() {
-                [(class, best), (_, second), ..] => Some(Guess { class, margin: best - second }),
+                [(class, best), (_, second), ..] => Some(Guess {
+                    class,
+                    margin: best - second,
+                }),
                 _ => None,
             }
         };
-        rows.dot(&self.sums.t()).rows().into_iter().map(guess).collect()
+        rows.dot(&self.sums.t())
+            .rows()
+            .into_iter()
+            .map(guess)
+            .collect()
     }
 }
 
@@ -64,18 +79,32 @@ pub(super) struct Guess {
 /// The rows that best stand for those unlike anything labelled. An oddity stands only for itself,
 /// so it comes late.
 pub(super) fn diverse(rows: &Array2<f32>, labelled: &Array2<f32>) -> Vec<usize> {
-    let (rows, _) = rows.view().split_at(Axis(0), rows.nrows().min(MAX_COMPARED));
+    let (rows, _) = rows
+        .view()
+        .split_at(Axis(0), rows.nrows().min(MAX_COMPARED));
     let likeness = rows.dot(&rows.t());
-    let nearest = |cosines: ArrayView1<f32>| cosines.fold(0.0, |most: f32, &cosine| most.max(cosine));
-    let mut covered: Array1<f32> = rows.dot(&labelled.t()).rows().into_iter().map(nearest).collect();
+    let nearest =
+        |cosines: ArrayView1<f32>| cosines.fold(0.0, |most: f32, &cosine| most.max(cosine));
+    let mut covered: Array1<f32> = rows
+        .dot(&labelled.t())
+        .rows()
+        .into_iter()
+        .map(nearest)
+        .collect();
     let mut chosen = Vec::new();
     while chosen.len() < QUEUE {
-        let gain = |row: usize| (&likeness.row(row) - &covered).fold(0.0, |sum, more| sum + more.max(0.0));
+        let gain =
+            |row: usize| (&likeness.row(row) - &covered).fold(0.0, |sum, more| sum + more.max(0.0));
         let open = (0..rows.nrows()).filter(|row| !chosen.contains(row));
-        let Some((best, _)) = open.map(|row| (row, gain(row))).max_by(|a, b| a.1.total_cmp(&b.1)) else {
+        let Some((best, _)) = open
+            .map(|row| (row, gain(row)))
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+        else {
             break;
         };
-        covered.zip_mut_with(&likeness.row(best), |covered, &cosine| *covered = covered.max(cosine));
+        covered.zip_mut_with(&likeness.row(best), |covered, &cosine| {
+            *covered = covered.max(cosine)
+        });
         chosen.push(best);
     }
     chosen
@@ -87,7 +116,10 @@ pub(super) fn uncertain(rows: &Array2<f32>, margins: &[f32]) -> Vec<usize> {
     order.sort_by(|a, b| a.0.total_cmp(b.0));
     let mut chosen: Vec<usize> = Vec::new();
     for (_, row) in order {
-        if chosen.iter().all(|&other| rows.row(row).dot(&rows.row(other)) < ALIKE) {
+        if chosen
+            .iter()
+            .all(|&other| rows.row(row).dot(&rows.row(other)) < ALIKE)
+        {
             chosen.push(row);
         }
         if chosen.len() == QUEUE {

@@ -37,13 +37,23 @@ struct FormOption {
 
 impl Form {
     pub(super) fn of(spec: &Spec) -> Self {
-        let words = |value: &Value| if value.is_null() { String::new() } else { json::plain_text(value).into() };
+        let words = |value: &Value| {
+            if value.is_null() {
+                String::new()
+            } else {
+                json::plain_text(value).into()
+            }
+        };
         let mut questions = Vec::new();
         for (name, entry) in &spec.questions {
             let descriptions = entry.question.descriptions();
             let option = |(class, name): (usize, &str)| FormOption {
                 name: name.into(),
-                description: descriptions.get(class).copied().map(words).unwrap_or_default(),
+                description: descriptions
+                    .get(class)
+                    .copied()
+                    .map(words)
+                    .unwrap_or_default(),
             };
             questions.push(FormQuestion {
                 name: name.clone(),
@@ -53,7 +63,10 @@ impl Form {
                 when: condition(entry, spec).map(|(parent, option)| (parent.into(), option.into())),
             });
         }
-        Self { spec: spec.id.clone(), questions }
+        Self {
+            spec: spec.id.clone(),
+            questions,
+        }
     }
 }
 
@@ -99,11 +112,18 @@ pub(super) struct Words {
 impl Words {
     pub fn of(state: &Value, is_mail: bool) -> Self {
         match state {
-            Value::String(message) if is_mail => {
-                Self { text: email::new_text(message), whole: Some(email::own_words(message).join("\n\n")) }
-            }
-            Value::String(text) => Self { text: text.trim().into(), whole: None },
-            other => Self { text: format!("{other:#}"), whole: None },
+            Value::String(message) if is_mail => Self {
+                text: email::new_text(message),
+                whole: Some(email::own_words(message).join("\n\n")),
+            },
+            Value::String(text) => Self {
+                text: text.trim().into(),
+                whole: None,
+            },
+            other => Self {
+                text: format!("{other:#}"),
+                whole: None,
+            },
         }
     }
 }

@@ -78,7 +78,11 @@ impl Source {
     /// Every row, each of which must have text.
     pub(super) fn examples(self, spec: &Spec) -> Result<Vec<Example>, LabelError> {
         self.require_text()?;
-        let Inbox { mut rows, wants_new_text, .. } = self.inbox(spec)?;
+        let Inbox {
+            mut rows,
+            wants_new_text,
+            ..
+        } = self.inbox(spec)?;
         for row in &mut rows {
             row.state = prepared(row.state.take(), wants_new_text);
         }
@@ -126,7 +130,11 @@ impl Source {
             });
         }
         reader.finish()?;
-        Ok(Inbox { rows, is_mail: self.table.is_mail, wants_new_text: self.table.is_mail && spec.input != Input::Email })
+        Ok(Inbox {
+            rows,
+            is_mail: self.table.is_mail,
+            wants_new_text: self.table.is_mail && spec.input != Input::Email,
+        })
     }
 
     fn require_text(&self) -> Result<(), LabelError> {

@@ -62,11 +62,21 @@ struct Labelled {
 impl<'a> Learner<'a> {
     /// Reads enough for the first suggestions, so a missing model is reported before the page opens.
     pub async fn start(job: &'a Job<'a>, session: Arc<Session>) -> Result<Self, SessionError> {
-        let is_local = encoders::candidates(job).map_err(unfitted)?.iter().all(|backend| backend.in_process());
+        let is_local = encoders::candidates(job)
+            .map_err(unfitted)?
+            .iter()
+            .all(|backend| backend.in_process());
         let local = Job {
-            trial: Trial { snapshot: job.trial.snapshot.clone(), ..job.trial },
+            trial: Trial {
+                snapshot: job.trial.snapshot.clone(),
+                ..job.trial
+            },
             spec: job.spec.clone(),
-            model: if is_local { job.model } else { Some(Duty::DefaultFit.model()) },
+            model: if is_local {
+                job.model
+            } else {
+                Some(Duty::DefaultFit.model())
+            },
             progress: &|_, _, _| {},
             stop: job.stop.clone(),
         };
@@ -78,7 +88,11 @@ impl<'a> Learner<'a> {
         let examples: Vec<_> = first.iter().filter_map(|&key| deck.example(key)).collect();
         let sampled = fit::sample(&local, &examples).await.map_err(unfitted)?;
         let given = deck.inbox.rows.iter().filter(|row| row.has_label());
-        let given = given.map(|row| Labelled { key: Key::of(&row.state), labels: row.labels.clone(), picked: false });
+        let given = given.map(|row| Labelled {
+            key: Key::of(&row.state),
+            labels: row.labels.clone(),
+            picked: false,
+        });
         let mut learner = Self {
             given: given.collect(),
             session: session.clone(),
@@ -116,7 +130,9 @@ impl<'a> Learner<'a> {
                 tokio::task::yield_now().await;
                 false
             } else {
-                tokio::time::timeout(PAUSE, self.session.changed.notified()).await.is_err()
+                tokio::time::timeout(PAUSE, self.session.changed.notified())
+                    .await
+                    .is_err()
             };
         }
     }
@@ -124,16 +140,22 @@ impl<'a> Learner<'a> {
     /// Says whether there is more to do.
     async fn step(&mut self, has_paused: bool) -> Result<bool, SessionError> {
         let labelled = self.labelled()?;
-        let unread = labelled.iter().map(|row| row.key).filter(|key| !self.places.contains_key(key));
+        let unread = labelled
+            .iter()
+            .map(|row| row.key)
+            .filter(|key| !self.places.contains_key(key));
         let unread: Vec<_> = unread.take(batch(self.job)).collect();
         self.read(&unread).await;
         if unread.len() == batch(self.job) {
             return Ok(true);
         }
-        let has_grown = self.grow_pool(labelled.iter().filter(|row| row.picked).count()).await;
+        let has_grown = self
+            .grow_pool(labelled.iter().filter(|row| row.picked).count())
+            .await;
         self.rank(&labelled);
         let new = labelled.len().abs_diff(self.fitted_on.len());
-        if labelled != self.fitted_on && (has_paused || new >= REFIT_AFTER.max(labelled.len() / 20)) {
+        if labelled != self.fitted_on && (has_paused || new >= REFIT_AFTER.max(labelled.len() / 20))
+        {
             self.refit(labelled);
         }
         Ok(has_grown)
@@ -141,21 +163,37 @@ impl<'a> Learner<'a> {
 
     fn labelled(&self) -> Result<Vec<Labelled>, SessionError> {
         let saved = self.session.saved()?.into_iter();
-        let saved = saved.map(|(key, saved)| Labelled { key, labels: saved.truths(&self.job.spec), picked: saved.picked });
+        let saved = saved.map(|(key, saved)| Labelled {
+            key,
+            labels: saved.truths(&self.job.spec),
+            picked: saved.picked,
+        });
         Ok(self.given.iter().cloned().chain(saved).collect())
     }
 
     /// Invariant 10: similarity to an option's words may rank a choice, and nothing else.
     async fn describe_options(&mut self) {
         let spec = self.job.spec.clone();
-        for (index, (_, question)) in spec.asked().enumerate().filter(|(_, (_, question))| question.kind() == QuestionType::Choice) {
+        for (index, (_, question)) in spec
+            .asked()
+            .enumerate()
+            .filter(|(_, (_, question))| question.kind() == QuestionType::Choice)
+        {
             let mut examples = Vec::new();
             for (name, description) in question.classes().zip(question.descriptions()) {
-                let words = format!("{}: {}", name.replace(['_', '-'], " "), json::plain_text(description));
-                examples.push(Example { state: words.trim_end_matches([':', ' ']).into(), ..Example::default() });
+                let words = format!(
+                    "{}: {}",
+                    name.replace(['_', '-'], " "),
+                    json::plain_text(description)
+                );
+                examples.push(Example {
+                    state: words.trim_end_matches([':', ' ']).into(),
+                    ..Example::default()
+                });
             }
             let from = self.append(&examples).await;
-            self.described.extend((0..examples.len()).map(|class| (index, class, from + class)));
+            self.described
+                .extend((0..examples.len()).map(|class| (index, class, from + class)));
         }
     }
 
@@ -168,14 +206,25 @@ impl<'a> Learner<'a> {
         if self.pool >= wanted {
             return false;
         }
-        let keys: Vec<_> = self.session.deck.teaching.iter().skip(self.pool).take(batch(self.job)).copied().collect();
+        let keys: Vec<_> = self
+            .session
+            .deck
+            .teaching
+            .iter()
+            .skip(self.pool)
+            .take(batch(self.job))
+            .copied()
+            .collect();
         self.pool += keys.len();
         self.read(&keys).await;
         !keys.is_empty()
     }
 
     async fn read(&mut self, keys: &[Key]) {
-        let examples: Vec<_> = keys.iter().filter_map(|&key| self.session.deck.example(key)).collect();
+        let examples: Vec<_> = keys
+            .iter()
+            .filter_map(|&key| self.session.deck.example(key))
+            .collect();
         let from = self.append(&examples).await;
         self.remember(keys, from);
     }
@@ -197,7 +246,9 @@ impl<'a> Learner<'a> {
         let plan: Vec<_> = self.sampled.plan.iter().collect();
         let read = async |examples: &[&Example]| {
             let languages = Some(self.sampled.languages.clone());
-            Sampled::read(&self.local, "Reading rows", examples, &plan, languages).await.map(|read| read.rows)
+            Sampled::read(&self.local, "Reading rows", examples, &plan, languages)
+                .await
+                .map(|read| read.rows)
         };
         let examples: Vec<_> = examples.iter().collect();
         let mut rows = read(&examples).await.unwrap_or_default();
@@ -211,18 +262,36 @@ impl<'a> Learner<'a> {
     fn refit(&mut self, labelled: Vec<Labelled>) {
         let mut examples = Vec::new();
         let mut places = Vec::new();
-        for Labelled { key, labels, picked } in labelled.iter().cloned() {
-            if let (Some(row), Some(&place)) = (self.session.deck.example(key), self.places.get(&key)) {
-                examples.push(Example { labels, picked, ..row });
+        for Labelled {
+            key,
+            labels,
+            picked,
+        } in labelled.iter().cloned()
+        {
+            if let (Some(row), Some(&place)) =
+                (self.session.deck.example(key), self.places.get(&key))
+            {
+                examples.push(Example {
+                    labels,
+                    picked,
+                    ..row
+                });
                 places.push(place);
             }
         }
         let meter = match fit::from_samples(&self.local, &examples, &self.sampled.select(&places)) {
             Ok(candidate) => Meter::of(&candidate.artifact, labelled.len()),
-            Err(error) => Meter { labels: labelled.len(), problem: Some(format!("{error:#}")), ..Meter::default() },
+            Err(error) => Meter {
+                labels: labelled.len(),
+                problem: Some(format!("{error:#}")),
+                ..Meter::default()
+            },
         };
         let mut advice = self.session.advice.lock();
-        advice.meter = Meter { is_estimate: advice.meter.is_estimate, ..meter };
+        advice.meter = Meter {
+            is_estimate: advice.meter.is_estimate,
+            ..meter
+        };
         self.fitted_on = labelled;
     }
 
@@ -236,7 +305,11 @@ impl<'a> Learner<'a> {
         candidate.notes.extend(self.session.notes());
 
         let artifact = &candidate.artifact;
-        let mut steps: Vec<_> = artifact.questions.values().flat_map(|question| question.fitted.report.next_steps()).collect();
+        let mut steps: Vec<_> = artifact
+            .questions
+            .values()
+            .flat_map(|question| question.fitted.report.next_steps())
+            .collect();
         steps.push(how_to_put_in_force(&self.job.spec).into());
         let finished = Finished {
             file: format!("bundle/{}", artifact.path),
@@ -252,12 +325,18 @@ impl<'a> Learner<'a> {
 pub fn how_to_put_in_force(spec: &Spec) -> &'static str {
     match spec.stage {
         Stage::Act => "To put it in force, run `decigate bundle sign`.",
-        _ => r#"To put it in force, set "stage": "act" in the spec, and run `decigate bundle sign`."#,
+        _ => {
+            r#"To put it in force, set "stage": "act" in the spec, and run `decigate bundle sign`."#
+        }
     }
 }
 
 fn batch(job: &Job<'_>) -> usize {
-    if job.spec.long_documents { BATCH / DOCUMENT_COST } else { BATCH }
+    if job.spec.long_documents {
+        BATCH / DOCUMENT_COST
+    } else {
+        BATCH
+    }
 }
 
 fn unfitted(error: impl std::fmt::Display) -> SessionError {

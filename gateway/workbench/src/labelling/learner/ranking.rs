@@ -16,11 +16,24 @@ impl Learner<'_> {
             return;
         }
         self.ranked_on = basis;
-        let free = self.session.deck.teaching.iter().take(self.pool).filter(|&&key| self.session.is_free(key));
-        let (keys, vectors): (Vec<Key>, Vec<_>) = free.filter_map(|&key| Some((key, self.vector_of(key)?))).unzip();
-        let Some(width) = vectors.first().map(Array1::len) else { return };
+        let free = self
+            .session
+            .deck
+            .teaching
+            .iter()
+            .take(self.pool)
+            .filter(|&&key| self.session.is_free(key));
+        let (keys, vectors): (Vec<Key>, Vec<_>) = free
+            .filter_map(|&key| Some((key, self.vector_of(key)?)))
+            .unzip();
+        let Some(width) = vectors.first().map(Array1::len) else {
+            return;
+        };
         let rows = matrix(&vectors, width);
-        let (labelled, known): (Vec<_>, Vec<_>) = labelled.iter().filter_map(|row| Some((row, self.vector_of(row.key)?))).unzip();
+        let (labelled, known): (Vec<_>, Vec<_>) = labelled
+            .iter()
+            .filter_map(|row| Some((row, self.vector_of(row.key)?)))
+            .unzip();
 
         let mut suggestions = vec![BTreeMap::new(); keys.len()];
         let mut margins = vec![f32::INFINITY; keys.len()];
@@ -36,31 +49,46 @@ impl Learner<'_> {
                     head.learn(class, vector.view());
                 }
             }
-            for ((guess, suggested), margin) in head.guess(&rows).into_iter().zip(&mut suggestions).zip(&mut margins) {
+            for ((guess, suggested), margin) in head
+                .guess(&rows)
+                .into_iter()
+                .zip(&mut suggestions)
+                .zip(&mut margins)
+            {
                 let Some(guess) = guess else { continue };
                 suggested.insert(name.to_owned(), question.class(guess.class).to_owned());
                 *margin = margin.min(guess.margin);
             }
         }
         let is_opening = labelled.len() < 2 * self.session.opening_picks();
-        let chosen = if is_opening { teaching::diverse(&rows, &matrix(&known, width)) } else { teaching::uncertain(&rows, &margins) };
+        let chosen = if is_opening {
+            teaching::diverse(&rows, &matrix(&known, width))
+        } else {
+            teaching::uncertain(&rows, &margins)
+        };
 
         let mut advice = self.session.advice.lock();
-        advice.picks = chosen.into_iter().filter_map(|row| keys.get(row).copied()).collect();
+        advice.picks = chosen
+            .into_iter()
+            .filter_map(|row| keys.get(row).copied())
+            .collect();
         advice.suggestions.extend(keys.into_iter().zip(suggestions));
     }
 
     /// A long document is the mean of its windows.
     fn vector(&self, place: usize) -> Option<Array1<f32>> {
         let (first, rest) = self.sampled.evidence(place, 0)?.windows().split_first()?;
-        let sum = rest.iter().fold(Array1::from(first.clone()), |sum, window| sum + ArrayView1::from(window));
+        let sum = rest
+            .iter()
+            .fold(Array1::from(first.clone()), |sum, window| {
+                sum + ArrayView1::from(window)
+            });
         Some(&sum / sum.dot(&sum).sqrt())
     }
 
     fn vector_of(&self, key: Key) -> Option<Array1<f32>> {
         self.vector(*self.places.get(&key)?)
     }
-
 }
 
 /// Vectors of one encoder share a width.
@@ -71,4 +99,3 @@ fn matrix(vectors: &[Array1<f32>], width: usize) -> Array2<f32> {
     }
     matrix
 }
-

@@ -22,7 +22,9 @@ use super::view::{Card, Finished, Form, View};
 use crate::job::Job;
 use crate::labels::saved::{Entry, Key, Mark, Progress, Saved};
 use crate::labels::source::Source;
-use crate::labels::{Columns, Example, LabelError, ProgressError, ReadError, UnknownLabels, require_known};
+use crate::labels::{
+    Columns, Example, LabelError, ProgressError, ReadError, UnknownLabels, require_known,
+};
 
 /// How long a row is kept for someone who has been shown it.
 const LEASE: SignedDuration = SignedDuration::from_mins(10);
@@ -81,14 +83,24 @@ pub struct Session {
 impl Session {
     pub fn open(job: &Job<'_>, path: &Path, columns: &Columns) -> Result<Arc<Self>, SessionError> {
         let scanner = alarms::scanner(job.trial.snapshot.rules.clone(), job.spec.clone());
-        let session = Arc::new(Self::with_scanner(job.spec.clone(), path, columns, scanner)?);
+        let session = Arc::new(Self::with_scanner(
+            job.spec.clone(),
+            path,
+            columns,
+            scanner,
+        )?);
         session.scan(SCANNED_FIRST);
         let scanning = session.clone();
         std::thread::spawn(move || scanning.scan(usize::MAX));
         Ok(session)
     }
 
-    pub(super) fn with_scanner(spec: Arc<Spec>, path: &Path, columns: &Columns, scanner: Scanner) -> Result<Self, SessionError> {
+    pub(super) fn with_scanner(
+        spec: Arc<Spec>,
+        path: &Path,
+        columns: &Columns,
+        scanner: Scanner,
+    ) -> Result<Self, SessionError> {
         let reading = || -> Result<_, LabelError> { Source::open(path, columns)?.inbox(&spec) };
         let inbox = reading().map_err(ReadError::of(path))?;
         require_known(&inbox.rows, &spec)?;
@@ -126,7 +138,11 @@ impl Session {
         if !are_complete(&labels, &self.spec) {
             return Err(SessionError::Incomplete);
         }
-        let saved = Saved { labels, picked: is_teaching(row), options: self.options.clone() };
+        let saved = Saved {
+            labels,
+            picked: is_teaching(row),
+            options: self.options.clone(),
+        };
         self.mark_dealt(labeller, row, Mark::Labelled(saved))
     }
 
@@ -187,12 +203,18 @@ impl Session {
     pub(super) fn saved(&self) -> Result<BTreeMap<Key, Saved>, SessionError> {
         let mut progress = self.progress.lock();
         progress.lock()?;
-        Ok(self.labels(&progress).map(|(key, saved)| (key, saved.clone())).collect())
+        Ok(self
+            .labels(&progress)
+            .map(|(key, saved)| (key, saved.clone()))
+            .collect())
     }
 
     /// For a row that the model would escalate.
     pub(super) fn raise(&self, row: Key) {
-        self.alarms.lock().entry(row).or_insert_with(|| vec![CRISIS_SCREEN.into()]);
+        self.alarms
+            .lock()
+            .entry(row)
+            .or_insert_with(|| vec![CRISIS_SCREEN.into()]);
     }
 
     pub(super) fn scan(&self, rows: usize) {
@@ -215,9 +237,11 @@ impl Session {
 
     /// Only a row that was dealt can be marked: one that the caller chose would not be random.
     fn mark_dealt(&self, labeller: &str, row: Key, mark: Mark) -> Result<View, SessionError> {
-        self.turn(labeller, |progress| match (self.deck.row(row), progress.entry(row)) {
-            (Some(_), Some(_)) => Ok(Some((row, mark))),
-            _ => Err(SessionError::NotDealt),
+        self.turn(labeller, |progress| {
+            match (self.deck.row(row), progress.entry(row)) {
+                (Some(_), Some(_)) => Ok(Some((row, mark))),
+                _ => Err(SessionError::NotDealt),
+            }
         })
     }
 
@@ -230,7 +254,11 @@ impl Session {
         let mut progress = self.progress.lock();
         let mut file = progress.lock()?;
         if let Some((row, mark)) = mark(file.progress)? {
-            file.append(&Entry { row, by: labeller.into(), mark })?;
+            file.append(&Entry {
+                row,
+                by: labeller.into(),
+                mark,
+            })?;
             self.changed.notify_one();
         }
         let card = self.deal(&mut file, labeller)?;
@@ -241,12 +269,20 @@ impl Session {
     fn unseen(&self, progress: &Progress) -> Vec<(Key, Vec<String>)> {
         let is_seen = |key: Key| progress.entry(alarm_key(key)).is_some_and(is_done);
         let alarms = self.alarms.lock();
-        alarms.iter().filter(|(key, _)| !is_seen(**key)).map(|(key, rules)| (*key, rules.clone())).collect()
+        alarms
+            .iter()
+            .filter(|(key, _)| !is_seen(**key))
+            .map(|(key, rules)| (*key, rules.clone()))
+            .collect()
     }
 
     fn labels<'a>(&'a self, progress: &'a Progress) -> impl Iterator<Item = (Key, &'a Saved)> {
-        let saved = progress.entries().filter_map(|(_, entry)| Some((entry.row, progress.label(entry.row)?)));
-        saved.filter(|(key, saved)| self.deck.row(*key).is_some() && still_holds(saved, &self.spec, &self.options))
+        let saved = progress
+            .entries()
+            .filter_map(|(_, entry)| Some((entry.row, progress.label(entry.row)?)));
+        saved.filter(|(key, saved)| {
+            self.deck.row(*key).is_some() && still_holds(saved, &self.spec, &self.options)
+        })
     }
 
     fn is_postponing(&self, labeller: &str) -> bool {
@@ -256,13 +292,20 @@ impl Session {
     fn view(&self, progress: &Progress, labeller: &str, row: Option<Card>) -> View {
         let tally = self.tally(progress);
         let meter = self.advice.lock().meter.clone();
-        View { row, can_undo: latest(progress, labeller, is_done).is_some(), is_postponing: self.is_postponing(labeller), tally, meter }
+        View {
+            row,
+            can_undo: latest(progress, labeller, is_done).is_some(),
+            is_postponing: self.is_postponing(labeller),
+            tally,
+            meter,
+        }
     }
-
 }
 
 fn lease() -> Mark {
-    Mark::Open { until: Timestamp::now() + LEASE }
+    Mark::Open {
+        until: Timestamp::now() + LEASE,
+    }
 }
 
 fn is_done(entry: &Entry) -> bool {
@@ -271,6 +314,9 @@ fn is_done(entry: &Entry) -> bool {
 
 /// The row of a labeller's latest entry of some kind.
 fn latest(progress: &Progress, labeller: &str, is_wanted: impl Fn(&Entry) -> bool) -> Option<Key> {
-    let own = progress.entries().filter(|(_, entry)| entry.by == labeller && is_wanted(entry));
-    own.max_by_key(|(line, _)| *line).map(|(_, entry)| entry.row)
+    let own = progress
+        .entries()
+        .filter(|(_, entry)| entry.by == labeller && is_wanted(entry));
+    own.max_by_key(|(line, _)| *line)
+        .map(|(_, entry)| entry.row)
 }

@@ -11,15 +11,28 @@ impl Session {
     /// What a fit on these labels does not show by itself.
     pub fn notes(&self) -> Vec<String> {
         let progress = self.progress.lock();
-        let Tally { random, outside, skipped, unscanned, .. } = self.tally(&progress);
+        let Tally {
+            random,
+            outside,
+            skipped,
+            unscanned,
+            ..
+        } = self.tally(&progress);
         let mut notes = Vec::new();
         let urgent = self.unseen(&progress);
         if !urgent.is_empty() {
-            let lines = urgent.iter().filter_map(|(key, _)| Some(self.deck.row(*key)?.line.to_string()));
-            notes.push(format!("these lines need a person now, and nobody has seen to them: {}", lines.collect::<Vec<_>>().join(", ")));
+            let lines = urgent
+                .iter()
+                .filter_map(|(key, _)| Some(self.deck.row(*key)?.line.to_string()));
+            notes.push(format!(
+                "these lines need a person now, and nobody has seen to them: {}",
+                lines.collect::<Vec<_>>().join(", ")
+            ));
         }
         if unscanned > 0 {
-            notes.push(format!("the tripwires have not yet read the last {unscanned} rows"));
+            notes.push(format!(
+                "the tripwires have not yet read the last {unscanned} rows"
+            ));
         }
         if outside > 0 {
             notes.push(format!(
@@ -34,11 +47,15 @@ impl Session {
     }
 
     pub(super) fn tally(&self, progress: &Progress) -> Tally {
-        let is_skipped = |entry: &Entry| matches!(entry.mark, Mark::Skipped) && !is_teaching(entry.row);
+        let is_skipped =
+            |entry: &Entry| matches!(entry.mark, Mark::Skipped) && !is_teaching(entry.row);
         let mut tally = Tally {
             rows: self.deck.distinct(),
             given: self.deck.given,
-            skipped: progress.entries().filter(|(_, entry)| is_skipped(entry)).count(),
+            skipped: progress
+                .entries()
+                .filter(|(_, entry)| is_skipped(entry))
+                .count(),
             urgent: self.unseen(progress).len(),
             unscanned: self.deck.inbox.rows.len() - self.scanned.load(Ordering::Relaxed),
             ..Tally::default()
@@ -53,5 +70,4 @@ impl Session {
         }
         tally
     }
-
 }
