@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use decigate_conformance::{
-    BILLING, CRISIS, Labeller, QUEUE, Response, Server, Site, eventually, tools,
+    BILLING, CRISIS, Desk, Labeller, QUEUE, Response, Server, Site, eventually, tools,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -242,6 +242,55 @@ fn labels_sent_for_an_uncalibrated_spec_become_its_first_fit() {
     assert!(report["figures"]["accuracy"]["share"].as_f64().unwrap() > 0.9);
     site.sign();
     assert_eq!(site.json(&["decide", QUEUE, BILLING])["outcome"], "act");
+}
+
+#[test]
+fn where_some_decisions_were_sampled_the_other_labels_only_train() {
+    let desk = Desk::open();
+    let site = &desk.site;
+    let file = format!("bundle/specs/{}.json", Desk::SPEC);
+    let mut spec: Value = serde_json::from_str(&site.read(&file)).unwrap();
+    spec["sample_rate"] = json!(0.5);
+    site.spec(&spec);
+    site.sign();
+    let server = site.serve();
+    let mut export = String::from("ref,state\n");
+    let mut volunteered = 0;
+    for case in 0..60 {
+        let request = json!({"spec": Desk::SPEC, "state": Desk::text(case), "ref": case});
+        let decided = server.post("/v1/decide", &desk.key, &request);
+        let labelled = desk.label(&server, &decided, Desk::CLASSES[case % 2]);
+        volunteered += usize::from(labelled.json["sampled"] == false);
+        export += &format!("{case},{}\n", Desk::text(case));
+    }
+    site.write("export.csv", export);
+    let fit = ["calibrate", "fit", Desk::SPEC, "export.csv", "--join-labels", "--key", &desk.key];
+    let report = site.json(&fit)["questions"]["queue"].take();
+    assert!(volunteered > 0);
+    assert_eq!(report["rows"]["picked"], volunteered);
+    assert_eq!(report["figures"]["rows"], 60 - volunteered);
+}
+
+#[test]
+fn only_the_last_fit_sends_rows_out_of_the_process_and_only_labelled_ones() {
+    let desk = Desk::open();
+    let inbox: String = (1000..1100).map(|case| Desk::text(case) + "\n").collect();
+    desk.site.write("inbox.csv", format!("state\n{inbox}"));
+    let before = desk.mock.received().len();
+    let page = Server::start(desk.site.command(&["label", Desk::SPEC, "inbox.csv", "--key", &desk.key]));
+    let labeller = Labeller { page: &page, name: "one" };
+    for _ in 0..20 {
+        let row = labeller.call("next", json!({})).json["row"].take();
+        let queue = row["text"].as_str().unwrap().split(' ').next();
+        labeller.call("label", json!({"row": row["key"], "labels": {"queue": queue}}));
+    }
+    let meter = || labeller.call("status", json!({})).json["meter"].take();
+    eventually("the meter has caught up", || meter()["labels"] == 20);
+    assert_eq!(meter()["is_estimate"], true);
+    assert!(meter()["problem"].is_null(), "{}", meter());
+    assert_eq!(desk.mock.received().len(), before);
+    assert_eq!(labeller.call("finish", json!({})).status, 200);
+    assert_eq!(desk.mock.received().len(), before + 20);
 }
 
 #[test]

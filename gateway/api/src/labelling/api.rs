@@ -77,7 +77,7 @@ fn turn(take: fn(&Session, Call) -> Result<View, SessionError>) -> MethodRouter<
             let call = serde_json::from_slice::<Call>(&body)
                 .ok()
                 .filter(|call| is_name(&call.labeller));
-            let shape = "send a JSON object with a `labeller`, which is a short name, and perhaps `row` and `labels`";
+            let shape = "send JSON with a short name as `labeller`, and perhaps `row` and `labels`";
             let call = call.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, shape))?;
             let view = tokio::task::spawn_blocking(move || take(&session, call)).await;
             Ok::<_, Failure>(Json(view.map_err(|_| SessionError::Ended)??))

@@ -34,7 +34,7 @@ pub enum JoinError {
     )]
     NoReferences,
     #[error(
-        "there is no label on record for {spec}; send some to /v1/labels, or use `decigate label`{}",
+        "there is no label on record for {spec}; use /v1/labels, or `decigate label`{}",
         listed(notes)
     )]
     NoLabels { spec: String, notes: Vec<String> },
@@ -254,15 +254,15 @@ impl Joining<'_> {
                 .iter_mut()
                 .for_each(|example| example.picked = false);
             notes.push(
-                "none of these decisions was sampled, so the fit assumes that reviewers labelled all \
-                 of the traffic, or a random part of it. If they chose which to label, its promises \
-                 do not hold; set the spec's `sample_rate`"
+                "none of these decisions was sampled, so the fit assumes that reviewers labelled \
+                 all of the traffic, or a random part of it. If they chose which to label, its \
+                 promises do not hold; set the spec's `sample_rate`"
                     .into(),
             );
         } else if volunteered > 0 {
             notes.push(format!(
-                "{volunteered} rows only train: their decisions were not sampled, so only the other \
-                 {} count toward the floors and the error bound",
+                "{volunteered} rows only train: their decisions were not sampled, so only the \
+                 other {} count toward the floors and the error bound",
                 all - volunteered
             ));
         }
@@ -298,8 +298,8 @@ impl LeftOut {
                 .map(usize::to_string)
                 .collect();
             notes.push(format!(
-                "{} rows were left out: their text differs from what was decided under their `ref`, \
-                 as on line {}",
+                "{} rows were left out: their text differs from what was decided under their \
+                 `ref`, as on line {}",
                 self.differing.len(),
                 lines.join(", ")
             ));

@@ -60,7 +60,7 @@ struct Labelled {
 }
 
 impl<'a> Learner<'a> {
-    /// Reads enough for the first suggestions, so a missing model is reported before the page opens.
+    /// Reads enough for the first suggestions, so a missing model is reported at once.
     pub async fn start(job: &'a Job<'a>, session: Arc<Session>) -> Result<Self, SessionError> {
         let is_local = encoders::candidates(job)
             .map_err(unfitted)?

@@ -36,12 +36,13 @@ impl Session {
         }
         if outside > 0 {
             notes.push(format!(
-                "{outside} of {random} random rows fit no option, and the figures leave them out. Add \
-                 an option such as `other` that is not acted on, and they will be shown again"
+                "{outside} of {random} random rows fit no option, and the figures leave them out. \
+                 Add an option such as `other` that is not acted on, and they will be shown again"
             ));
         }
         if skipped > 0 {
-            notes.push(format!("{skipped} random rows were skipped. If they were the hard ones, the figures are too good"));
+            notes.push(format!("{skipped} random rows were skipped. If they were the hard ones, the figures are \
+                 too good"));
         }
         notes
     }
