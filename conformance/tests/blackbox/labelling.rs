@@ -264,7 +264,15 @@ fn where_some_decisions_were_sampled_the_other_labels_only_train() {
         export += &format!("{case},{}\n", Desk::text(case));
     }
     site.write("export.csv", export);
-    let fit = ["calibrate", "fit", Desk::SPEC, "export.csv", "--join-labels", "--key", &desk.key];
+    let fit = [
+        "calibrate",
+        "fit",
+        Desk::SPEC,
+        "export.csv",
+        "--join-labels",
+        "--key",
+        &desk.key,
+    ];
     let report = site.json(&fit)["questions"]["queue"].take();
     assert!(volunteered > 0);
     assert_eq!(report["rows"]["picked"], volunteered);
@@ -277,12 +285,22 @@ fn only_the_last_fit_sends_rows_out_of_the_process_and_only_labelled_ones() {
     let inbox: String = (1000..1100).map(|case| Desk::text(case) + "\n").collect();
     desk.site.write("inbox.csv", format!("state\n{inbox}"));
     let before = desk.mock.received().len();
-    let page = Server::start(desk.site.command(&["label", Desk::SPEC, "inbox.csv", "--key", &desk.key]));
-    let labeller = Labeller { page: &page, name: "one" };
+    let page =
+        Server::start(
+            desk.site
+                .command(&["label", Desk::SPEC, "inbox.csv", "--key", &desk.key]),
+        );
+    let labeller = Labeller {
+        page: &page,
+        name: "one",
+    };
     for _ in 0..20 {
         let row = labeller.call("next", json!({})).json["row"].take();
         let queue = row["text"].as_str().unwrap().split(' ').next();
-        labeller.call("label", json!({"row": row["key"], "labels": {"queue": queue}}));
+        labeller.call(
+            "label",
+            json!({"row": row["key"], "labels": {"queue": queue}}),
+        );
     }
     let meter = || labeller.call("status", json!({})).json["meter"].take();
     eventually("the meter has caught up", || meter()["labels"] == 20);

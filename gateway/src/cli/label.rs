@@ -61,8 +61,10 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     drop(tokio::time::timeout(STOP_TIMEOUT, serving).await);
 
     let (notes, next) = match fitted.transpose()? {
-        Some(Candidate { artifact, notes }) => {
-            calibrate::show(context, &artifact)?;
+        Some(Candidate {
+            artifact, notes, ..
+        }) => {
+            calibrate::show(context, &artifact, &[])?;
             (
                 notes,
                 format!(

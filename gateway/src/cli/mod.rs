@@ -11,6 +11,7 @@ mod decide;
 mod demo;
 mod diff;
 mod doctor;
+mod gate;
 mod keys;
 mod label;
 mod logging;
@@ -18,7 +19,10 @@ mod mcp;
 mod models;
 mod output;
 mod policy;
-mod scan;
+mod reading;
+mod rulepack;
+mod safeguards;
+mod screen;
 mod serve;
 mod specs;
 mod stand_in;
@@ -70,12 +74,15 @@ enum Command {
     /// Start, list or approve specs
     #[command(subcommand)]
     Spec(specs::Command),
-    /// Test rule packs, or scan a text with them
+    /// Test or update rule packs, or scan a text with them
     #[command(subcommand)]
-    Rulepack(scan::Rulepack),
+    Rulepack(rulepack::Command),
+    /// Refit the crisis screen
+    #[command(subcommand)]
+    Screen(screen::Command),
     /// Run or refit the sensitivity gate
     #[command(subcommand)]
-    Gate(scan::Gate),
+    Gate(gate::Command),
     /// Label a file of messages in your browser, and fit the spec on them
     Label(label::Args),
     /// Turn labels into a calibration
@@ -142,8 +149,9 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Policy(command) => policy::run(context, command).await,
         Command::Key(command) => keys::run(context, command),
         Command::Spec(command) => specs::run(context, command),
-        Command::Rulepack(command) => scan::rulepack(context, command),
-        Command::Gate(command) => scan::gate(context, command).await,
+        Command::Rulepack(command) => rulepack::run(context, command),
+        Command::Screen(command) => screen::run(context, command).await,
+        Command::Gate(command) => gate::run(context, command).await,
         Command::Label(args) => label::run(context, args).await,
         Command::Calibrate(command) => calibrate::run(context, command).await,
         Command::Eval(args) => calibrate::eval(context, args).await,

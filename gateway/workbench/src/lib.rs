@@ -15,6 +15,7 @@ pub mod keys;
 pub mod labelling;
 pub mod labels;
 pub mod renew;
+pub mod renewal_outlook;
 pub mod replay;
 pub mod sampled;
 mod scenario;

@@ -41,8 +41,10 @@ impl Session {
             ));
         }
         if skipped > 0 {
-            notes.push(format!("{skipped} random rows were skipped. If they were the hard ones, the figures are \
-                 too good"));
+            notes.push(format!(
+                "{skipped} random rows were skipped. If they were the hard ones, the figures are \
+                 too good"
+            ));
         }
         notes
     }
