@@ -21,6 +21,7 @@ mod first_run;
 mod fitting;
 mod hosts;
 mod keys;
+mod labelling;
 mod limits;
 mod manual;
 mod mcp;

@@ -13,6 +13,7 @@ mod diff;
 mod doctor;
 mod gate;
 mod keys;
+mod label;
 mod logging;
 mod mcp;
 mod models;
@@ -83,6 +84,8 @@ enum Command {
     /// Run or refit the sensitivity gate
     #[command(subcommand)]
     Gate(gate::Command),
+    /// Label a file of messages in your browser, and fit the spec on them
+    Label(label::Args),
     /// Turn labels into a calibration
     #[command(subcommand)]
     Calibrate(calibrate::Command),
@@ -150,6 +153,7 @@ async fn run(context: &Context, command: Command) -> Result<Status> {
         Command::Rulepack(command) => rulepack::run(context, command),
         Command::Screen(command) => screen::run(context, command).await,
         Command::Gate(command) => gate::run(context, command).await,
+        Command::Label(args) => label::run(context, args).await,
         Command::Calibrate(command) => calibrate::run(context, command).await,
         Command::Eval(args) => calibrate::eval(context, args).await,
         Command::Audit(command) => audit::run(context, command).await,

@@ -34,8 +34,7 @@ pub enum JoinError {
     )]
     NoReferences,
     #[error(
-        "there is no label on record for {spec}; send some to /v1/labels, or use `decigate \
-         label`{}",
+        "there is no label on record for {spec}; use /v1/labels, or `decigate label`{}",
         listed(notes)
     )]
     NoLabels { spec: String, notes: Vec<String> },

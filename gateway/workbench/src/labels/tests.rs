@@ -251,6 +251,15 @@ fn columns_that_are_not_read_may_share_a_name_or_have_none() {
 }
 
 #[test]
+fn json_lines_may_end_as_on_any_system() {
+    let row = r#"{"state": "one", "label": "tech"}"#;
+    for end in ["\n", "\r\n", "\r"] {
+        assert_eq!(rows([row, row].join(end))[1].line, 2);
+    }
+    refused(" \n", &queue(), "it has no rows");
+}
+
+#[test]
 fn utf_16_with_a_mark_is_read() {
     let text = "\u{feff}state\tlabel\r\nça va\tcafé\r\n";
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use decigate_specs::{Question, QuestionType, Spec, json, nearest};
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Example, LabelError, UnknownLabels};
 use crate::table::{Row, column};
@@ -144,7 +145,7 @@ fn shown(label: &Value) -> String {
     let text = label
         .as_str()
         .map_or_else(|| label.to_string(), |text| text.trim().to_owned());
-    text.chars().take(MAX_SHOWN).collect()
+    text.nfc().take(MAX_SHOWN).collect()
 }
 
 /// A cell of CSV holds a list or an object as text, in JSON's quotation marks or in Python's.

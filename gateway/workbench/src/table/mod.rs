@@ -150,6 +150,9 @@ fn from_text(bytes: &[u8], text_column: &str) -> Result<Table, TableError> {
     if is_malformed || text.contains('\0') {
         return Err(TableError::NotText);
     }
+    if text.trim().is_empty() {
+        return Err(TableError::NoRows);
+    }
     match objects::read(&text) {
         Some(table) => table,
         None => delimited::read(&text, text_column),

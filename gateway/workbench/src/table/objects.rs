@@ -32,7 +32,8 @@ fn is_aside(line: &str) -> bool {
 }
 
 fn from_lines(text: &str) -> Result<Table, TableError> {
-    let lines = (1..).zip(text.lines().map(str::trim));
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    let lines = (1..).zip(text.split(end).map(str::trim));
     let filled = lines.filter(|(_, text)| !text.is_empty() && !is_aside(text));
     table(
         filled.map(|(line, text)| match json::parse(text.as_bytes()) {
