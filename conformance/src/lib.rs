@@ -1,4 +1,5 @@
-//! A harness for black-box tests of the `decigate` binary: deployments, servers, mock backends and real clients.
+//! A harness for black-box tests of the `decigate` binary: deployments, servers, mock backends and
+//! real clients.
 #![expect(
     clippy::unwrap_used,
     clippy::panic,
@@ -42,7 +43,8 @@ pub const BILLING: &str = "I was billed twice for my March invoice, please refun
 /// A text that is unlike its calibration data.
 pub const OFF_TOPIC: &str = "What's the weather in Paris?";
 
-/// Tests are plain functions. Clients and mocks share this runtime, so a mock answers while a test waits for a command.
+/// Tests are plain functions. Clients and mocks share this runtime, so a mock answers while a test
+/// waits for a command.
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 

@@ -72,9 +72,11 @@ fn the_demos_curl_line_reaches_act() {
 fn a_demo_root_cannot_sign_a_phi_spec_and_a_real_root_cannot_sign_its_evidence() {
     let demo = Site::empty();
     demo.ok(&["demo", "--once"]);
-    demo.spec(
-        &json!({"id": "notes", "tags": ["phi"], "questions": {"q": {"type": "noul", "instructions": "Is it urgent?"}}}),
-    );
+    demo.spec(&json!({
+        "id": "notes",
+        "tags": ["phi"],
+        "questions": {"q": {"type": "noul", "instructions": "Is it urgent?"}},
+    }));
     demo.run(&["bundle", "sign"]).fails(1, "demo's trust root");
     let real = Site::calibrated();
     let calibration = format!("bundle/calibration/{QUEUE}.json");
@@ -109,7 +111,11 @@ fn a_calibrated_deployment_decides_and_records_each_outcome() {
             .map(|reply| &reply.json["audit"]["id"])
             .collect::<Vec<_>>()
     );
-    let advice = json!({"model": "vendor", "state": "My parcel is late", "questions": {"q": {"type": "noul", "instructions": "Is money owed?"}}});
+    let advice = json!({
+        "model": "vendor",
+        "state": "My parcel is late",
+        "questions": {"q": {"type": "noul", "instructions": "Is money owed?"}},
+    });
     assert_eq!(
         server.post("/v1/systemone", &key, &advice).json["answers"]["q"]["noul"],
         0.1

@@ -163,7 +163,8 @@ fn a_crisis_deep_in_a_mailbox_is_shown_first_and_named_at_the_end() {
     let site = site();
     let message = |body: &str| {
         format!(
-            "From a@example.org Sat Mar  2 10:00:00 2024\nSubject: Re: Hello\n\n{body}\n\n> Earlier words\n\n"
+            "From a@example.org Sat Mar  2 10:00:00 2024\nSubject: Re: Hello\n\n{body}\n\n\
+             > Earlier words\n\n"
         )
     };
     let ordinary: String = (0..300)
@@ -206,7 +207,11 @@ fn labels_sent_for_an_uncalibrated_spec_become_its_first_fit() {
             &json!({"spec": QUEUE, "state": row["state"], "ref": number}),
         );
         let label = |label: &Value, attempt: &str| {
-            let body = json!({"decision": decided.json["audit"]["id"], "label": label, "idempotency_key": format!("{number}{attempt}")});
+            let body = json!({
+                "decision": decided.json["audit"]["id"],
+                "label": label,
+                "idempotency_key": format!("{number}{attempt}"),
+            });
             let reply = server.post("/v1/labels", &reviewer, &body);
             assert_eq!(reply.status, 200, "{}", reply.text);
         };
@@ -327,7 +332,11 @@ fn the_labelling_page_works_from_the_keyboard_in_chromium() {
     .collect();
     site.spec(&json!({"id": "many", "backends": ["minilm"], "questions": {
         "topic": {"type": "choice", "criteria": topics},
-        "reason": {"type": "choice", "when": {"topic": "refund"}, "criteria": {"twice": "Charged twice", "late": "Too late"}},
+        "reason": {
+            "type": "choice",
+            "when": {"topic": "refund"},
+            "criteria": {"twice": "Charged twice", "late": "Too late"},
+        },
         "angry": {"type": "noul", "instructions": "Is the writer angry?"},
     }}));
     site.write("few.csv", "state\nPlease refund me\nI want my money back\n");
@@ -335,7 +344,12 @@ fn the_labelling_page_works_from_the_keyboard_in_chromium() {
         open(&site),
         Server::start(site.command(&["label", "many", "few.csv"])),
     ];
-    let given = json!({"link": pages[0].link(), "many": pages[1].link(), "markup": markup, "rows": Site::labels()});
+    let given = json!({
+        "link": pages[0].link(),
+        "many": pages[1].link(),
+        "markup": markup,
+        "rows": Site::labels(),
+    });
     site.write("given.json", given.to_string());
     tools::succeed(tools::node("browser", "labelling.mjs").arg(site.path("given.json")));
     assert!(site.path(CALIBRATION).exists());

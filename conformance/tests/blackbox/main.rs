@@ -1,4 +1,5 @@
-//! Black-box tests of the `decigate` binary. They are one test binary, because each takes long to link.
+//! Black-box tests of the `decigate` binary. They are one test binary, because each takes long to
+//! link.
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,

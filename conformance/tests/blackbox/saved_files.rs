@@ -1,14 +1,23 @@
-//! Files as people really save them give the same result as clean ones, or a message that names the cause.
+//! Files as people really save them give the same result as clean ones, or a message that names the
+//! cause.
 
 use decigate_conformance::{BILLING, QUEUE, Site, tools};
 use serde_json::{Value, json};
 
-const CLEAN: &str = "state,label,urgent\n\"Refund me, please\",billing,true\nThe app crashes,tech,false\nMy card was stolen,fraud,true\n";
+const CLEAN: &str = "state,label,urgent\n\"Refund me, please\",billing,true\n\
+    The app crashes,tech,false\nMy card was stolen,fraud,true\n";
 
 fn site() -> Site {
     let site = Site::init();
-    let label = json!({"type": "choice", "criteria": {"billing": "Refunds", "tech": "Crashes", "fraud": "Stolen cards"}});
-    site.spec(&json!({"id": "two", "backends": ["minilm"], "questions": {"label": label, "urgent": {"type": "noul", "instructions": "Is it urgent?"}}}));
+    let label = json!({
+        "type": "choice",
+        "criteria": {"billing": "Refunds", "tech": "Crashes", "fraud": "Stolen cards"},
+    });
+    site.spec(&json!({
+        "id": "two",
+        "backends": ["minilm"],
+        "questions": {"label": label, "urgent": {"type": "noul", "instructions": "Is it urgent?"}},
+    }));
     site
 }
 
@@ -36,7 +45,9 @@ fn label_files_read_alike_however_they_were_saved() {
         ),
         (&json!(3), &json!(3))
     );
-    let typed = "\u{feff}Labels, March\r\n\r\n State ;LABEL;Urgent;\r\nRefund me, please; Billing ;YES;\r\n;;;\r\nThe app crashes;TECH;no;\r\nMy card was stolen;fraud;1;";
+    let typed = "\u{feff}Labels, March\r\n\r\n State ;LABEL;Urgent;\r\n\
+        Refund me, please; Billing ;YES;\r\n;;;\r\nThe app crashes;TECH;no;\r\n\
+        My card was stolen;fraud;1;";
     let lines = r#"{"State": "Refund me, please", "label": "billing", "urgent": "TRUE"}
 
         {"state": "The app crashes", "label": {"label": "tech", "urgent": false}, "note": null}
@@ -52,8 +63,10 @@ fn label_files_read_alike_however_they_were_saved() {
         clean
     );
     assert_eq!(read("noted.csv", &format!("# From March\n{CLEAN}")), clean);
-    let workbook = "import csv, openpyxl; book = openpyxl.Workbook(); sheet = book.create_sheet(); sheet.append(['Labels'])\n\
-        for row in csv.reader(open('clean.csv')): sheet.append([{'true': True, 'false': False}.get(cell, cell) for cell in row])\n\
+    let workbook = "import csv, openpyxl; book = openpyxl.Workbook(); sheet = \
+        book.create_sheet(); sheet.append(['Labels'])\n\
+        for row in csv.reader(open('clean.csv')): sheet.append([{'true': True, 'false': \
+        False}.get(cell, cell) for cell in row])\n\
         book.save('labels.xlsx')";
     tools::succeed(
         tools::python()

@@ -38,7 +38,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::context::{Context, Status};
 use self::output::note;
 
-/// A compliance gateway for decision models: signed policy, calibrated answers, and a record of each.
+/// A compliance gateway for decision models: signed policy, calibrated answers, and a record of
+/// each.
 #[derive(Parser)]
 #[command(name = "decigate", version)]
 struct Cli {

@@ -22,8 +22,9 @@ use crate::transport::Shared;
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/console");
 
 /// With no Trusted Types policy allowed, the browser itself refuses to turn a string into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; \
+    trusted-types 'none'";
 
 pub(crate) fn routes() -> Router<Arc<Shared>> {
     Router::new()
@@ -40,7 +41,8 @@ pub(crate) fn routes() -> Router<Arc<Shared>> {
         .route("/console/api/egress/stop", post(api::stop_egress))
 }
 
-/// A site that frames the card could trick a reviewer into a label, so only the signed bundle can name one.
+/// A site that frames the card could trick a reviewer into a label, so only the signed bundle can
+/// name one.
 async fn card(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> {
     file(
         "card.html",

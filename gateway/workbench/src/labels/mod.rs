@@ -3,6 +3,7 @@
 mod columns;
 mod dates;
 mod error;
+mod example;
 mod join;
 pub(crate) mod saved;
 pub(crate) mod source;
@@ -13,42 +14,19 @@ mod truth;
 use std::path::Path;
 
 use decigate_specs::Spec;
-use jiff::civil::Date;
 use serde_json::Value;
 
 pub use self::columns::Columns;
 pub use self::dates::DateOrder;
 pub use self::error::{LabelError, ReadError, UnknownLabels};
+pub use self::example::{Example, Truth};
 pub use self::join::{JoinError, Joined, join};
 use self::saved::Progress;
 pub use self::saved::ProgressError;
 use self::source::Source;
-pub use self::truth::{Truth, class_of, require_known, yes_or_no};
+pub use self::truth::{class_of, require_known, yes_or_no};
 use crate::table;
 pub use crate::table::{Row as TableRow, TableError};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Example {
-    pub line: usize,
-    pub state: Value,
-    /// One for each of the spec's questions.
-    pub labels: Vec<Truth>,
-    pub subject: Option<String>,
-    pub group: Option<String>,
-    pub synthetic: bool,
-    /// When the text was written.
-    pub date: Option<Date>,
-    /// The host's id for the request.
-    pub reference: Option<String>,
-    /// It was not drawn at random, so it trains and is no evidence.
-    pub picked: bool,
-}
-
-impl Example {
-    pub fn has_label(&self) -> bool {
-        self.labels.iter().any(|label| *label != Truth::Blank)
-    }
-}
 
 /// Each row of a file with its state, where there is no spec.
 pub fn read_states(path: &Path, columns: &Columns) -> Result<Vec<(TableRow, Value)>, ReadError> {

@@ -19,9 +19,9 @@ fn spec(questions: Value) -> Spec {
 }
 
 fn queue() -> Spec {
-    spec(
-        json!({"queue": {"type": "choice", "criteria": {"billing": "b", "tech": "t", "café": "c"}}}),
-    )
+    spec(json!({
+        "queue": {"type": "choice", "criteria": {"billing": "b", "tech": "t", "café": "c"}},
+    }))
 }
 
 fn nouls() -> Spec {

@@ -6,33 +6,12 @@ use decigate_specs::{Question, QuestionType, Spec, json, nearest};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Example, LabelError, UnknownLabels};
+use super::{Example, LabelError, Truth, UnknownLabels};
 use crate::table::{Row, column};
 
 const MAX_REPORTED: usize = 10;
 /// Of a label that is not an option, as a message shows it.
 const MAX_SHOWN: usize = 60;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Truth {
-    Class(usize),
-    Blank,
-    /// Not one of the options.
-    Other(String),
-}
-
-impl Truth {
-    pub(crate) fn of(question: &Question, label: &Value) -> Self {
-        if let Some(class) = class_of(question, label) {
-            return Self::Class(class);
-        }
-        match &*unpacked(label) {
-            Value::Null => Self::Blank,
-            Value::Array(items) if items.is_empty() => Self::Blank,
-            _ => Self::Other(shown(label)),
-        }
-    }
-}
 
 /// Reads each row's labels for one spec.
 pub(super) struct Reader<'a> {

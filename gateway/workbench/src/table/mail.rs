@@ -7,7 +7,7 @@ use mail_parser::mailbox::mbox::MessageIterator;
 use mail_parser::{Message, MessageParser};
 use serde_json::Value;
 
-use super::{Row, Table, TableError, ending};
+use super::{Row, Table, TableError};
 
 const COLUMNS: [&str; 4] = ["state", "date", "ref", "from"];
 
@@ -110,4 +110,11 @@ fn as_text(bytes: &[u8]) -> String {
         message.subject().unwrap_or_default(),
         bodies.join("\n\n")
     )
+}
+
+pub(super) fn ending(path: &Path) -> String {
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
