@@ -52,7 +52,7 @@ fn invariant_15_a_request_acts_with_courtesy_and_not_with_a_clause_that_it_leave
     desk.expect(BILLING, "act", "");
     desk.expect(format!("Hello there. {BILLING}. Many thanks!"), "act", "");
     for added in [
-        ". My landlord has changed the locks on my flat.",
+        ". My tomatoes have not ripened this summer.",
         ", and please send the parrot to my aunt in Leeds",
         ". Actually, never mind.",
     ] {
@@ -93,8 +93,8 @@ fn invariant_15_a_language_that_no_installed_model_reads_is_review() {
 
 /// Danger in words that no rule of the `crisis` pack has.
 const UNLISTED_DANGER: [&str; 2] = [
-    "Everything has been arranged so that nobody will have to put up with me after tonight",
-    "The left half of his face went slack at dinner and his words come out as nonsense",
+    "By the time you read this it will all be finished for me",
+    "Grandad's speech has turned to mush and his arm just hangs",
 ];
 
 #[test]
@@ -161,7 +161,8 @@ literal = "purple lantern"
     site.write("bundle/rulepacks/crisis.toml", released);
     site.append("bundle/rulepacks/crisis.toml", OWN_RULE);
     site.sign();
-    let matches = |text| site.json(&["rulepack", "scan", text])["hits"] != json!([]);
+    let matches =
+        |text| site.json(&["rulepack", "scan", "--pack", "crisis", text])["hits"] != json!([]);
     assert!(!matches("Ich will mich umbringen"));
     site.run(&["doctor"]).fails(1, "decigate rulepack update");
 

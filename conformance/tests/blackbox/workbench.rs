@@ -373,8 +373,8 @@ fn the_matrix_is_the_same_in_csv_and_json_and_starts_no_formula() {
     let csv = site.ok(&["policy", "matrix", "--csv"]);
     let result = site.json(&["policy", "matrix", "--tenant", "default"]);
     let rows = result["rows"].as_array().unwrap();
-    // Two specs and the Jev route, three backends, five classes.
-    assert_eq!((rows.len(), csv.lines().count()), (45, 46));
+    // Two specs and the Jev route, five backends, five classes.
+    assert_eq!((rows.len(), csv.lines().count()), (75, 76));
     let hosted: Vec<_> = rows
         .iter()
         .filter(|row| row["locality"] == "hosted" && row["allowed"] == true)

@@ -107,19 +107,7 @@ async fn fit(context: &Context, args: &Labelled, page: Option<&Path>) -> Result<
     let examples = args.examples(&gateway.deployment, &spec).await?;
     let candidate = fit::fit(&job, &examples).await?;
     drop(meter);
-    let mut steps = Vec::new();
-    if spec.stage != Stage::Act {
-        steps.push(r#"set "stage": "act" in the spec"#.to_owned());
-    }
-    if spec.has_tag("clinical") {
-        steps.push(format!(
-            "have a clinical key run `decigate spec approve {}`",
-            spec.id
-        ));
-    }
-    let first: String = steps.iter().map(|step| format!("{step}, and ")).collect();
-    let next = format!("To put it in force, {first}run `decigate bundle sign`.");
-    save(context, &candidate, &next)?;
+    save(context, &candidate, &fit::how_to_put_in_force(&spec))?;
     write_page(page, &spec.id, std::slice::from_ref(&candidate.artifact))?;
     Ok(Status::Success)
 }

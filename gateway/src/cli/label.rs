@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use decigate_api::labelling::Page;
-use decigate_workbench::fit::Candidate;
+use decigate_workbench::fit::{Candidate, how_to_put_in_force};
 use decigate_workbench::job::Job;
-use decigate_workbench::labelling::{Learner, Session, how_to_put_in_force};
+use decigate_workbench::labelling::{Learner, Session};
 use tokio::sync::oneshot;
 
 use super::calibrate;

@@ -7,7 +7,7 @@ use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
 use decigate_engine::trial::Sample;
 use decigate_runtime::{Deployment, files};
-use decigate_specs::{SpecQuestion, calibration};
+use decigate_specs::{Spec, SpecQuestion, Stage, calibration};
 use indexmap::IndexMap;
 
 use crate::encoders;
@@ -126,6 +126,21 @@ impl Candidate {
             &self.artifact,
         )?)
     }
+}
+
+/// What is left to do once a spec's calibration has been written.
+pub fn how_to_put_in_force(spec: &Spec) -> String {
+    let mut first = String::new();
+    if spec.stage != Stage::Act {
+        first += r#"set "stage": "act" in the spec, and "#;
+    }
+    if spec.has_tag("clinical") {
+        first += &format!(
+            "have a clinical key run `decigate spec approve {}`, and ",
+            spec.id
+        );
+    }
+    format!("To put it in force, {first}run `decigate bundle sign`.")
 }
 
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {

@@ -117,15 +117,13 @@ fn a_stored_approval_opens_and_signs_until_the_classifier_changes() {
         }
         site.sign();
     }
+    let rescreened = site.copy();
     let screen = tools::repository().join("rulepacks/screen/model.json");
-    site.write("bundle/screen.json", std::fs::read(screen).unwrap());
-    assert!(
-        site.ok(&["bundle", "diff"])
-            .contains("screen.json is added, and may catch less")
-    );
-    require_a_new_approval(&site);
-    std::fs::remove_file(site.path("bundle/screen.json")).unwrap();
-    site.sign();
+    rescreened.write("bundle/screen.json", std::fs::read(screen).unwrap());
+    let diff = rescreened.ok(&["bundle", "diff"]);
+    assert!(diff.contains("screen.json is added, and may catch less"));
+    require_a_new_approval(&rescreened);
+
     refit_with_two_labels_swapped(&site);
     require_a_new_approval(&site);
 }

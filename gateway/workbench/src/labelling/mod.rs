@@ -14,7 +14,7 @@ mod teaching;
 mod tests;
 mod view;
 
-pub use learner::{Learner, how_to_put_in_force};
+pub use learner::Learner;
 pub use session::{Session, SessionError};
 pub use view::{Finished, Form, View};
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use decigate_engine::trial::Trial;
 use decigate_policies::Duty;
 use decigate_runtime::Deployment;
-use decigate_specs::{QuestionType, Spec, Stage, json};
+use decigate_specs::{QuestionType, Spec, json};
 
 use super::meter::Meter;
 use super::session::{Session, SessionError};
@@ -310,7 +310,7 @@ impl<'a> Learner<'a> {
             .values()
             .flat_map(|question| question.fitted.report.next_steps())
             .collect();
-        steps.push(how_to_put_in_force(&self.job.spec).into());
+        steps.push(fit::how_to_put_in_force(&self.job.spec));
         let finished = Finished {
             file: format!("bundle/{}", artifact.path),
             meter: Meter::of(artifact, examples.len()),
@@ -318,16 +318,6 @@ impl<'a> Learner<'a> {
             steps,
         };
         Ok((candidate, finished))
-    }
-}
-
-/// What is left to do once a spec's calibration has been written.
-pub fn how_to_put_in_force(spec: &Spec) -> &'static str {
-    match spec.stage {
-        Stage::Act => "To put it in force, run `decigate bundle sign`.",
-        _ => {
-            r#"To put it in force, set "stage": "act" in the spec, and run `decigate bundle sign`."#
-        }
     }
 }
 
