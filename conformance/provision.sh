@@ -57,6 +57,17 @@ venv() {
   "$tools/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
+# node_packages FOLDER: copies the folder to $tools, and installs there what its lock file names.
+node_packages() {
+  local copy=$tools/${1##*/}
+  conda_forge node 'nodejs>=24.15,<25'
+  mkdir -p "$copy"
+  cp "$1"/* "$copy"
+  cmp -s "$copy/package-lock.json" "$copy/installed" && return
+  npm ci --prefix "$copy" --ignore-scripts --no-audit --no-fund
+  cp "$copy/package-lock.json" "$copy/installed"
+}
+
 # Rust and micromamba are not in Debian at the versions needed, so those two are the user's to install.
 toolchain() {
   command -v cargo >/dev/null || { echo "Rust is missing; install it with rustup" >&2 && exit 2; }
