@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 NOTICE = re.compile(r"(licen[sc]e|copying|copyright|notice|unlicense)([-_].*|\.(md|txt|apache|mit))?", re.IGNORECASE)
 PUBLISHERS = {
     "minilm": "https://huggingface.co/Xenova/all-MiniLM-L6-v2, from sentence-transformers/all-MiniLM-L6-v2",
+    "e5-small": "https://huggingface.co/intfloat/e5-small-v2",
+    "multilingual": "https://huggingface.co/sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "julia-1": "https://huggingface.co/SupersonicLabs/Julia-1-ONNX",
 }
 
@@ -127,7 +129,8 @@ def runtime(stage: Path) -> Json:
 
 def model_notices(models: list[Json]) -> str:
     lines = (f"{m['name']}: {m['licence']}; {PUBLISHERS.get(m['name'], 'added by the packager')}\n" for m in models)
-    return "The models in assets/, unchanged. LICENSE holds the text of Apache-2.0.\n\n" + "".join(lines)
+    heading = "The models in assets/, unchanged. LICENSE holds the text of Apache-2.0, and crates.txt that of MIT."
+    return f"{heading}\n\n{''.join(lines)}"
 
 
 def model_component(stage: Path, model: Json) -> Json:

@@ -2,7 +2,7 @@
 
     python bert.py E5_SMALL_FOLDER MULTILINGUAL_FOLDER > vectors.jsonl
 
-It needs numpy, scipy, safetensors and tokenizers 1.0. The texts are model-written.
+It needs scipy, safetensors and conformance/python/requirements.txt. The texts are model-written.
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from safetensors import safe_open
+from safetensors.numpy import load_file
 from scipy.special import erf, softmax
 from tokenizers import Tokenizer
 
@@ -29,23 +29,22 @@ LAYERS = [0, 7, 12]
 
 
 class Bert:
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text())
-        tokenizer = json.loads((folder / "tokenizer.json").read_text())
-        tokenizer.update(padding=None, truncation=None)
-        self.tokenizer = Tokenizer.from_str(json.dumps(tokenizer)).compile()
-        with safe_open(folder / "model.safetensors", "numpy") as file:
-            self.weights = {name: file.get_tensor(name) for name in file.keys()}
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        self.weights = load_file(folder / "model.safetensors")
 
-    def dense(self, name, x):
-        return x @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
+    def dense(self, name: str, x: np.ndarray) -> np.ndarray:
+        return np.asarray(x @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"])
 
-    def normalised(self, name, x):
+    def normalised(self, name: str, x: np.ndarray) -> np.ndarray:
         spread = np.sqrt(x.var(-1, keepdims=True) + self.config["layer_norm_eps"])
         x = (x - x.mean(-1, keepdims=True)) / spread
-        return x * self.weights[f"{name}.LayerNorm.weight"] + self.weights[f"{name}.LayerNorm.bias"]
+        return np.asarray(x * self.weights[f"{name}.LayerNorm.weight"] + self.weights[f"{name}.LayerNorm.bias"])
 
-    def layer(self, name, x):
+    def layer(self, name: str, x: np.ndarray) -> np.ndarray:
         heads = self.config["num_attention_heads"]
         query, key, value = (
             self.dense(f"{name}.attention.self.{part}", x).reshape(len(x), heads, -1).swapaxes(0, 1)
@@ -59,7 +58,7 @@ class Bert:
         wide = wide * (1 + erf(wide / 2**0.5)) / 2
         return self.normalised(f"{name}.output", x + self.dense(f"{name}.output.dense", wide))
 
-    def pooled_layers(self, text):
+    def pooled_layers(self, text: str) -> np.ndarray:
         ids = list(self.tokenizer.encode(text).ids)
         x = self.weights["embeddings.word_embeddings.weight"][ids]
         x = x + self.weights["embeddings.position_embeddings.weight"][: len(ids)]
@@ -68,11 +67,11 @@ class Bert:
         for layer in range(self.config["num_hidden_layers"]):
             states.append(self.layer(f"encoder.layer.{layer}", states[-1]))
         means = np.stack(states).mean(1)
-        return means / np.linalg.norm(means, axis=1, keepdims=True)
+        return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True))
 
 
 if __name__ == "__main__":
-    for (model, texts), folder in zip(TEXTS.items(), sys.argv[1:]):
+    for (model, texts), folder in zip(TEXTS.items(), sys.argv[1:], strict=True):
         bert = Bert(Path(folder))
         for text in texts:
             pooled = bert.pooled_layers(PREFIXES[model] + text)

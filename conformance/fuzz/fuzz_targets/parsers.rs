@@ -3,8 +3,9 @@
 
 use std::sync::LazyLock;
 
+use decigate_engine::salvage;
 use decigate_policies::{Rulebook, Sources};
-use decigate_rulepacks::{Pack, SHIPPED, Text, decoded, email, gate};
+use decigate_rulepacks::{Pack, SHIPPED, Text, clauses, decoded, email, gate};
 use decigate_signing::{SignedBundle, Trust};
 use decigate_specs::{Answer, Question, Spec, jev, json};
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match PARSER.as_str() {
         "request" => request(bytes),
         "decode" => decode(&text),
+        "clauses" => split(&text),
         "answer" => answer(bytes),
         "rulepack" => drop(Pack::parse(&text).map(|pack| (pack.test(), pack.locate(&text).len()))),
         "spec" => drop(Spec::parse(&text).map(|spec| spec.calibration_digest())),
@@ -39,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 /// A body, as far as the tripwires and the gate's rules.
 fn request(bytes: &[u8]) {
     static CRISIS: LazyLock<Pack> = LazyLock::new(|| Pack::parse(SHIPPED[0].1).unwrap());
-    let body = json::parse(bytes).unwrap_or_else(|_| json::salvage(bytes).into());
+    let body = json::parse(bytes).unwrap_or_else(|_| salvage::readings(bytes).into());
     let mut pieces = Vec::new();
     json::pieces(&body, &mut pieces);
     let text = Text::new(pieces);
@@ -65,6 +67,16 @@ fn decode(sent: &str) {
     let size: usize = text.readings().map(str::len).sum();
     assert!(size <= sent.len() * 16 + 8192);
     let _ = (decoded(sent), email::new_text(sent), email::own_words(sent));
+}
+
+/// No part of a text is left out of its clauses.
+fn split(text: &str) {
+    let mut kept = String::new();
+    for sentence in clauses::split(text) {
+        kept.extend(sentence.clauses.iter().map(|clause| clause.text));
+    }
+    let visible = |text: &str| text.replace(char::is_whitespace, "");
+    assert_eq!(visible(&kept), visible(text));
 }
 
 /// Whatever is accepted from a backend can be shown, with finite numbers.
@@ -97,7 +109,7 @@ fn answer(bytes: &[u8]) {
 /// Nothing but the export that was signed may verify.
 fn export(bytes: &[u8]) {
     let verified =
-        decigate_audit::verify::verify(bytes, &TRUST.audit_keys(), Vec::new(), &mut |_| {});
+        decigate_chain::verify::verify(bytes, &TRUST.audit_keys(), Vec::new(), &mut |_| {});
     assert_eq!(
         verified.is_ok(),
         bytes == include_bytes!("../../fixtures/format-1/export.jsonl")

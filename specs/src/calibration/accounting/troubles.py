@@ -2,7 +2,7 @@
 
     python troubles.py MINILM_FOLDER MULTILINGUAL_FOLDER
 
-Needs numpy, onnxruntime, safetensors and tokenizers 1. The file is rows of 384 signed bytes.
+Needs safetensors and conformance/python/requirements.txt. The file is rows of 384 signed bytes.
 """
 
 import math
@@ -74,14 +74,13 @@ def unit(rows: np.ndarray) -> np.ndarray:
 
 def embed(folder: Path, encode: Encoder, texts: list[str]) -> np.ndarray:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.padding = None
-    compiled = tokenizer.compile()
-    return unit(np.array([encode(np.array(compiled.encode(text).ids, np.int64)).mean(0) for text in texts]))
+    tokenizer.no_padding()
+    return unit(np.array([encode(np.array(tokenizer.encode(text).ids, np.int64)).mean(0) for text in texts]))
 
 
 def centroids(rows: np.ndarray) -> np.ndarray:
     """Spherical k-means. A cluster of one line is dropped."""
-    found = rows[np.linspace(0, len(rows) - 1, SEEDS).astype(int)]
+    found: np.ndarray = rows[np.linspace(0, len(rows) - 1, SEEDS).astype(int)]
     for _ in range(6):
         nearest = (rows @ found.T).argmax(1)
         clusters = [rows[nearest == index] for index in range(len(found))]

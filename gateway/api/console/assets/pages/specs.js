@@ -6,8 +6,6 @@ import { count, deadline, percent, plural, text, words } from "../format.js";
 import { badge, empty, figure, heading, notice, panel, prose, table } from "../widgets.js";
 
 const STAGES = { act: "act", review: "review", shadow: "plain" };
-/** The reason code that says what to do about each state of a calibration. */
-const FAULTS = { expired: "calibration_expired", void: "calibration_mismatch", drifted: "drift" };
 
 export async function specs({ me }) {
   const { specs } = await get("v1/specs");
@@ -43,7 +41,7 @@ function spec(me, { id, description, stage, tags, localities, backends, question
   );
 }
 
-function question(me, name, { type, instructions, act, escalate, calibration }) {
+function question(me, name, { type, instructions, act, escalate, calibration, cannot_act }) {
   const does = (verb, classes) => classes.length > 0 && ` · ${verb} on ${classes.join(", ")}`;
   return h(
     "div.stack.question",
@@ -52,14 +50,14 @@ function question(me, name, { type, instructions, act, escalate, calibration }) 
       h("h3", text(instructions) || name),
       h("p.muted", h("code", name), ` · ${type}`, does("acts", act), does("escalates", escalate)),
     ),
-    calibration
-      ? evidence(me, calibration)
-      : notice("plain", h("p", h("strong", "Cannot act."), " ", prose(me.reasons.no_calibration))),
+    cannot_act &&
+      notice(calibration ? "review" : "plain", h("p", h("strong", "Cannot act."), " ", prose(me.reasons[cannot_act]))),
+    calibration && evidence(me, calibration),
   );
 }
 
 function evidence(me, { state, expires, synthetic, report, sampled }) {
-  const { figures, act_error, labels, has_act_options } = report;
+  const { figures, act_error, labels } = report;
   const needed = (name) =>
     labels.filter((cell) => name == null || cell.class === name).reduce((sum, cell) => sum + cell.more, 0);
   const live = (name) => sampled?.classes.find((each) => each.class === name)?.recall;
@@ -76,7 +74,6 @@ function evidence(me, { state, expires, synthetic, report, sampled }) {
     needed(name) ? badge("review", `${count(needed(name))} more`) : "None",
     live(name)?.of ? `${live(name).count} of ${live(name).of}` : "–",
   ];
-  const unproven = has_act_options && !act_error.proven;
   const tiles = [
     figure("Calibration", words(state), `Expires ${deadline(expires, me.now)}`),
     figure(
@@ -89,19 +86,11 @@ function evidence(me, { state, expires, synthetic, report, sampled }) {
       `${count(act_error.wrong)} of ${count(act_error.acts)}`,
       `At most ${percent(act_error.upper_bound)}; the limit is ${percent(act_error.limit)}`,
     ),
-    figure("Labels needed", count(needed()), needed() ? "Until then, it cannot act" : "Every floor has enough"),
+    figure("Labels needed", count(needed()), needed() ? "For the classes marked below" : "Every floor has enough"),
   ];
   return [
-    state !== "valid" && notice("escalate", h("p", h("strong", "Cannot act."), " ", prose(me.reasons[FAULTS[state]]))),
-    unproven &&
-      notice(
-        "review",
-        h(
-          "p",
-          prose(me.reasons.act_error_unproven),
-          act_error.more_acts != null && ` About ${plural(act_error.more_acts, "more labelled Act")} would show it.`,
-        ),
-      ),
+    act_error.more_acts > 0 &&
+      h("p", `About ${plural(act_error.more_acts, "more labelled Act")} would show that the limit on wrong Acts holds.`),
     synthetic && notice("review", h("p", "This calibration rests on model-written examples. Only a demo counts them.")),
     h(
       "div.tiles",
