@@ -3,6 +3,7 @@
     python troubles.py MINILM_FOLDER MULTILINGUAL_FOLDER
 
 Needs safetensors and conformance/python/requirements.txt. The file is rows of 384 signed bytes.
+The committed one was made with onnxruntime 1.32; with 1.28, the rows for MiniLM differ.
 """
 
 import math

@@ -89,7 +89,8 @@ function evidence(me, { state, expires, synthetic, report, sampled }) {
     figure("Labels needed", count(needed()), needed() ? "For the classes marked below" : "Every floor has enough"),
   ];
   return [
-    act_error.more_acts > 0 &&
+    act_error.acts > 0 &&
+      act_error.more_acts != null &&
       h("p", `About ${plural(act_error.more_acts, "more labelled Act")} would show that the limit on wrong Acts holds.`),
     synthetic && notice("review", h("p", "This calibration rests on model-written examples. Only a demo counts them.")),
     h(
