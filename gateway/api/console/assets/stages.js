@@ -5,6 +5,12 @@ import { LOCALITIES, ending, percent, words } from "./format.js";
 import { badge, prose } from "./widgets.js";
 
 const NOT_REACHED = ["plain", "Not reached"];
+const CRISIS_SCREEN = {
+  clear: ["act", "Nothing found"],
+  incomplete: ["review", "Incomplete", "It could not read all of the request, and found nothing in the rest."],
+  weak: ["review", "Weak sign", "A person must read this request."],
+  strong: ["escalate", "Strong sign", "A person must read this request at once."],
+};
 const codes = (names) => names.map((name, index) => [index > 0 && ", ", h("code", name)]);
 /** A guard and the main call often leave the same entry twice. */
 const distinct = (entries) => [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()];
@@ -16,6 +22,7 @@ export function stages(me, record, explanation) {
   const all = {
     Access: access(record, explanation),
     Tripwires: tripwires(record, tripped),
+    "Crisis screen": CRISIS_SCREEN[record.crisis_screen] ?? ["plain", "Not run"],
     "Sensitivity gate": screened ? gate(record) : NOT_REACHED,
     Policy: record.verdicts ? policy(record, explanation) : NOT_REACHED,
     Backend: record.attempts ? backend(me, record) : ["plain", "None asked"],
