@@ -72,7 +72,7 @@ impl Envelope {
         let value: Value =
             serde_json::from_slice(&self.payload).map_err(|_| Error::Malformed(P::NAME))?;
         match value.get("format").and_then(Value::as_u64) {
-            Some(format) if format > FORMAT.into() => Err(Error::NewerFormat(P::NAME, format)),
+            Some(format) if format > u64::from(FORMAT) => Err(Error::NewerFormat(P::NAME, format)),
             _ if self.payload_type != P::TYPE => Err(Error::Malformed(P::NAME)),
             _ => P::deserialize(value).map_err(|_| Error::Malformed(P::NAME)),
         }

@@ -50,7 +50,7 @@ pub fn verify(
         }
         if number == 1
             && let Ok(Versioned { format }) = serde_json::from_slice(&line)
-            && format > FORMAT.into()
+            && format > u64::from(FORMAT)
         {
             return Err(Failure::NewerFormat(format));
         }
