@@ -1,6 +1,5 @@
 //! One row of a user's examples, and its labels.
 
-use decigate_specs::Question;
 use jiff::civil::Date;
 use serde_json::Value;
 
@@ -35,15 +34,3 @@ pub enum Truth {
     Other(String),
 }
 
-impl Truth {
-    pub(crate) fn of(question: &Question, label: &Value) -> Self {
-        if let Some(class) = class_of(question, label) {
-            return Self::Class(class);
-        }
-        match &*unpacked(label) {
-            Value::Null => Self::Blank,
-            Value::Array(items) if items.is_empty() => Self::Blank,
-            _ => Self::Other(shown(label)),
-        }
-    }
-}

@@ -230,3 +230,16 @@ pub fn require_known(examples: &[Example], spec: &Spec) -> Result<(), UnknownLab
         Err(UnknownLabels(unknown))
     }
 }
+
+impl Truth {
+    pub(crate) fn of(question: &Question, label: &Value) -> Self {
+        if let Some(class) = class_of(question, label) {
+            return Self::Class(class);
+        }
+        match &*unpacked(label) {
+            Value::Null => Self::Blank,
+            Value::Array(items) if items.is_empty() => Self::Blank,
+            _ => Self::Other(shown(label)),
+        }
+    }
+}
