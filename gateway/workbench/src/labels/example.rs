@@ -33,4 +33,3 @@ pub enum Truth {
     /// Not one of the options.
     Other(String),
 }
-

@@ -9,7 +9,7 @@ use std::time::Duration;
 use decigate_engine::trial::Trial;
 use decigate_policies::Duty;
 use decigate_runtime::Deployment;
-use decigate_specs::{QuestionType, Spec, json};
+use decigate_specs::{QuestionType, json};
 
 use super::meter::Meter;
 use super::session::{Session, SessionError};
