@@ -82,6 +82,8 @@ pub fn obstacle<H: Host>(
         .act
         .iter()
         .any(|class| question.non_clinical_effect.contains(class));
+    let report = &calibration.calibrated.fitted.report;
+    let lacks_labels = report.act_error.acts == 0 && report.shortfalls().next().is_some();
     let obstacles = [
         (
             session.snapshot.is_expired(engine.host.now()),
@@ -98,9 +100,10 @@ pub fn obstacle<H: Host>(
         (calibration.state == State::Drifted, Reason::Drift),
         (question.act.is_empty(), Reason::NotActOption),
         (
-            !calibration.calibrated.fitted.report.can_act(),
+            !report.can_act() && lacks_labels,
             Reason::InsufficientLabels,
         ),
+        (!report.can_act(), Reason::ActErrorUnproven),
         (is_clinical && !has_harmless_act, Reason::ClinicalProposal),
         (spec.stage == Stage::Shadow, Reason::StageShadow),
         (spec.stage == Stage::Review, Reason::StageReview),

@@ -22,7 +22,7 @@ use crate::message::Message;
 /// More than the longest document that a model takes.
 const MAX_SCREENED_BYTES: usize = 256 << 10;
 /// Where this pack reads a text, clinicians wrote it.
-const NOTES_PACK: &str = "crisis-notes";
+pub const NOTES_PACK: &str = "crisis-notes";
 
 pub struct Screen<'a, B> {
     pub rules: &'a Rules,

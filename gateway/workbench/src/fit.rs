@@ -4,6 +4,7 @@ use decigate_backend_api::Backends;
 use decigate_chain::Omission;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, Calibrated, RouteStage};
+use decigate_engine::screening::NOTES_PACK;
 use decigate_engine::trial::Sample;
 use decigate_runtime::{Deployment, files};
 use decigate_specs::{Spec, SpecQuestion, Stage, calibration};
@@ -16,6 +17,8 @@ use crate::sampled::{Labelled, Sampled};
 
 /// Below this share of Acts, another encoder is worth a try.
 const GOOD_AUTOMATION: f64 = 0.8;
+/// Routine messages trip a rule far less often than this. Notes trip `crisis` more often.
+const USUAL_TRIPPED: f64 = 0.05;
 const SEE_LIMITS: &str = "see the limits in `decigate backends list`, and if they are too long, \
     set `long_documents` in the spec";
 
@@ -91,6 +94,13 @@ pub fn from_samples(
         tripped,
         "matched a tripwire, so no model would see them",
     );
+    let reads_notes = spec.tripwires.iter().any(|pack| pack == NOTES_PACK);
+    if tripped as f64 > USUAL_TRIPPED * examples.len() as f64 && !reads_notes {
+        notes.push(format!(
+            "if clinicians wrote these texts, set \"tripwires\": [\"{NOTES_PACK}\"] in the spec \
+             and fit again; it reads histories and denials, so far fewer notes escalate"
+        ));
+    }
     let mut questions = IndexMap::new();
     for (index, (name, question)) in spec.questions.iter().enumerate() {
         let is_blank = |example: &&Example| example.labels.get(index) == Some(&Truth::Blank);
