@@ -103,7 +103,7 @@ pub(crate) fn load(
         {
             let rest = source.get(offset..).unwrap_or_default();
             let start = rest.find(&policy.to_string()).unwrap_or(0);
-            offset = offset + start;
+            offset += start;
             line = line + line_at(rest, start) - 1;
             let Some(id) = policy
                 .annotation("id")
