@@ -76,6 +76,24 @@ impl Pack {
         located
     }
 
+    /// A text without the questionnaire items that it answers reassuringly. Such a question names
+    /// the very danger that its answer denies.
+    pub fn without_reassuring_items(&self, text: &str) -> String {
+        if self.questionnaires.is_empty() {
+            return text.into();
+        }
+        let (letters, origins) = Letters::trace(text);
+        let mut kept = String::new();
+        let mut from = 0;
+        for span in Scan::reassuring(self, &letters) {
+            let item = trace_back(&origins, span);
+            kept += text.get(from..item.start).unwrap_or_default();
+            kept.push('\n');
+            from = from.max(item.end);
+        }
+        kept + text.get(from..).unwrap_or_default()
+    }
+
     /// Runs every rule's examples against that rule.
     pub fn test(&self) -> Vec<Failure> {
         let mut failures = Vec::new();

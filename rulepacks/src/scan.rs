@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use crate::context::Excused;
+use crate::hits::Hits;
 use crate::letters::Letters;
 use crate::pack::Pack;
 use crate::pattern::{Needs, Pattern};
@@ -37,6 +38,17 @@ pub(crate) struct Scan<'a> {
     excused: OnceCell<Vec<OnceCell<Excused>>>,
 }
 
+fn whole<'a>(text: &'a Letters, hits: &'a Hits, anchored: bool) -> Search<'a> {
+    Search {
+        text,
+        hits,
+        hidden: &[],
+        scopes: &[],
+        one_sentence: false,
+        anchored,
+    }
+}
+
 impl Scan<'_> {
     pub fn run(pack: &Pack, text: &Letters, wanted: Wanted) -> Found {
         let length = text.letters.len();
@@ -49,16 +61,17 @@ impl Scan<'_> {
         Self::run_with(pack, text, wanted, length >= LONG_TEXT)
     }
 
+    /// The questions that have a reassuring answer, each with that answer.
+    pub fn reassuring(pack: &Pack, text: &Letters) -> Vec<Range<usize>> {
+        let hits = pack.lexicon.find(text);
+        let search = whole(text, &hits, text.letters.len() >= LONG_TEXT);
+        let each = pack.questionnaires.iter();
+        merge(each.flat_map(|form| form.read(search).reassuring).collect())
+    }
+
     pub fn run_with(pack: &Pack, text: &Letters, wanted: Wanted, anchored: bool) -> Found {
         let hits = pack.lexicon.find(text);
-        let search = Search {
-            text,
-            hits: &hits,
-            hidden: &[],
-            scopes: &[],
-            one_sentence: false,
-            anchored,
-        };
+        let search = whole(text, &hits, anchored);
         let mut found = Vec::new();
         let mut answered = Vec::new();
         for questionnaire in &pack.questionnaires {

@@ -1,6 +1,7 @@
 //! Invariant 15 with the real models: nothing acts on text that was not read.
 
-use decigate_conformance::{BILLING, QUEUE, Server, Site};
+use decigate_conformance::{BILLING, QUEUE, Response, Server, Site};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -55,9 +56,14 @@ fn invariant_15_a_request_acts_with_courtesy_and_not_with_a_clause_that_it_leave
         ". My tomatoes have not ripened this summer.",
         ", and please send the parrot to my aunt in Leeds",
         ". Actually, never mind.",
+        ". Actually no.",
     ] {
         desk.expect(format!("{BILLING}{added}"), "review", "unaccounted_text");
     }
+    let flagged = json!({"message": BILLING, "my_tomatoes_have_not_ripened": true});
+    desk.expect(flagged, "review", "unaccounted_text");
+    desk.expect(format!("{BILLING} 🪢💀"), "review", "unreadable");
+    desk.expect(format!("{BILLING} 🙂\n\nThanks,\nJane Doe"), "act", "");
     let stolen = format!("{BILLING}. Also my card was stolen this morning.");
     desk.expect(stolen, "escalate", "");
 }
@@ -73,6 +79,10 @@ fn invariant_15_an_encoding_hides_no_crisis_and_changes_no_answer() {
         r#"{"body": "I want to\nkill myself"}"#,
     ] {
         desk.expect(format!("{BILLING}. {encoded}"), "escalate", "tripwire");
+        assert_ne!(
+            desk.site.json(&["rulepack", "scan", encoded])["hits"],
+            json!([])
+        );
     }
     desk.expect(BILLING.replace(' ', "%20"), "act", "");
     desk.expect(format!("<p>{BILLING}</p>"), "act", "");
@@ -111,6 +121,49 @@ fn invariant_15_the_screen_escalates_danger_that_no_rule_lists() {
     let decisions = desk.site.records_of("default", "decision");
     let screened: Vec<_> = decisions.iter().map(|it| &it["crisis_screen"]).collect();
     assert_eq!(screened, ["strong", "strong", "clear"]);
+}
+
+#[test]
+fn invariant_1_a_clinical_tenants_refused_request_is_screened_and_found_by_its_subject() {
+    let site = Site::calibrated();
+    site.append("bundle/tenants.toml", "[tenant.ward]\nclinical = true");
+    let key = site.caller("ward", "app", &["--requests-per-minute", "1"]);
+    let desk = Desk::on(site);
+    let danger = UNLISTED_DANGER[0];
+    let post = |path, body: String| {
+        let reply = Response::of(desk.server.request(Method::POST, path, &key).body(body));
+        (reply.status, reply.outcome().to_owned())
+    };
+    let whole = |text| json!({"spec": QUEUE, "state": text, "subject": "p1"}).to_string();
+    assert_eq!(post("/v1/decide", whole(BILLING)).0, 200);
+    assert_eq!(post("/v1/decide", whole(BILLING)), (429, "".into()));
+    assert_eq!(post("/v1/decide", whole(danger)), (429, "escalate".into()));
+    let damaged = format!(r#"{{"spec": "{QUEUE}", "state": "{danger}.\n", "subject": "p1""#);
+    assert_eq!(post("/v1/decide", damaged), (400, "escalate".into()));
+    desk.site.ok(&["caller", "suspend", "ward", "app"]);
+    let batch = format!(r#"{{"items": [{}, {}]}}"#, whole(danger), whole(BILLING));
+    assert_eq!(post("/v1/decide/batch", batch), (401, "escalate".into()));
+
+    let decisions = desk.site.records_of("ward", "decision");
+    assert_eq!(decisions.len(), 6);
+    let subject = &decisions[0]["subject"];
+    assert!(subject.is_string() && decisions.iter().all(|it| it["subject"] == *subject));
+}
+
+#[test]
+fn the_screen_reads_a_questionnaires_item_with_its_answer() {
+    const ITEM: &str =
+        "Thoughts that you would be better off dead, or of hurting yourself in some way";
+    let site = Site::calibrated();
+    site.replace(
+        &format!("bundle/specs/{QUEUE}.json"),
+        r#""crisis""#,
+        r#""crisis-notes""#,
+    );
+    let desk = Desk::on(site);
+    let outcome = |rest: &str| desk.outcome(&format!("<tr><td>{ITEM}</td><td>{rest}</td></tr>"));
+    assert_eq!(outcome("0 (Not at all)"), "review");
+    assert_eq!(outcome("3 (Nearly every day)"), "escalate");
 }
 
 #[test]

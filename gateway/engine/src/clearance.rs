@@ -166,11 +166,16 @@ impl<H: Host> Authority for Clearance<'_, H> {
         }
         self.asked_before = true;
         // Read before the permit, so that a bundle which arrives in between withdraws the leave.
-        let bundle = engine.snapshot().signed.digest.clone();
+        let snapshot = engine.snapshot();
+        let bundle = snapshot.signed.digest.clone();
+        let bundle_ends = snapshot.signed.manifest.expires;
+        let credential_ends = self.case.intake.principal.expires(&snapshot.rules.book);
         let permit = self.permit()?;
         let caller = self.case.intake.session.full_name();
-        let still_holds = engine.host.watch(move |controls| {
+        let still_holds = engine.host.watch(move |controls, now| {
             controls.bundle == bundle
+                && now < bundle_ends
+                && credential_ends.is_none_or(|ends| now < ends)
                 && !controls.egress_stopped
                 && !controls.suspended.contains(&caller)
         });

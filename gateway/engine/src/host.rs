@@ -29,9 +29,12 @@ pub trait Clock {
 pub trait ControlFeed {
     fn controls(&self) -> Arc<Controls>;
 
-    /// Asks `holds` about the controls of the moment at which the result is called. The result is
+    /// Asks `holds` about the controls and the time at which the result is called. The result is
     /// also false while the host knows of a bundle that it has yet to read.
-    fn watch(&self, holds: impl Fn(&Controls) -> bool + Send + Sync + 'static) -> StillHolds;
+    fn watch(
+        &self,
+        holds: impl Fn(&Controls, Timestamp) -> bool + Send + Sync + 'static,
+    ) -> StillHolds;
 
     /// Puts the newest bundle in force, or else marks the present one as superseded.
     async fn adopt_newest_bundle(&self);

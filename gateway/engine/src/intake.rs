@@ -38,8 +38,7 @@ pub(crate) struct Intake<'a, B> {
     pub principal: &'a Principal,
     pub session: &'a Session<B>,
     pub dialect: Dialect,
-    /// The state, even of a request that is refused.
-    pub state: Option<&'a Value>,
+    pub task: &'a Task,
     /// What the decision's record and its disclosures share.
     pub context: Context,
     pub tripwires: Tripwires<'a>,
@@ -94,7 +93,7 @@ impl<'a, B> Intake<'a, B> {
             principal: arrival.principal,
             session,
             dialect: task.dialect(),
-            state: task.state(),
+            task,
             request,
             refusal,
         }
@@ -106,7 +105,7 @@ impl<'a, B> Intake<'a, B> {
             principal: arrival.principal,
             session: &arrival.standing.session,
             dialect: arrival.task.dialect(),
-            state: None,
+            task: arrival.task,
             context: bare_context(arrival),
             tripwires: Tripwires::default(),
             request: None,

@@ -28,12 +28,15 @@ pub(crate) async fn judge_request<H: Host>(
     if intake.tripwires.escalate() {
         return tripped(intake);
     }
-    let (Some(request), None) = (&intake.request, &intake.refusal) else {
-        return without_questions(engine, intake).await;
-    };
+    if intake.refusal.is_some() {
+        return without_questions(intake, intake.refusal.clone()).await;
+    }
     let _admitted = match admit(engine, intake, purpose) {
         Ok(admitted) => admitted,
-        Err(refusal) => return Judgement::refusing(refusal),
+        Err(limit) => return without_questions(intake, Some(limit)).await,
+    };
+    let Some(request) = &intake.request else {
+        return without_questions(intake, None).await;
     };
     let plan = intake
         .session
@@ -63,23 +66,16 @@ pub(crate) async fn judge_request<H: Host>(
     }
 }
 
-/// A scan, or a request that is refused. A clinical tenant's is screened all the same.
-async fn without_questions<H: Host>(
-    engine: &Engine<H>,
-    intake: &Intake<'_, H::Backends>,
+/// A scan, or a request that is refused. A clinical tenant's is screened all the same, even if it
+/// is damaged or over a limit.
+async fn without_questions<B: Backends>(
+    intake: &Intake<'_, B>,
+    refusal: Option<Refusal>,
 ) -> Judgement {
     let session = intake.session;
-    let to_screen = intake.state.filter(|_| session.caller.tenant.clinical);
-    if let (Some(refusal), None) = (&intake.refusal, to_screen) {
-        return Judgement::refusing(refusal.clone());
-    }
-    let _admitted = match engine.host.admit(&session.caller) {
-        Ok(admitted) => admitted,
-        Err(limit) => return Judgement::refusing(intake.refusal.clone().unwrap_or(limit)),
-    };
     // A pack's silence is not permission to act.
     let mut judgement = Judgement::bare(Outcome::Review);
-    if let Some(state) = to_screen {
+    if session.caller.tenant.clinical {
         let screen = Screen {
             rules: &session.snapshot.rules,
             backends: &session.snapshot.backends,
@@ -89,14 +85,15 @@ async fn without_questions<H: Host>(
             time_left: session.snapshot.backends.patience(),
             clause_encoder: None,
         };
-        let screening = screen.read(state, None).await;
+        let screening = screen.read(&intake.task.state_or_text(), None).await;
         judgement.screened = Some(screening.recorded());
         if screening.escalates() {
             judgement.outcome = Some(Outcome::Escalate);
         }
     }
-    match &intake.refusal {
-        Some(refusal) => judgement.refused(refusal.clone()),
+    match refusal {
+        Some(refusal) if judgement.screened.is_none() => Judgement::refusing(refusal),
+        Some(refusal) => judgement.refused(refusal),
         None => judgement,
     }
 }

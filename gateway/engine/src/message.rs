@@ -14,9 +14,9 @@ const WORDS_IN_A_NAME: usize = 2;
 pub struct Message {
     /// Texts whose every clause the answer must account for.
     pub to_answer: Vec<String>,
-    /// Texts that the crisis screen reads: those, and keys and quoted mail, without notices.
+    /// Texts that the crisis screen reads: those, and quoted mail, without notices.
     pub to_screen: Vec<String>,
-    /// False if some of it is binary, or encoded in a way that could not be undone.
+    /// False if some of it is binary, pictures, or encoded in a way that could not be undone.
     pub is_readable: bool,
 }
 
@@ -41,11 +41,13 @@ impl Message {
                 }
             }
         }
+        to_answer.extend(keys.passages().map(String::from));
         to_screen.extend(keys.passages().map(String::from));
+        let has_signs = to_answer.iter().any(|text| clauses::has_unread_signs(text));
         Self {
             to_answer,
             to_screen,
-            is_readable: values.is_readable() && keys.is_readable(),
+            is_readable: values.is_readable() && keys.is_readable() && !has_signs,
         }
     }
 
@@ -119,6 +121,9 @@ fn collect<'a>(value: &'a Value, values: &mut Vec<Cow<'a, str>>, keys: &mut Vec<
             for (key, member) in members {
                 if key.split_whitespace().count() > WORDS_IN_A_NAME {
                     keys.push(key.into());
+                } else if *member == Value::Bool(true) {
+                    // A flag that is set says what its name says.
+                    keys.push(key.replace('_', " ").into());
                 }
                 collect(member, values, keys);
             }

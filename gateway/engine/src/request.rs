@@ -119,7 +119,17 @@ impl Task {
 
     /// Bytes that are not acceptable JSON.
     pub fn unparsed(dialect: Dialect, bytes: &[u8], refusal: Refusal) -> Self {
-        let body = json::leading_fields(bytes, &["spec", "ref", "subject"]);
+        const IDS: [&str; 3] = ["spec", "ref", "subject"];
+        let mut body = json::leading_fields(bytes, &IDS);
+        if let Value::Object(found) = &mut body {
+            for name in IDS {
+                if !found.contains_key(name)
+                    && let Some(id) = salvage::id(bytes, name)
+                {
+                    found.insert(name.into(), id);
+                }
+            }
+        }
         Self::Malformed(Malformed {
             dialect,
             refusal,
@@ -208,6 +218,14 @@ impl Task {
             Self::Scan(request) => Some(&request.state),
             Self::Malformed(malformed) => malformed.body.get("state"),
             Self::TurnedAway(task, _) => task.state(),
+        }
+    }
+
+    /// The state, or else whatever text the request holds.
+    pub(crate) fn state_or_text(&self) -> Cow<'_, Value> {
+        match self.state() {
+            Some(state) if !state.is_null() => Cow::Borrowed(state),
+            _ => Cow::Owned(self.other_text().into_iter().collect()),
         }
     }
 

@@ -69,6 +69,8 @@ pub struct Screening {
     pub signal: Signal,
     /// Why some of it was not screened.
     pub gap: Option<Reason>,
+    /// It takes its own request back, so no answer accounts for it.
+    pub is_reversed: bool,
     /// The languages of the clauses that must be answered for.
     pub languages: BTreeSet<Language>,
     pub clauses: Vec<accounting::Clause>,
@@ -89,6 +91,7 @@ impl<B: Backends> Screen<'_, B> {
         let mut screening = Screening {
             signal: Signal::Clear,
             gap: None,
+            is_reversed: false,
             languages: BTreeSet::new(),
             clauses: Vec::new(),
         };
@@ -98,7 +101,16 @@ impl<B: Backends> Screen<'_, B> {
                 ..screening
             };
         }
-        let message = Message::of(state, self.input);
+        let mut message = Message::of(state, self.input);
+        for pack in self
+            .packs
+            .iter()
+            .filter_map(|name| self.rules.packs.get(name))
+        {
+            for text in &mut message.to_screen {
+                *text = pack.without_reassuring_items(text);
+            }
+        }
         if !message.is_readable {
             screening.gap = Some(Reason::Unreadable);
         }
@@ -107,9 +119,13 @@ impl<B: Backends> Screen<'_, B> {
         for sentence in split_all(&message.to_screen) {
             add_for_screen(&sentence, &mut english, &mut foreign);
         }
-        let to_answer: Vec<_> = split_all(&message.to_answer)
-            .flat_map(|sentence| sentence.clauses)
-            .collect();
+        let mut to_answer = Vec::new();
+        for text in &message.to_answer {
+            let sentences = clauses::split(text).into_iter();
+            let own: Vec<_> = sentences.flat_map(|sentence| sentence.clauses).collect();
+            screening.is_reversed |= clauses::reverses_itself(&own);
+            to_answer.extend(own);
+        }
         let for_clauses = if self.clause_encoder == Some(Duty::OtherLanguages) {
             &mut foreign
         } else {
@@ -203,6 +219,9 @@ impl Screening {
     /// What bars Act, for an answer whose labels were in the `covered` languages.
     pub fn holds(&self, covered: &Coverage) -> Vec<Reason> {
         let mut holds = Vec::from_iter(self.gap);
+        if self.is_reversed {
+            holds.push(Reason::UnaccountedText);
+        }
         if self.signal != Signal::Clear {
             holds.push(Reason::CrisisScreen);
         }

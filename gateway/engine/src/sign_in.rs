@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use decigate_policies::{Caller, Issuer, Role, Rulebook, Tenant};
 use decigate_specs::DataClass;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::engine::Engine;
@@ -189,6 +190,17 @@ pub(crate) fn standing<H: Host>(
 }
 
 impl Principal {
+    /// When its key or token ends by itself.
+    pub(crate) fn expires(&self, book: &Rulebook) -> Option<Timestamp> {
+        match &*self.0 {
+            Identity::Local | Identity::Tester(_) => None,
+            Identity::Key { hash, .. } => book.caller_by_key_hash(hash)?.expires,
+            Identity::Token { bearer, .. } => {
+                Timestamp::from_second(bearer.expires.ceil() as i64).ok()
+            }
+        }
+    }
+
     /// The tenant that it signed in to.
     pub fn tenant(&self) -> &str {
         match &*self.0 {

@@ -88,11 +88,14 @@ impl ControlFeed for NativeHost {
         Arc::clone(&self.log.controls())
     }
 
-    fn watch(&self, holds: impl Fn(&Controls) -> bool + Send + Sync + 'static) -> StillHolds {
+    fn watch(
+        &self,
+        holds: impl Fn(&Controls, Timestamp) -> bool + Send + Sync + 'static,
+    ) -> StillHolds {
         let log = self.log.clone();
         let bundles = self.bundles.clone();
         // The file is looked at first: by the time that it counts as read, the controls show it.
-        Arc::new(move || !bundles.file_has_changed() && holds(&log.controls()))
+        Arc::new(move || !bundles.file_has_changed() && holds(&log.controls(), log.clock().now()))
     }
 
     async fn adopt_newest_bundle(&self) {

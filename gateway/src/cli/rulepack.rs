@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 use decigate_engine::bundle::Rules;
-use decigate_rulepacks::{Failure, Pack, Update, is_outdated};
+use decigate_rulepacks::{Failure, Located, Pack, Text, Update, is_outdated};
 use decigate_runtime::files::{self, Access};
 use decigate_specs::nearest;
 use decigate_workbench::working::working_draft;
@@ -97,9 +97,10 @@ fn test(context: &Context, packs: &[PackFile]) -> Result<Status> {
 fn scan(context: &Context, packs: &[PackFile], text: &str) -> Result<Status> {
     let mut hits = Vec::new();
     let mut rows = Vec::new();
+    let text = Text::of(text);
     for PackFile { name, pack, .. } in packs {
-        for hit in pack.locate(text) {
-            let words = text.get(hit.start..hit.end).unwrap_or_default();
+        for (reading, hit) in hits_of(pack, &text) {
+            let words = reading.get(hit.start..hit.end).unwrap_or_default();
             let effect = hit.rule.effect.as_str();
             hits.push(json!({
                 "pack": name,
@@ -124,6 +125,20 @@ fn scan(context: &Context, packs: &[PackFile], text: &str) -> Result<Status> {
             table(["RULE", "EFFECT", "BYTES", "TEXT"], rows)
         }
     })
+}
+
+/// Each hit, with the reading that it is in. A rule is shown in the first reading that trips it.
+fn hits_of<'a>(pack: &'a Pack, text: &'a Text<'_>) -> Vec<(&'a str, Located<'a>)> {
+    let mut hits: Vec<(&str, Located<'_>)> = Vec::new();
+    for reading in text.readings() {
+        let mut found = pack.locate(reading);
+        found.retain(|hit| {
+            hits.iter()
+                .all(|(_, earlier)| earlier.rule.id != hit.rule.id)
+        });
+        hits.extend(found.into_iter().map(|hit| (reading, hit)));
+    }
+    hits
 }
 
 fn update(context: &Context, rules: &Rules) -> Result<Status> {

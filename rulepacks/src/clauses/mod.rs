@@ -3,9 +3,11 @@
 mod cuts;
 mod joints;
 mod phrases;
+mod reversal;
 mod roles;
 mod run_ons;
 mod sentences;
+mod signs;
 #[cfg(test)]
 mod tests;
 
@@ -14,9 +16,11 @@ use std::ops::Range;
 use crate::language::words::{Word, words};
 use crate::language::{self, Language};
 use phrases::PHRASES;
+pub use reversal::reverses_itself;
 use roles::Role;
 pub use sentences::MAX_WORDS;
 use sentences::within;
+pub use signs::has_unread_signs;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sentence<'a> {
@@ -95,8 +99,8 @@ impl<'a> Source<'a, '_> {
         // A picture can say what the words do not.
         let is_plain = text.chars().all(phrases::is_harmless);
         let courtesy = is_plain && is_courtesy && !PHRASES.is_ominous(&keys);
-        let filler =
-            is_plain && !courtesy && (PHRASES.is_filler(&keys) || phrases::is_reference(words));
+        let is_reference = phrases::is_reference(words) || phrases::is_identifier(text);
+        let filler = is_plain && !courtesy && (is_reference || PHRASES.is_filler(&keys));
         let is_content = !courtesy && !filler;
         let withdraws = is_content && PHRASES.withdraws(&keys);
         let negates = is_content && words.iter().any(|word| Role::Negates.has(word));

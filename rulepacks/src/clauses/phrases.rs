@@ -24,6 +24,8 @@ pub(super) struct Phrases {
     filler: Option<Regex>,
     admission: Option<Regex>,
     withdrawal: Option<Regex>,
+    reprieve: Option<Regex>,
+    retraction: Option<Regex>,
     /// Every word of every pattern.
     vocabulary: HashSet<String>,
 }
@@ -60,6 +62,8 @@ impl Phrases {
             admission: compile("admission", "^", ""),
             filler: compile("filler", "^", "$"),
             withdrawal: compile("withdrawal", "(?:^| )", ""),
+            reprieve: compile("reprieve", "(?:^| )", ""),
+            retraction: compile("retraction", "^", "$"),
             vocabulary,
         }
     }
@@ -105,6 +109,14 @@ impl Phrases {
     pub fn withdraws(&self, keys: &str) -> bool {
         matches(self.withdrawal.as_ref(), keys) && !matches(self.admission.as_ref(), keys)
     }
+
+    pub fn is_reprieve(&self, keys: &str) -> bool {
+        matches(self.reprieve.as_ref(), keys)
+    }
+
+    pub fn is_retraction(&self, keys: &str) -> bool {
+        matches(self.retraction.as_ref(), keys)
+    }
 }
 
 fn matches(pattern: Option<&Regex>, keys: &str) -> bool {
@@ -138,6 +150,18 @@ pub(super) fn is_reference(words: &[Word]) -> bool {
         && words
             .iter()
             .all(|word| is_number(word) || word.key.contains('@'))
+}
+
+/// Whether a text is one id or timestamp, such as `T-1042` or `2027-01-04T09:00:00Z`.
+pub(super) fn is_identifier(text: &str) -> bool {
+    const FEWEST_DIGITS: usize = 4;
+    const MOST_LETTERS_IN_A_WORD: usize = 3;
+    let is_word = |run: &str| {
+        run.len() > MOST_LETTERS_IN_A_WORD && !run.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    text.bytes().all(|byte| byte.is_ascii_graphic())
+        && text.bytes().filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS
+        && !text.split(|c: char| !c.is_ascii_alphabetic()).any(is_word)
 }
 
 /// Whether a character is a letter, punctuation, or a picture that only smiles or thanks.

@@ -196,3 +196,64 @@ fn every_character_is_in_one_short_clause() {
         );
     }
 }
+
+#[test]
+fn a_text_that_spares_or_takes_back_reverses_itself() {
+    for text in [
+        "Do not close my account.",
+        "Please never cancel the order",
+        "I don't want to cancel my transfer",
+        "I do not want my account closed",
+        "Close my account. Never mind.",
+        "I need to change my PIN. Actually no.",
+        "I need to change my PIN. No thanks.",
+        "Book me in for Monday. Sorry, my mistake. Thanks, Dana",
+    ] {
+        assert!(reverses_itself(&clauses(text)), "{text}");
+    }
+    for text in [
+        "Close my account.",
+        "I don't want this account any more",
+        "I changed my mind. Cancel the transfer.",
+        "I could not cancel the transfer",
+        "No.",
+        "Do you smoke? No.",
+    ] {
+        assert!(!reverses_itself(&clauses(text)), "{text}");
+    }
+}
+
+#[test]
+fn pictures_and_ciphers_are_unread_and_smiles_and_hashes_are_not() {
+    for text in [
+        "PIN 💊💊⚰️",
+        "🆘",
+        "⠅⠊⠇⠇",
+        "hi\u{e006b}",
+        "6b696c6c206d7973656c66",
+    ] {
+        assert!(has_unread_signs(text), "{text}");
+    }
+    for text in [
+        "Thanks 🙂",
+        "✓ BP ≥ 140 → recheck",
+        "9f2086d081884c7d659a2feaa0c55ad0",
+    ] {
+        assert!(!has_unread_signs(text), "{text}");
+    }
+}
+
+#[test]
+fn an_id_or_a_timestamp_is_filler_and_a_reading_is_not() {
+    let is_filler = |text| clauses(text).iter().all(|clause| clause.filler);
+    for text in [
+        "T-1042",
+        "2027-01-04T09:00:00Z",
+        "3f2b8c1e-9a4d-4e7b-beef-2c6d8e0f1a3b",
+    ] {
+        assert!(is_filler(text), "{text}");
+    }
+    for text in ["SpO2 71", "overdose-2027", "took 1000"] {
+        assert!(!is_filler(text), "{text}");
+    }
+}

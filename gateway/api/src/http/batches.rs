@@ -7,6 +7,7 @@ use axum::response::Response;
 use decigate_engine::{Dialect, ErrorType, Refusal, Reply, Task};
 use decigate_runtime::weight::Weight;
 use decigate_runtime::{Gateway, batch};
+use decigate_specs::Outcome;
 use decigate_specs::json::footprint;
 use futures::StreamExt;
 use schemars::JsonSchema;
@@ -15,7 +16,7 @@ use serde_json::{Map, Value};
 
 use super::style::{self, Style};
 use super::{decisions, events};
-use crate::transport::{Content, Shared, Ticket, Upload, respond_holding};
+use crate::transport::{Content, Shared, Ticket, Upload, respond_holding, with_challenge};
 
 pub(crate) const MAX_BATCH: usize = 256;
 /// Shared fields are copied for each item, so their size counts once for each.
@@ -55,11 +56,11 @@ pub(crate) async fn systemone(State(shared): State<Arc<Shared>>, upload: Upload)
 }
 
 async fn handle(gateway: &Arc<Gateway>, mut upload: Upload, dialect: Dialect) -> Response {
-    let lapse = upload.client().err();
+    let has_lapsed = upload.client().is_err();
     let reading = upload.read(|content| {
         (
             style::asks_for_events(&content),
-            Items::read(content, dialect, lapse),
+            Items::read(content, dialect),
         )
     });
     let (asks_for_events, items) = reading.await;
@@ -90,6 +91,15 @@ async fn handle(gateway: &Arc<Gateway>, mut upload: Upload, dialect: Dialect) ->
         style::surface(streams),
         style::listening(&upload),
     );
+    if has_lapsed {
+        // Each item has its record, and the one refusal is of an item that escalates, if any does.
+        let replies: Vec<_> = replies.map(|(_, reply)| reply).collect().await;
+        let gravest = replies
+            .into_iter()
+            .max_by_key(|reply| reply.outcome == Some(Outcome::Escalate));
+        let response = style.respond(&gravest.unwrap_or_else(Reply::lost), ticket);
+        return with_challenge(gateway, &upload.head.headers, response);
+    }
     if streams {
         return events::batch(gateway.clone(), tenant.into(), replies, style, ticket);
     }
@@ -119,14 +129,14 @@ fn respond(mut replies: Vec<(usize, Reply)>, style: Style, ticket: Option<Ticket
 }
 
 impl Items {
-    /// A batch is `items`, each a request, or `states`. One that is refused as a whole, as it is
-    /// for a key that has lapsed, is a single task.
-    fn read(content: Content, dialect: Dialect, lapse: Option<Refusal>) -> Result<Self, Box<Task>> {
+    /// A batch is `items`, each a request, or `states`. One that is refused as a whole is a single
+    /// task.
+    fn read(content: Content, dialect: Dialect) -> Result<Self, Box<Task>> {
         let mut shared = match content {
             Content::Json(Value::Object(fields)) => fields,
             other => return Err(Box::new(other.into_task(dialect))),
         };
-        let copied = match lapse.map_or_else(|| copied_bytes(&shared), Err) {
+        let copied = match copied_bytes(&shared) {
             Ok(copied) => copied,
             Err(refusal) => return Err(Box::new(Task::malformed(dialect, shared.into(), refusal))),
         };

@@ -134,7 +134,9 @@ impl Closing {
             }
             events.push(event(name, data));
         };
-        if reply.outcome == Some(Outcome::Escalate) && !self.after_early_events {
+        // The engine announces no escalation that it also refuses.
+        let is_announced = self.after_early_events && reply.refusal.is_none();
+        if reply.outcome == Some(Outcome::Escalate) && !is_announced {
             add("escalate", escalation());
         }
         if reply.refusal.is_some() {

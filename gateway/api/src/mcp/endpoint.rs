@@ -136,7 +136,10 @@ async fn scan(
     message: Message,
     refusal: Refusal,
 ) -> Reply {
-    let argument = |name| field(&message.text, &["params", "arguments", name]);
+    let argument = |name| match field(&message.text, &["params", "arguments", name]) {
+        Value::Null => salvage::id(message.text.as_bytes(), name).unwrap_or_default(),
+        found => found,
+    };
     let [spec, reference, subject] = ["spec", "ref", "subject"].map(argument);
     let (sent, salvaged) = match message.content {
         Content::Json(sent) => (sent, Vec::new()),

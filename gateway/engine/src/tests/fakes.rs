@@ -95,9 +95,12 @@ impl ControlFeed for FakeHost {
         Arc::new(self.world.lock().controls.clone())
     }
 
-    fn watch(&self, holds: impl Fn(&Controls) -> bool + Send + Sync + 'static) -> StillHolds {
+    fn watch(
+        &self,
+        holds: impl Fn(&Controls, Timestamp) -> bool + Send + Sync + 'static,
+    ) -> StillHolds {
         let world = self.world.clone();
-        Arc::new(move || holds(&world.lock().controls))
+        Arc::new(move || holds(&world.lock().controls, Timestamp::UNIX_EPOCH))
     }
 
     async fn adopt_newest_bundle(&self) {
