@@ -136,9 +136,9 @@ async fn scan(
     message: Message,
     refusal: Refusal,
 ) -> Reply {
-    let argument = |name| match field(&message.text, &["params", "arguments", name]) {
-        Value::Null => salvage::id(message.text.as_bytes(), name).unwrap_or_default(),
-        found => found,
+    let argument = |name| {
+        let intact = field(&message.text, &["params", "arguments", name]);
+        intact.or_else(|| salvage::id(message.text.as_bytes(), name))
     };
     let [spec, reference, subject] = ["spec", "ref", "subject"].map(argument);
     let (sent, salvaged) = match message.content {
