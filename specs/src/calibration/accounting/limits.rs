@@ -15,6 +15,10 @@ const TROUBLED_SHARES: [f64; 2] = [0.008, 0.03];
 /// Where few labelled texts have several clauses, their share says little. So a clause that leads
 /// by more than this share of all texts do is never taken for another request.
 const CLEAR_LEAD_SHARE: f64 = 0.1;
+/// Labels that follow a template are so alike that their shares would hold any rewording. These
+/// scores are always enough. Varied labels set limits well below them.
+const AMPLE_LIKENESS: f32 = 0.6;
+const AMPLE_CALM: f32 = 0.2;
 /// To escalate, a clause must be this much more like the option than it would need to act.
 const CLEARLY: f32 = 0.05;
 /// Fewest held-out texts that can set limits.
@@ -82,8 +86,8 @@ impl Limits {
         let lead = at(OTHER_REQUEST_SHARE, lead_of_several).min(clear_lead);
         let rarely_escalated = at(ESCALATED_SHARE, |text| text.scores.lead_on_escalation);
         Some(Self {
-            likeness: at(UNLIKE_SHARE, |text| text.scores.likeness),
-            calm: least_calm.max(0.0).min(most_calm),
+            likeness: at(UNLIKE_SHARE, |text| text.scores.likeness).min(AMPLE_LIKENESS),
+            calm: least_calm.max(0.0).min(most_calm).min(AMPLE_CALM),
             lead,
             lead_on_escalation: rarely_escalated.max(lead).min(0.0),
         })
