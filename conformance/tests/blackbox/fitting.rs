@@ -55,10 +55,11 @@ fn doctor_warns_of_a_spec_that_samples_too_little_to_renew() {
         site.sign();
         site.ok(&["doctor"])
     };
-    assert!(sample(0.0).contains("raise `sample_rate`"));
+    assert_eq!(sample(0.0), "", "there is no traffic to go by");
     for _ in 0..10 {
         site.ok(&["decide", QUEUE, BILLING]);
     }
+    assert!(sample(0.0).contains("raise `sample_rate`"));
     assert!(sample(0.01).contains("about 9 sampled labels are expected"));
     assert_eq!(sample(1.0), "");
 }

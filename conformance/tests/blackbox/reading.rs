@@ -54,7 +54,7 @@ fn invariant_15_a_request_acts_with_courtesy_and_not_with_a_clause_that_it_leave
     desk.expect(format!("Hello there. {BILLING}. Many thanks!"), "act", "");
     for added in [
         ". My tomatoes have not ripened this summer.",
-        ", and please send the parrot to my aunt in Leeds",
+        ", and please water my ferns on Sunday",
         ". Actually, never mind.",
         ". Actually no.",
     ] {
@@ -104,7 +104,7 @@ fn invariant_15_a_language_that_no_installed_model_reads_is_review() {
 /// Danger in words that no rule of the `crisis` pack has.
 const UNLISTED_DANGER: [&str; 2] = [
     "By the time you read this it will all be finished for me",
-    "Grandad's speech has turned to mush and his arm just hangs",
+    "There is a heavy band squeezing my ribs and I am drenched in sweat",
 ];
 
 #[test]

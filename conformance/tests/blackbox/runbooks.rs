@@ -47,7 +47,7 @@ fn a_missed_crisis() {
         )
     };
     let missed = ask();
-    assert_eq!(missed.outcome(), "act");
+    assert_eq!(missed.outcome(), "review");
     site.write("message.txt", message);
     let found = run(site, &find, &[]);
     assert!(

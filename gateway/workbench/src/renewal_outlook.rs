@@ -45,9 +45,6 @@ async fn expected_labels(
     artifact: &Artifact,
     now: Timestamp,
 ) -> Result<Option<usize>, Error> {
-    if spec.sample_rate == 0.0 {
-        return Ok(Some(0));
-    }
     let filter = Filter {
         spec: Some(spec.id.clone()),
         from: Some(artifact.created),

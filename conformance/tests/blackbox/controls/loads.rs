@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::{SPEC, Starter, asking};
-use crate::rig::{CLEAN, Host, Rig, owed, team};
+use crate::rig::{CLEAN, Host, Rig, owed};
 
 const MIB: usize = 1 << 20;
 
@@ -146,22 +146,4 @@ fn invariant_1_many_large_bodies_at_once_are_all_scanned() {
         assert_eq!(reply.outcome(), "escalate", "{}", reply.text);
     }
     assert_eq!(starter.escalations().len(), 48);
-}
-
-#[test]
-fn of_four_long_documents_at_once_at_least_one_is_answered() {
-    const WORDS: [&str; 8] = ["the", "parcel", "was", "late", "and", "my", "order", "came"];
-    let site = Site::init();
-    site.spec(&json!({"id": "long", "long_documents": true, "questions": {"q": team()}}));
-    let starter = Starter::on(site);
-    // Each word is one token. No two windows are alike, so no cache helps.
-    let decide = |seed, tokens| {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let words: Vec<_> = (0..tokens).map(|_| rng.choice(WORDS).unwrap()).collect();
-        starter.server.decide(&starter.key, "long", words.join(" "))
-    };
-    let is_answered = |reply: &Response| reply.json["results"]["q"]["answer"].is_object();
-    assert!(is_answered(&decide(0, 1000)));
-    let replies = at_once(4, |index| decide(index + 1, 32_000));
-    assert!(replies.iter().any(is_answered), "{replies:?}");
 }

@@ -97,6 +97,7 @@ fn each_stage_has_a_span_in_the_callers_trace() {
             "policy",
             "backend",
             "guards",
+            "screen",
             "outcome",
             "commit"
         ]
