@@ -269,8 +269,15 @@ fn split_all(texts: &[String]) -> impl Iterator<Item = Sentence<'_>> {
     texts.iter().flat_map(|text| clauses::split(text))
 }
 
-/// A sentence with a clause in another language goes to the encoder that reads those. Courtesy is
-/// screened only with its sentence, since thanks can be a farewell.
+/// What the screen reads of a sentence. Courtesy is screened only with its sentence, since thanks
+/// can be a farewell.
+pub fn passages_of(sentence: &Sentence<'_>) -> Vec<String> {
+    let said = sentence.clauses.iter().filter(|clause| !clause.courtesy);
+    let gists: Vec<_> = said.map(|clause| clause.gist).collect();
+    screen::passages(sentence.text, &gists)
+}
+
+/// A sentence with a clause in another language goes to the encoder that reads those.
 fn add_for_screen(sentence: &Sentence<'_>, english: &mut Passages, foreign: &mut Passages) {
     let said: Vec<_> = sentence
         .clauses
@@ -282,7 +289,6 @@ fn add_for_screen(sentence: &Sentence<'_>, english: &mut Passages, foreign: &mut
             .language
             .is_some_and(|language| language != Language::ENGLISH)
     };
-    let gists: Vec<_> = said.iter().map(|clause| clause.gist).collect();
     let into = if said.iter().any(|clause| is_foreign(clause)) {
         for clause in said.iter().filter(|clause| !is_foreign(clause)) {
             english.add(clause.gist).is_screened = true;
@@ -291,7 +297,7 @@ fn add_for_screen(sentence: &Sentence<'_>, english: &mut Passages, foreign: &mut
     } else {
         english
     };
-    for passage in screen::passages(sentence.text, &gists) {
+    for passage in passages_of(sentence) {
         into.add(&passage).is_screened = true;
     }
 }

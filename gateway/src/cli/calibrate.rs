@@ -1,6 +1,7 @@
 //! `calibrate fit | report | renew`, and `eval`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
@@ -76,6 +77,26 @@ pub struct Labelled {
 }
 
 impl Labelled {
+    /// Runs long work on the file's rows under the working bundle, and shows its progress.
+    async fn run<T, E>(
+        &self,
+        context: &Context,
+        work: impl AsyncFnOnce(&Job<'_>, &[Example]) -> Result<T, E>,
+    ) -> Result<(Arc<Spec>, T)>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let gateway = context.gateway().await?;
+        let client = self.caller.client(&gateway).await?;
+        let meter = Meter::new();
+        let progress = |stage, done, all| meter.at(stage, done, all);
+        let mut job = Job::on_working_bundle(&gateway, &client.principal, &self.spec, &progress)?;
+        job.model = self.model.as_deref();
+        let examples = self.examples(&gateway.deployment, &job.spec).await?;
+        let found = work(&job, &examples).await?;
+        Ok((job.spec, found))
+    }
+
     async fn examples(&self, deployment: &Deployment, spec: &Spec) -> Result<Vec<Example>> {
         let columns = self.columns.columns();
         if !self.join_labels {
@@ -97,16 +118,7 @@ pub(super) async fn run(context: &Context, command: Command) -> Result<Status> {
 }
 
 async fn fit(context: &Context, args: &Labelled, page: Option<&Path>) -> Result<Status> {
-    let gateway = context.gateway().await?;
-    let client = args.caller.client(&gateway).await?;
-    let meter = Meter::new();
-    let progress = |stage, done, all| meter.at(stage, done, all);
-    let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
-    job.model = args.model.as_deref();
-    let spec = job.spec.clone();
-    let examples = args.examples(&gateway.deployment, &spec).await?;
-    let candidate = fit::fit(&job, &examples).await?;
-    drop(meter);
+    let (spec, candidate) = args.run(context, fit::fit).await?;
     save(context, &candidate, &fit::how_to_put_in_force(&spec))?;
     write_page(page, &spec.id, std::slice::from_ref(&candidate.artifact))?;
     Ok(Status::Success)
@@ -169,16 +181,7 @@ fn questions_that_act(artifact: &Artifact) -> usize {
 }
 
 pub(super) async fn eval(context: &Context, args: Labelled) -> Result<Status> {
-    let gateway = context.gateway().await?;
-    let client = args.caller.client(&gateway).await?;
-    let meter = Meter::new();
-    let progress = |stage, done, all| meter.at(stage, done, all);
-    let mut job = Job::on_working_bundle(&gateway, &client.principal, &args.spec, &progress)?;
-    job.model = args.model.as_deref();
-    let spec = job.spec.clone();
-    let examples = args.examples(&gateway.deployment, &spec).await?;
-    let found = evaluate(&job, &examples).await?;
-    drop(meter);
+    let (spec, found) = args.run(context, evaluate).await?;
     if spec.stage != Stage::Act {
         note(format_args!(
             "{} is at stage {}; these are the figures that it would have at stage act.",

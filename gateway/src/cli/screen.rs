@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use clap::Subcommand;
 use decigate_backend_api::Backends;
 use decigate_engine::bundle::SCREEN_MODEL;
+use decigate_engine::screening::passages_of;
 use decigate_policies::Duty;
 use decigate_rulepacks::language::Language;
 use decigate_rulepacks::screen::{self, Example, Head, Model};
@@ -93,9 +94,7 @@ fn examples_of(row: &Row) -> Vec<Example> {
     }
     let mut examples = Vec::new();
     for sentence in clauses::split(&row.text) {
-        let said = sentence.clauses.iter().filter(|clause| !clause.courtesy);
-        let gists: Vec<_> = said.map(|clause| clause.gist).collect();
-        for passage in screen::passages(sentence.text, &gists) {
+        for passage in passages_of(&sentence) {
             examples.push(Example::from_site(passage, false));
         }
     }
