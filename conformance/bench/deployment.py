@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from peers import QUESTIONS
-from rig import Command, Rig, running
+from rig import CACHE, Command, Rig, running, show, timed
 
 BINARY = Path(os.environ["DECIGATE_BIN"]).resolve()
+ASSETS = Path(os.environ.get("DECIGATE_ASSETS", CACHE / "assets"))
 Row = dict[str, Any]
 
 
@@ -22,11 +23,22 @@ class Deployment:
         self.env = os.environ | {"DECIGATE_DIR": str(self.dir)} | (env or {})
         self.run("init")
 
+    @staticmethod
+    def with_minilm(rig: Rig) -> "Deployment":
+        site = Deployment(rig, {"DECIGATE_ASSETS": str(ASSETS)})
+        site.run("models", "pull", "minilm")
+        return site
+
     def run(self, *args: str | Path) -> str:
         done = subprocess.run(self.command(*args), env=self.env, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise RuntimeError(f"decigate {args}: {done.stdout}{done.stderr}")
         return done.stdout
+
+    def time(self, what: str, *args: str | Path, expected: Sequence[str] = ()) -> None:
+        """Shows the time and memory of a command, whose output must hold each expected text."""
+        seconds, memory = timed(self.command(*args), *expected, env=self.env)
+        show(what, f"{seconds:.2f} s, {memory:.0f} MiB")
 
     def command(self, *args: str | Path) -> Command:
         return [BINARY, *args]
@@ -39,7 +51,7 @@ class Deployment:
         (self.dir / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
         return self.dir / name
 
-    def spec(self, spec_id: str, backend: str, questions: Row) -> None:
+    def spec(self, spec_id: str, backend: str, questions: Row, **settings: object) -> None:
         spec = {
             "id": spec_id,
             "stage": "act",
@@ -47,16 +59,19 @@ class Deployment:
             "backends": [backend],
             "questions": questions,
         }
-        (self.dir / f"bundle/specs/{spec_id}.json").write_text(json.dumps(spec))
+        (self.dir / f"bundle/specs/{spec_id}.json").write_text(json.dumps(spec | settings))
 
     def tenants(self, count: int, grants: Sequence[str] = ()) -> list[str]:
         """Adds tenants t0, t1, ... with a caller each, and returns the keys."""
+        self.declare_tenants(count, grants)
+        flags = ["--data-class", "internal", "--role", "host", "--role", "auditor"]
+        return [self.run("caller", "add", f"t{number}", "app", *flags).strip() for number in range(count)]
+
+    def declare_tenants(self, count: int, grants: Sequence[str]) -> None:
         for number in range(count):
             self.append(
                 "bundle/tenants.toml", f"[tenant.t{number}]\nadvisory = true\ndestinations = {json.dumps(grants)}\n"
             )
-        flags = ["--data-class", "internal", "--role", "host", "--role", "auditor"]
-        return [self.run("caller", "add", f"t{number}", "app", *flags).strip() for number in range(count)]
 
     def relay(self, upstream: str, tenants: int = 1) -> list[str]:
         """A `clinic` backend, and the spec `relay` with three questions for it. Returns the callers' keys."""
@@ -81,10 +96,11 @@ class Deployment:
             ),
         )
 
-    def classifier(self, spec_id: str, backend: str, train: Sequence[Row]) -> Path:
+    def classifier(self, spec_id: str, backend: str, train: Sequence[Row], **settings: object) -> Path:
         """A choice over the labels in `train`, acting on all of them. Returns the file to fit it on."""
         labels = sorted({row["label"] for row in train})
-        self.spec(spec_id, backend, {"intent": {"type": "choice", "criteria": dict.fromkeys(labels), "act": labels}})
+        intent = {"type": "choice", "criteria": dict.fromkeys(labels), "act": labels}
+        self.spec(spec_id, backend, {"intent": intent}, **settings)
         return self.rows(f"{spec_id}.jsonl", [{"state": row["state"], "label": row["label"]} for row in train])
 
     @contextmanager

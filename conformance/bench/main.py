@@ -6,8 +6,17 @@ import random
 import tempfile
 from pathlib import Path
 
+import emails
+import embedded
+import escalations
 import floods
+import instructions
+import labelling
+import officers
+import relay
+import routes
 import scale
+import scans
 import searches
 import streams
 import targets
@@ -15,7 +24,9 @@ import wide
 from deployment import Row
 from rig import CACHE, HERE, Rig
 
-PARTS = targets.PARTS | wide.PARTS | searches.PARTS | scale.PARTS | floods.PARTS | streams.PARTS
+COMPARISONS = (relay, embedded, instructions, targets)
+FEATURES = (wide, emails, scans, escalations, officers, labelling, routes, searches, scale, floods, streams)
+PARTS = {name: part for module in COMPARISONS + FEATURES for name, part in module.PARTS.items()}
 
 
 def read(path: Path) -> list[Row]:
@@ -38,6 +49,8 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=int, default=4, help="for each trial")
     parser.add_argument("--trials", type=int, default=3)
+    parser.add_argument("--shrink", type=int, default=1, help="divide the usual sizes by this, to try a part out")
+    parser.add_argument("--keep-counts", action="store_true", help="have `instructions` rewrite instructions.json")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
@@ -48,7 +61,7 @@ def main() -> None:
     for name in args.parts or PARTS:
         # In the cache folder, since the temporary one may be in memory, where a sync costs nothing.
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            PARTS[name](Rig(Path(folder), args.seconds, args.trials), texts)
+            PARTS[name](Rig(Path(folder), args.seconds, args.trials, args.shrink, args.keep_counts), texts)
 
 
 if __name__ == "__main__":

@@ -2,18 +2,19 @@
 
 import json
 import os
-import statistics
 import subprocess
+import threading
 import time
-import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from rig import CACHE, HERE, Request, Rig, free_port, running
 
-MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9"
-QUESTIONS = {
+QUESTIONS: dict[str, dict[str, Any]] = {
     "team": {
         "type": "choice",
         "instructions": "Which team should take this?",
@@ -47,11 +48,29 @@ ANSWERS = {
     "refund": {"type": "noul", "noul": 0.04},
 }
 LETTERS = [{"token": letter, "logprob": logprob} for letter, logprob in [("A", -0.1), ("B", -2.7), ("C", -3.6)]]
-REPLIES = {
+TEAMS = ("cards", "payments", "other")
+
+
+def team_answer(team: str, probability: float) -> dict[str, object]:
+    probabilities = dict.fromkeys(TEAMS, (1 - probability) / 2) | {team: probability}
+    return {"type": "choice", "choice": team, "confidence": probability, "probabilities": probabilities}
+
+
+REPLIES: dict[str, dict[str, Any]] = {
     "/v1/systemone": {"model": "mock", "answers": ANSWERS, "usage": {"input_tokens": 90, "output_tokens": 0}},
     "/one/v1/systemone": {
         "model": "mock",
         "answers": {"team": ANSWERS["team"]},
+        "usage": {"input_tokens": 40, "output_tokens": 0},
+    },
+    "/unsure/v1/systemone": {
+        "model": "mock",
+        "answers": {"team": team_answer("cards", 0.4)},
+        "usage": {"input_tokens": 40, "output_tokens": 0},
+    },
+    "/noul/v1/systemone": {
+        "model": "mock",
+        "answers": {"refund": ANSWERS["refund"]},
         "usage": {"input_tokens": 40, "output_tokens": 0},
     },
     "/v1/chat/completions": {
@@ -69,21 +88,63 @@ REPLIES = {
 
 
 @contextmanager
-def mock(rig: Rig) -> Iterator[str]:
+def nginx(rig: Rig, port: int, locations: str, upstreams: str = "") -> Iterator[subprocess.Popen[bytes]]:
+    scratch = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    config = rig.folder / f"nginx-{port}.conf"
+    config.write_text(
+        f"daemon off; master_process off; pid nginx-{port}.pid; events {{ worker_connections 2048; }}\n"
+        f"http {{ access_log off; keepalive_requests 1000000000; default_type application/json; {scratch}\n"
+        f"{upstreams}\nserver {{ listen 127.0.0.1:{port};\n{locations} }} }}\n"
+    )
+    with running(["nginx", "-p", rig.folder, "-e", "stderr", "-c", config], port) as process:
+        yield process
+
+
+@contextmanager
+def mock(rig: Rig, port: int | None = None) -> Iterator[str]:
     """nginx, giving one fixed reply on each path."""
-    port = free_port()
+    port = port or free_port()
     locations = "".join(
         f"location = {path} {{ return 200 '{json.dumps(reply)}'; }}\n" for path, reply in REPLIES.items()
     )
-    scratch = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    config = rig.folder / "nginx.conf"
-    config.write_text(
-        "daemon off; master_process off; pid nginx.pid; events { worker_connections 2048; }\n"
-        f"http {{ access_log off; keepalive_requests 1000000000; default_type application/json; {scratch}\n"
-        f"server {{ listen 127.0.0.1:{port};\n{locations} }} }}\n"
-    )
-    with running(["nginx", "-p", rig.folder, "-e", "stderr", "-c", config], port):
+    with nginx(rig, port, locations):
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def scripted(port: int, answer: Callable[[Any], object]) -> Iterator[str]:
+    """A slower mock, whose reply depends on the request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            reply = json.dumps(answer(request)).encode()
+            self.send_response_only(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    class Server(ThreadingHTTPServer):
+        # A fit opens many connections at once.
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def bare_proxy(rig: Rig, upstream: str) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """nginx in front of the mock, on kept connections. It reads nothing and records nothing."""
+    port = free_port()
+    pool = f"upstream mock {{ server {urlsplit(upstream).netloc}; keepalive 64; keepalive_requests 1000000000; }}"
+    location = 'location / { proxy_pass http://mock; proxy_http_version 1.1; proxy_set_header Connection ""; }'
+    with nginx(rig, port, location, pool) as process:
+        yield f"http://127.0.0.1:{port}/v1/systemone", process
 
 
 @contextmanager
@@ -106,7 +167,7 @@ def opa() -> Iterator[tuple[str, list[Request], subprocess.Popen[bytes]]]:
 
 
 @contextmanager
-def rlcd(rig: Rig, upstream: str) -> Iterator[str]:
+def rlcd(rig: Rig, upstream: str) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """rlcd-gateway in front of the mock, with its start-up download off."""
     port, home = free_port(), rig.folder / "rlcd"
     home.mkdir()
@@ -122,35 +183,25 @@ def rlcd(rig: Rig, upstream: str) -> Iterator[str]:
     binary = next(CACHE.glob("python/lib/*/site-packages/rlcd_gateway/bin/rlcd-gateway"))
     with running(
         [binary, "serve", "-listen", f"127.0.0.1:{port}"], port, env={"HOME": home, "RLCD_GATEWAY_HOME": home}
-    ):
-        yield f"http://127.0.0.1:{port}/v1/systemone"
+    ) as process:
+        yield f"http://127.0.0.1:{port}/v1/systemone", process
 
 
-def fp32_minilm() -> Path:
-    """A folder with the unquantised model."""
-    folder = CACHE / "minilm-fp32"
-    folder.mkdir(exist_ok=True)
-    for path in ("onnx/model.onnx", "tokenizer.json"):
-        file = folder / Path(path).name
-        if not file.exists():
-            Path(urllib.request.urlretrieve(f"{MINILM}/{path}", folder / "partial")[0]).rename(file)
-    return folder
-
-
-def python_texts_per_second(texts: Sequence[str], trials: int) -> float:
-    """onnxruntime in fp32 on every core, offline: length-sorted batches of 32, tokenised and pooled."""
+def python_encoder(model: Path) -> Callable[[Sequence[str]], float]:
+    """Gives texts a second for onnxruntime on every core, offline: length-sorted batches of 32, tokenised, pooled."""
     import numpy as np
     import onnxruntime
     from tokenizers import Tokenizer
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(fp32_minilm() / "model.onnx", options)
-    tokenizer = Tokenizer.from_file(str(fp32_minilm() / "tokenizer.json"))
+    session = onnxruntime.InferenceSession(model / "model.onnx", options)
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
     tokenizer.enable_padding()
     tokenizer.no_truncation()
-    ordered, rates = sorted(texts, key=len), []
-    for _ in range(trials):
+
+    def rate(texts: Sequence[str]) -> float:
+        ordered = sorted(texts, key=len)
         started = time.perf_counter()
         for start in range(0, len(ordered), 32):
             batch = tokenizer.encode_batch(ordered[start : start + 32])
@@ -159,8 +210,9 @@ def python_texts_per_second(texts: Sequence[str], trials: int) -> float:
                 None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
             )[0]
             np.einsum("bt,btw->bw", mask.astype(np.float32), states)
-        rates.append(len(ordered) / (time.perf_counter() - started))
-    return statistics.median(rates)
+        return len(ordered) / (time.perf_counter() - started)
+
+    return rate
 
 
 def presidio_milliseconds(sets: Sequence[Sequence[str]]) -> list[float]:

@@ -7,14 +7,15 @@ import statistics
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ["BENCH_CACHE"])
+WARM_UP_SECONDS = 1
 Command = Sequence[str | Path]
 # A key, and the body to post with it.
 Request = tuple[str, dict[str, Any]]
@@ -22,14 +23,40 @@ Request = tuple[str, dict[str, Any]]
 
 @dataclass
 class Load:
-    """Requests a second, and latencies in milliseconds."""
+    """Requests a second, latencies in milliseconds, and the server's CPU microseconds for a request."""
 
     rate: float
     p50: float
     p99: float
+    cpu: float
+
+    @staticmethod
+    def median(trials: Sequence["Load"]) -> "Load":
+        return Load(*(statistics.median(figures) for figures in zip(*map(astuple, trials), strict=True)))
 
     def __str__(self) -> str:
-        return f"{self.rate:,.0f}/s, p50 {self.p50:.2f} ms, p99 {self.p99:.1f} ms"
+        cpu = f", {self.cpu:,.0f} µs of CPU each" if self.cpu else ""
+        return f"{self.rate:,.0f}/s, p50 {self.p50:.2f} ms, p99 {self.p99:.1f} ms{cpu}"
+
+
+@dataclass
+class Target:
+    """What to load. Several URLs share the connections. With a `server`, its CPU time is measured."""
+
+    urls: str | Sequence[str]
+    requests: Sequence[Request]
+    connections: int
+    server: subprocess.Popen[bytes] | None = None
+
+    def cpu_seconds(self) -> float:
+        return cpu_seconds(self.server.pid) if self.server else 0
+
+    def settle(self) -> None:
+        """Requests that wrk abandons are still decided, which would slow the next trial."""
+        before = -1.0
+        while self.cpu_seconds() > before:
+            before = self.cpu_seconds()
+            time.sleep(0.1)
 
 
 @dataclass
@@ -39,26 +66,59 @@ class Rig:
     folder: Path
     seconds: int
     trials: int
+    shrink: int = 1
+    keep_counts: bool = False
+
+    def sizes(self, usual: int) -> tuple[int, int]:
+        """A usual size, and ten times it."""
+        small = max(1, usual // self.shrink)
+        return small, small * 10
 
     def load(self, urls: str | Sequence[str], requests: Sequence[Request], connections: int) -> Load:
-        """The median of the trials, after a warm-up. Several URLs share the connections. Any failure is an error."""
-        targets = [urls] if isinstance(urls, str) else urls
+        return self.in_turns([Target(urls, requests, connections)])[0]
+
+    def in_turns(self, targets: Sequence[Target]) -> list[Load]:
+        """The median of each one's trials, after a warm-up. They take turns, so a busy spell falls on all."""
+        for target in targets:
+            self.trial(target, WARM_UP_SECONDS)
+        rounds = [[self.trial(target, self.seconds) for target in targets] for _ in range(self.trials)]
+        return [Load.median(trials) for trials in zip(*rounds, strict=True)]
+
+    def trial(self, target: Target, seconds: int) -> Load:
+        """Any failed request is an error."""
+        urls = [target.urls] if isinstance(target.urls, str) else target.urls
         file = self.folder / "requests.tsv"
-        file.write_text("".join(f"{key}\t{json.dumps(body)}\n" for key, body in requests))
+        file.write_text("".join(f"{key}\t{json.dumps(body)}\n" for key, body in target.requests))
+        flags = ["-t1", f"-c{target.connections // len(urls)}", f"-d{seconds}s", "--timeout", "10s"]
+        command = ["wrk", *flags, "-s", str(HERE / "rotate.lua")]
+        env = os.environ | {"REQUESTS": str(file)}
 
-        def trial(seconds: int) -> Load:
-            flags = ["-t1", f"-c{connections // len(targets)}", f"-d{seconds}s", "--timeout", "10s"]
-            command = ["wrk", *flags, "-s", str(HERE / "rotate.lua")]
-            env = os.environ | {"REQUESTS": str(file)}
-            running = [subprocess.Popen([*command, url], stdout=subprocess.PIPE, env=env) for url in targets]
-            found = [json.loads(process.communicate()[0].splitlines()[-1]) for process in running]
-            if any(one["failed"] for one in found):
-                raise RuntimeError(f"requests to {targets} failed: {found}")
-            return Load(sum(one["rate"] for one in found), *(max(one[key] for one in found) for key in ("p50", "p99")))
+        cpu_before = target.cpu_seconds()
+        running = [subprocess.Popen([*command, url], stdout=subprocess.PIPE, env=env) for url in urls]
+        found = [json.loads(process.communicate()[0].splitlines()[-1]) for process in running]
+        cpu = target.cpu_seconds() - cpu_before
+        target.settle()
+        if any(one["failed"] or not one["answered"] for one in found):
+            raise RuntimeError(f"requests to {urls} failed: {found}")
+        return Load(
+            rate=sum(one["rate"] for one in found),
+            p50=max(one["p50"] for one in found),
+            p99=max(one["p99"] for one in found),
+            cpu=cpu / sum(one["answered"] for one in found) * 1e6,
+        )
 
-        trial(2)
-        trials = [trial(self.seconds) for _ in range(self.trials)]
-        return Load(*(statistics.median(getattr(one, key) for one in trials) for key in ("rate", "p50", "p99")))
+    def repeats(self) -> int:
+        return 2 * self.trials + 1
+
+    def milliseconds(self, work: Callable[[], str | bytes], *expected: str) -> str:
+        """The median time of a call. Every answer must hold each expected text."""
+        times = []
+        for _ in range(self.repeats()):
+            started = time.perf_counter()
+            answer = work()
+            times.append(time.perf_counter() - started)
+            require(answer, *expected)
+        return f"{statistics.median(times) * 1000:,.1f} ms"
 
 
 def show(what: str, figure: object) -> None:
@@ -99,9 +159,19 @@ def fetch(url: str, key: str, body: object = None, accept: str = "application/js
 
 def expect(url: str, request: Request, text: str) -> None:
     """A server is loaded only once it has been seen to do the work."""
-    answer = fetch(url, *request).decode()
-    if text not in answer.replace('": ', '":'):
-        raise RuntimeError(f"{url} answered {answer}")
+    require(fetch(url, *request), text)
+
+
+def require(answer: str | bytes, *expected: str) -> None:
+    text = answer.decode() if isinstance(answer, bytes) else answer
+    for part in expected:
+        if part not in text.replace('": ', '":'):
+            raise RuntimeError(f"expected {part} in {text[:2000]}")
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def resident_mib(process: subprocess.Popen[bytes]) -> float:
@@ -113,7 +183,7 @@ def peak_resident_mib(process: subprocess.Popen[bytes]) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def timed(command: Command, **options: Any) -> tuple[float, float]:
+def timed(command: Command, *expected: str, **options: Any) -> tuple[float, float]:
     """Seconds, and peak memory in MiB. GNU time measures it, since a child of Python starts with Python's."""
     started = time.perf_counter()
     done = subprocess.run(
@@ -121,4 +191,5 @@ def timed(command: Command, **options: Any) -> tuple[float, float]:
     )
     if done.returncode != 0:
         raise RuntimeError(f"{command} failed: {done.stderr}")
+    require(done.stdout, *expected)
     return time.perf_counter() - started, int(done.stderr.split()[-1]) / 1024

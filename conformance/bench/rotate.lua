@@ -16,7 +16,7 @@ end
 
 function done(summary, latency)
   local errors = summary.errors
-  print(string.format('{"rate": %f, "p50": %f, "p99": %f, "failed": %d}',
+  print(string.format('{"rate": %f, "p50": %f, "p99": %f, "answered": %d, "failed": %d}',
     summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
-    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+    summary.requests, errors.connect + errors.read + errors.write + errors.status + errors.timeout))
 end

@@ -6,11 +6,10 @@ import resource
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
 import peers
 from deployment import BINARY, Deployment
-from rig import Rig, fetch, show
+from rig import Rig, cpu_seconds, fetch, show
 from targets import Texts
 
 SIZES = [int(size) for size in os.environ.get("BENCH_RECORDS", "100000,10000000").split(",")]
@@ -88,11 +87,6 @@ def wait_until_idle(pid: int) -> None:
     while cpu_seconds(pid) - before > 0.05:
         before = cpu_seconds(pid)
         time.sleep(0.5)
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 PARTS = {"searches": searches}

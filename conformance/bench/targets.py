@@ -3,17 +3,17 @@
 import json
 import statistics
 import subprocess
-import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from urllib.error import HTTPError
 
 import peers
 from deployment import BINARY, Deployment, Row
 from postgres import postgres
-from rig import HERE, Request, Rig, expect, fetch, resident_mib, show, timed
+from rig import HERE, Request, Rig, expect, fetch, show, timed
 
 ANSWERED = '"choice":"cards"'
+COMMITTED = '"status":"committed"'
 
 
 @dataclass
@@ -25,75 +25,16 @@ class Texts:
     def states(self) -> list[str]:
         return [row["state"] for row in self.test]
 
+    def commonest(self, rows: int) -> list[Row]:
+        """Training rows of the six commonest labels, for a fit that is quick and still acts."""
+        labels = dict(Counter(row["label"] for row in self.train).most_common(6))
+        return [row for row in self.train if row["label"] in labels][:rows]
+
     def decide(self, keys: Sequence[str], spec: str) -> list[Request]:
         return [(keys[n % len(keys)], {"spec": spec, "state": state}) for n, state in enumerate(self.states())]
 
     def systemone(self, key: str, model: str) -> list[Request]:
         return [(key, {"model": model, "state": state, "questions": peers.QUESTIONS}) for state in self.states()]
-
-
-def is_answered(base: str, request: Request) -> bool:
-    """A text that trips a tripwire gets 403 on the Jev route, which wrk would count as a failure."""
-    try:
-        fetch(f"{base}/v1/systemone", *request)
-    except HTTPError as refusal:
-        return b"tripwire_escalation" not in refusal.read()
-    return True
-
-
-def relay(rig: Rig, texts: Texts) -> None:
-    with peers.opa() as (url, requests, process):
-        expect(url, requests[0], '"clinic":true,"jev":false')
-        show("OPA, deciding only, 64 connections", rig.load(url, requests, 64))
-        show("OPA, memory", f"{resident_mib(process):.0f} MiB")
-    with peers.mock(rig) as upstream:
-        with peers.rlcd(rig, upstream) as url:
-            requests = texts.systemone("none", "jev-latest")
-            expect(url, requests[0], ANSWERED)
-            show("rlcd-gateway, 1 connection", rig.load(url, requests, 1))
-        site = Deployment(rig)
-        keys = site.relay(upstream)
-        site.run("bundle", "sign")
-        with site.serve() as (base, process):
-            for path, requests in [
-                ("/v1/decide", texts.decide(keys, "relay")),
-                ("/v1/systemone", [one for one in texts.systemone(keys[0], "clinic") if is_answered(base, one)]),
-            ]:
-                expect(base + path, requests[0], ANSWERED)
-                for connections in (64, 1):
-                    show(f"Decigate `{path}`, {connections} connections", rig.load(base + path, requests, connections))
-            show("Decigate, memory", f"{resident_mib(process):.0f} MiB")
-
-
-def embedded(rig: Rig, texts: Texts) -> None:
-    show(
-        "Python onnxruntime, fp32, offline", f"{peers.python_texts_per_second(texts.states(), rig.trials):,.0f} texts/s"
-    )
-    site = Deployment(rig, {"DECIGATE_ASSETS": str(rig.folder / "assets")})
-    site.run("models", "pull", "minilm")
-    keys = site.tenants(1)
-    site.run("calibrate", "fit", "intent", site.classifier("intent", "minilm", texts.train))
-    site.run("bundle", "sign")
-    starts = []
-    for _ in range(rig.trials):
-        started = time.perf_counter()
-        with site.serve():
-            starts.append(time.perf_counter() - started)
-    show("Start to ready, with the model", f"{statistics.median(starts):.2f} s")
-    with site.serve() as (base, process):
-        requests = texts.decide(keys, "intent")
-        expect(f"{base}/v1/decide", requests[0], '"set":')
-        for connections in (64, 1):
-            show(
-                f"Decigate, calibrated MiniLM, {connections} connections",
-                rig.load(f"{base}/v1/decide", requests, connections),
-            )
-        show("Decigate, memory with the model", f"{resident_mib(process):.0f} MiB")
-    site.run("models", "add", "fp32", peers.fp32_minilm(), "--profile", "embedding", "--licence", "Apache-2.0")
-    site.run("calibrate", "fit", "fp32", site.classifier("fp32", "fp32", texts.train))
-    for spec, model in [("intent", "the default model"), ("fp32", "the fp32 model")]:
-        found = json.loads(site.run("eval", spec, site.rows("test.jsonl", texts.test), "--json"))["questions"]["intent"]
-        show(f"Accuracy with {model}", f"{found['accuracy']['share']:.2%}")
 
 
 def gate(rig: Rig, texts: Texts) -> None:
@@ -195,5 +136,5 @@ def stores(rig: Rig, texts: Texts) -> None:
 
 
 PARTS: dict[str, Callable[[Rig, Texts], None]] = {
-    part.__name__: part for part in (relay, embedded, gate, packs, tenants, adapter, verify, stores)
+    part.__name__: part for part in (gate, packs, tenants, adapter, verify, stores)
 }
