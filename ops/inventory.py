@@ -32,8 +32,8 @@ def main() -> None:
     args = parser.parse_args()
     stage: Path = args.stage
     models = [model for model in json.loads(args.models.read_bytes())["models"] if model["status"] == "installed"]
-    crates, dependencies = linked_crates()
-    (stage / "licences/crates.txt").write_text(crate_notices(crates), encoding="utf-8")
+    crates, dependencies = linked_crates("decigate", "host-tuple")
+    (stage / "licences/crates.txt").write_text(crate_notices(crates, "bin/decigate"), encoding="utf-8")
     (stage / "licences/models.txt").write_text(model_notices(models), encoding="utf-8")
 
     assets = [runtime(stage), *(model_component(stage, model) for model in models)]
@@ -53,11 +53,11 @@ def main() -> None:
     (stage / "sbom.cdx.json").write_text(json.dumps(bom, indent=1) + "\n", encoding="utf-8")
 
 
-def linked_crates() -> tuple[list[Json], dict[str, list[str]]]:
-    """The crates in the binary, and what each depends on."""
-    metadata = json.loads(cargo("metadata", "--format-version=1", "--filter-platform=host-tuple"))
+def linked_crates(package: str, target: str) -> tuple[list[Json], dict[str, list[str]]]:
+    """The crates that a package links on a target, and what each depends on."""
+    metadata = json.loads(cargo("metadata", "--format-version=1", f"--filter-platform={target}"))
     # The metadata also lists what only tests, build scripts or unused features need. The tree does not.
-    tree = cargo("tree", "--package=decigate", "--edges=normal,no-proc-macro", "--prefix=none")
+    tree = cargo("tree", f"--package={package}", f"--target={target}", "--edges=normal,no-proc-macro", "--prefix=none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     crates = {crate["id"]: crate for crate in metadata["packages"] if (crate["name"], f"v{crate['version']}") in linked}
     dependencies = {
@@ -89,9 +89,9 @@ def crate_component(crate: Json, checksum: str | None) -> Json:
     }
 
 
-def crate_notices(crates: list[Json]) -> str:
+def crate_notices(crates: list[Json], binary: str) -> str:
     """Each crate's licence and authors, then each distinct text once. C code that a crate bundles is covered too."""
-    lines = ["The crates in bin/decigate, beside Rust's standard library (MIT OR Apache-2.0).", ""]
+    lines = [f"The crates in {binary}, beside Rust's standard library (MIT OR Apache-2.0).", ""]
     users: dict[str, list[str]] = defaultdict(list)
     for crate in (crate for crate in crates if crate["source"]):
         name = f"{crate['name']} {crate['version']}"

@@ -41,6 +41,8 @@ fn install_package(site: &Site) {
         "--no-fund",
         packed.trim(),
     ]);
+    let notices = site.read("node_modules/@decigate/web/dist/LICENSE.crates");
+    assert!(notices.contains("\nwasm-bindgen ") && !notices.contains("\ntokio "));
 }
 
 /// Fits [`HELD`] on two rows in three, and gives the others.
