@@ -31,7 +31,8 @@ pub struct Controls {
     /// By the name of each one's chain.
     #[serde(default)]
     pub devices: BTreeMap<String, EnrolledDevice>,
-    demoted: BTreeSet<(String, String)>,
+    /// By tenant and calibration.
+    pub(crate) demoted: BTreeSet<(String, String)>,
     /// The last head that a heartbeat gave each chain.
     pub listed: BTreeMap<String, Listed>,
 }
@@ -48,6 +49,11 @@ impl Controls {
         self.demoted.iter().any(|(owner, demoted)| {
             (owner == tenant || tenant == LOCAL_CHAIN) && demoted == calibration
         })
+    }
+
+    /// The subject that this chain's device was enrolled for. All its records are about them.
+    pub fn subject_of(&self, chain: &str) -> Option<&str> {
+        self.devices.get(chain)?.enrolment.subject.as_deref()
     }
 
     /// Takes in the next record of the deployment's chain.

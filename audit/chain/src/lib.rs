@@ -4,6 +4,7 @@
 
 mod checkpoint;
 mod controls;
+mod device_controls;
 mod devices;
 mod digest;
 pub mod escalation;
@@ -24,6 +25,7 @@ pub mod verify;
 
 pub use checkpoint::{Checkpoint, CheckpointError, Seal};
 pub use controls::{Controls, Listed};
+pub use device_controls::{DeviceControls, SignedControls};
 pub use devices::{EnrolledDevice, Enrolment};
 pub use digest::DigestKey;
 pub use head::{BrokenLink, Head, seq_of};

@@ -1,6 +1,7 @@
 //! A device: a tenant's signed rules, a model and a chain, under the one engine.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use decigate_backend_api::Backends;
 use decigate_chain::DigestKey;
@@ -36,6 +37,8 @@ pub struct Device<P: Platform, R: Runtime> {
     engine: Engine<DeviceHost<P, R>>,
     principal: Principal,
     pub(crate) caller: Arc<Caller>,
+    /// The gateway has replied since the last upload was asked for.
+    pub(crate) has_just_heard: AtomicBool,
 }
 
 /// What `decigate device enrol` needs, and the name of the device's records.
@@ -82,6 +85,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
             engine: Engine::new(DeviceHost::new(journal), digests, in_force),
             principal: sign_in::on_device(&caller),
             caller,
+            has_just_heard: AtomicBool::new(false),
         })
     }
 

@@ -37,6 +37,10 @@ pub enum Error {
     #[error("the reply is not a gateway's; check the grant's `destination`")]
     StrangeReply,
     #[error(
+        "the reply's controls were not signed for this device; check the grant's `destination`"
+    )]
+    ForeignControls,
+    #[error(
         "the gateway holds other records under this device's key, as after a restore of the \
          device's storage; start a new store, and enrol it"
     )]

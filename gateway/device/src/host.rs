@@ -1,4 +1,4 @@
-//! The world as the engine sees it on a device: one user, one bundle, and nobody else's controls.
+//! The world as the engine sees it on a device: one user, one bundle, and one tenant's controls.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -20,14 +20,12 @@ use crate::platform::Platform;
 
 pub(crate) struct DeviceHost<P, R> {
     pub journal: Journal<P>,
-    controls: Arc<Controls>,
     runtime: PhantomData<R>,
 }
 
 impl<P: Platform, R> DeviceHost<P, R> {
     pub fn new(journal: Journal<P>) -> Self {
         Self {
-            controls: Arc::new(journal.controls()),
             journal,
             runtime: PhantomData,
         }
@@ -68,7 +66,7 @@ impl<P: Platform, R> Clock for DeviceHost<P, R> {
 
 impl<P, R> ControlFeed for DeviceHost<P, R> {
     fn controls(&self) -> Arc<Controls> {
-        self.controls.clone()
+        self.journal.controls.in_force()
     }
 
     /// This is asked before content is written to a socket, which a device never may.

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use decigate_chain::record::{Decision, Event};
-use decigate_chain::{Checkpoint, Controls, Head, Receipt, device_chain};
+use decigate_chain::{Checkpoint, Controls, DeviceControls, Head, Receipt, device_chain};
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_signing::PrivateKey;
 use futures::lock::Mutex as TurnTaking;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use crate::controls::{self, KnownControls};
 use crate::error::Error;
 use crate::platform::{Platform, Row};
 
@@ -25,6 +26,7 @@ pub(crate) struct Journal<P> {
     pub platform: Arc<P>,
     pub bundle: Arc<VerifiedBundle>,
     pub tenant: String,
+    pub controls: KnownControls,
     /// Becomes the device's secret if the storage has none.
     fresh_secret: [u8; 32],
     /// Absent until the storage has been read, and after a write has failed.
@@ -51,6 +53,7 @@ impl<P: Platform> Journal<P> {
     ) -> Self {
         Self {
             latest: Mutex::new(platform.now()),
+            controls: KnownControls::new(&bundle),
             platform,
             bundle,
             tenant,
@@ -75,7 +78,19 @@ impl<P: Platform> Journal<P> {
     pub async fn commit(&self, event: &Event) -> Result<Receipt, Error> {
         let mut open = self.open.lock().await;
         self.write_held(&mut open).await?;
-        self.write(&mut open, event).await
+        let receipt = self.write(&mut open, event).await?;
+        // Another tab may have been told of a hold. The record is stored whatever this read does.
+        self.load_controls().await.ok();
+        Ok(receipt)
+    }
+
+    /// `told` has had its signature checked.
+    pub async fn obey(&self, told: DeviceControls) -> Result<(), Error> {
+        // What holds for an older bundle must not replace what a newer one was told.
+        if let Some(newest) = self.newest_bundle().await? {
+            self.bundle.require_newest(&newest)?;
+        }
+        self.controls.keep(told, &*self.platform).await
     }
 
     pub fn hold(&self, escalation: Decision) {
@@ -168,6 +183,7 @@ impl<P: Platform> Journal<P> {
             *latest = checkpoint.at.max(*latest);
         }
         self.refuse_rollback().await?;
+        self.load_controls().await?;
         Ok(OpenChain {
             name: name.into(),
             secret,
@@ -179,11 +195,11 @@ impl<P: Platform> Journal<P> {
     /// Invariant 12: a bundle older than one that this device has run does not govern.
     async fn refuse_rollback(&self) -> Result<(), Error> {
         let mut newest = Controls::default();
-        if let Some(stored) = self.platform.get(BUNDLE).await? {
-            newest = serde_json::from_str(&stored).map_err(|_| Error::Damaged)?;
+        if let Some(stored) = self.newest_bundle().await? {
+            newest = stored;
             self.bundle.require_newest(&newest)?;
         }
-        let own = self.controls();
+        let own = controls::of_bundle(&self.bundle);
         if (&own.bundle, &own.root) != (&newest.bundle, &newest.root) {
             let own = serde_json::to_string(&own).unwrap_or_default();
             self.platform.set(BUNDLE, &own).await?;
@@ -191,12 +207,19 @@ impl<P: Platform> Journal<P> {
         Ok(())
     }
 
-    /// A device knows of no stop, hold or suspension: only of its own bundle.
-    pub fn controls(&self) -> Controls {
-        let mut controls = Controls::default();
-        controls.bundle.clone_from(&self.bundle.digest);
-        controls.bundle_version = self.bundle.manifest.version;
-        controls.root = Some(self.bundle.trust.digest());
-        controls
+    async fn newest_bundle(&self) -> Result<Option<Controls>, Error> {
+        match self.platform.get(BUNDLE).await? {
+            Some(stored) => serde_json::from_str(&stored).map_err(|_| Error::Damaged),
+            None => Ok(None),
+        }
+    }
+
+    /// Without a sync grant nothing could ever lift a hold, so the signed bundle alone governs.
+    async fn load_controls(&self) -> Result<(), Error> {
+        let tenant = self.bundle.rules.book.tenants.get(&self.tenant);
+        if tenant.is_some_and(|tenant| tenant.sync.is_some()) {
+            self.controls.load(&*self.platform).await?;
+        }
+        Ok(())
     }
 }

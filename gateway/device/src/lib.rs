@@ -8,6 +8,7 @@
 )]
 
 mod backends;
+mod controls;
 mod device;
 mod error;
 mod host;

@@ -1,7 +1,9 @@
 //! The device's side of sync. Its caller sends each upload, and hands back the reply.
 
+use std::sync::atomic::Ordering;
+
 use decigate_chain::record::{Event, Record};
-use decigate_chain::{Checkpoint, Head};
+use decigate_chain::{Checkpoint, Head, SignedControls};
 use decigate_policies::SyncGrant;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,13 @@ pub struct Outgoing {
     pub records: u32,
 }
 
+/// The part of an upload that comes from the chain.
+struct Run {
+    records: String,
+    count: u32,
+    checkpoint: String,
+}
+
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Answer {
@@ -38,9 +47,71 @@ struct Detail {
 }
 
 impl<P: Platform, R: Runtime> Device<P, R> {
-    /// The oldest records that the gateway lacks, if there are any and the grant lets them go.
+    /// The next body to send. Send each, and acknowledge it, until there is none. Such a round
+    /// always has one, if only of no records, since each reply brings the tenant's controls.
     pub async fn next_upload(&self) -> Result<Option<Outgoing>, Error> {
         let grant = self.grant()?;
+        let has_just_heard = self.has_just_heard.swap(false, Ordering::Relaxed);
+        let run = match self.unsynced(grant).await {
+            Ok(Some(run)) => run,
+            Ok(None) | Err(Error::NotCovered { .. }) if !has_just_heard => self.empty_run().await?,
+            Ok(None) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let upload = Upload {
+            grant: grant.clone(),
+            bundle: Some(self.journal().bundle.digest.clone()),
+            records: run.records,
+            checkpoint: run.checkpoint,
+        };
+        let destination = grant.destination.as_str().trim_end_matches('/');
+        Ok(Some(Outgoing {
+            url: format!("{destination}{}", upload::ROUTE),
+            body: serde_json::to_string(&upload).unwrap_or_default(),
+            records: run.count,
+        }))
+    }
+
+    /// Takes the gateway's reply to an upload, whatever its status.
+    pub async fn acknowledge(&self, reply: &[u8]) -> Result<(), Error> {
+        let mut answer: Answer = serde_json::from_slice(reply).map_err(|_| Error::StrangeReply)?;
+        let (Answer::Stored(Stored { controls, .. }) | Answer::Refused(Refused { controls, .. })) =
+            &mut answer;
+        if let Some(signed) = controls.take() {
+            self.obey(signed).await?;
+        }
+        let synced = match answer {
+            Answer::Stored(Stored { stored, .. }) if self.has(stored).await? => stored.seq,
+            Answer::Stored(_) => return Err(Error::Forked),
+            // The gateway has lost records, as after a restore. The next upload goes back for them.
+            Answer::Refused(Refused {
+                next: Some(next), ..
+            }) => self.synced().await?.min(next.saturating_sub(1)),
+            Answer::Refused(Refused { detail, .. }) => {
+                let message = detail.message;
+                return Err(Error::Refused { message });
+            }
+        };
+        let storage = &self.journal().platform;
+        storage.set(SYNCED, &synced.to_string()).await?;
+        self.has_just_heard.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn obey(&self, signed: SignedControls) -> Result<(), Error> {
+        let journal = self.journal();
+        let chain = journal.chain().await?;
+        let told = signed.verify(&journal.bundle.trust);
+        match told {
+            Some(told) if told.device == *chain.name && told.bundle == journal.bundle.digest => {
+                journal.obey(told).await
+            }
+            _ => Err(Error::ForeignControls),
+        }
+    }
+
+    /// The oldest records that the gateway lacks, if there are any and the grant lets them go.
+    async fn unsynced(&self, grant: &SyncGrant) -> Result<Option<Run>, Error> {
         let synced = self.synced().await?;
         let mut records = String::new();
         let mut last = None;
@@ -58,39 +129,25 @@ impl<P: Platform, R: Runtime> Device<P, R> {
                 break;
             }
         }
-        let Some(last) = last else {
-            return Ok(None);
-        };
-        let upload = Upload {
-            grant: grant.clone(),
+        Ok(last.map(|last| Run {
             records,
+            count: last.seq.saturating_sub(synced) as u32,
             checkpoint: last.checkpoint,
-        };
-        let destination = grant.destination.as_str().trim_end_matches('/');
-        Ok(Some(Outgoing {
-            url: format!("{destination}{}", upload::ROUTE),
-            body: serde_json::to_string(&upload).unwrap_or_default(),
-            records: last.seq.saturating_sub(synced) as u32,
         }))
     }
 
-    /// Takes the gateway's reply to an upload, whatever its status.
-    pub async fn acknowledge(&self, reply: &[u8]) -> Result<(), Error> {
-        let answer: Answer = serde_json::from_slice(reply).map_err(|_| Error::StrangeReply)?;
-        let synced = match answer {
-            Answer::Stored(Stored { stored }) if self.has(stored).await? => stored.seq,
-            Answer::Stored(_) => return Err(Error::Forked),
-            // The gateway has lost records, as after a restore. The next upload goes back for them.
-            Answer::Refused(Refused {
-                next: Some(next), ..
-            }) => self.synced().await?.min(next.saturating_sub(1)),
-            Answer::Refused(Refused { detail, .. }) => {
-                let message = detail.message;
-                return Err(Error::Refused { message });
-            }
-        };
-        let storage = &self.journal().platform;
-        Ok(storage.set(SYNCED, &synced.to_string()).await?)
+    /// It signs the chain's origin, which tells nothing of records that the grant keeps back.
+    async fn empty_run(&self) -> Result<Run, Error> {
+        let journal = self.journal();
+        let chain = journal.chain().await?;
+        let deployment = journal.bundle.trust.deployment();
+        let origin = [(&*chain.name, Head::origin(deployment, &chain.name))];
+        let signed = Checkpoint::sign(deployment, &chain.key, &origin, journal.now());
+        Ok(Run {
+            records: String::new(),
+            count: 0,
+            checkpoint: signed.iter().map(Checkpoint::to_string).collect(),
+        })
     }
 
     fn grant(&self) -> Result<&SyncGrant, Error> {
@@ -128,8 +185,12 @@ impl<P: Platform, R: Runtime> Device<P, R> {
 
     /// Whether the device's own chain passes through this head.
     async fn has(&self, head: Head) -> Result<bool, Error> {
+        // Every chain starts at its origin, which has no row.
+        if head.seq == 0 {
+            return Ok(true);
+        }
         let storage = &self.journal().platform;
-        let Some(row) = storage.after(head.seq.saturating_sub(1), 1).await?.pop() else {
+        let Some(row) = storage.after(head.seq - 1, 1).await?.pop() else {
             return Ok(false);
         };
         let checkpoint: Checkpoint = row.checkpoint.parse().map_err(|_| Error::Damaged)?;

@@ -1,11 +1,12 @@
 //! The body of `POST /v1/sync`, and its reply.
 
-use decigate_chain::Head;
 use decigate_chain::record::Decision;
+use decigate_chain::{Head, SignedControls};
 use decigate_policies::{Rulebook, SyncGrant};
 use decigate_specs::DataClass;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub const ROUTE: &str = "/v1/sync";
 pub const MAX_BYTES: usize = 512 << 10;
@@ -16,9 +17,12 @@ pub const MAX_BYTES: usize = 512 << 10;
 pub struct Upload {
     /// The grant that the device sends them under.
     pub grant: SyncGrant,
-    /// Sealed records, each with its line ending.
+    /// The digest of the bundle that it runs. Without it, the reply has no controls.
+    #[serde(default)]
+    pub bundle: Option<String>,
+    /// Sealed records, each with its line ending. With none, the upload only asks for the reply.
     pub records: String,
-    /// The device's signature on the last of them.
+    /// The device's signature on the last of them, or else on its chain's origin.
     pub checkpoint: String,
 }
 
@@ -27,6 +31,10 @@ pub struct Upload {
 #[serde(rename = "SyncReply")]
 pub struct Stored {
     pub stored: Head,
+    /// The tenant's holds, suspensions and demotions, signed for this device by the audit key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub controls: Option<SignedControls>,
 }
 
 /// An error's body.
@@ -36,6 +44,9 @@ pub struct Refused<Detail> {
     /// After a gap, the record to send the chain from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<u64>,
+    /// An enrolled device is told these even when its records are refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controls: Option<SignedControls>,
 }
 
 /// A class of the data that this record is about, if the grant does not cover it.

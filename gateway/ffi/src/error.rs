@@ -30,6 +30,7 @@ impl From<Error> for DecideError {
             | Error::NotCovered { .. }
             | Error::Refused { .. }
             | Error::StrangeReply
+            | Error::ForeignControls
             | Error::Forked => Self::Sync(text),
         }
     }

@@ -114,7 +114,8 @@ impl DecisionProvider {
         Ok(rows.into_iter().map(|row| row.line).collect())
     }
 
-    /// The oldest records that the gateway lacks, if any. It needs the bundle's sync grant.
+    /// Send each until there is none: the records that the gateway lacks, or else an upload of none
+    /// that asks for the controls. It needs the bundle's sync grant.
     pub fn next_upload(&self) -> Result<Option<Upload>, DecideError> {
         let next = block_on(self.device.next_upload())?;
         Ok(next.map(|next| Upload {

@@ -1,10 +1,10 @@
-//! Taking in the records of enrolled devices.
+//! Taking in the records of enrolled devices, and telling them their controls.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use decigate_chain::record::Decision;
-use decigate_chain::{Checkpoint, Enrolment, Head};
+use decigate_chain::{Checkpoint, DeviceControls, Enrolment, Head, SignedControls, tenant_of};
 use decigate_device::upload::{self, Upload};
 use decigate_device::vetting::{self, Vocabulary};
 use decigate_engine::bundle::Rules;
@@ -64,6 +64,10 @@ impl Gateway {
         if !grant.is_within(&upload.grant) {
             return Err(SyncError::GrantChanged);
         }
+        if upload.records.is_empty() {
+            let head = self.stored_head(&checkpoint.chain).await;
+            return Ok(head.map_err(UploadError::Store)?);
+        }
         let mut vetting = Vetting {
             gateway: self,
             device: &device,
@@ -83,6 +87,34 @@ impl Gateway {
             checkpoint: &upload.checkpoint,
         };
         Ok(self.log.adopt(&run, urgency).await?)
+    }
+
+    /// The controls of an enrolled device's tenant, whether or not its records were taken.
+    pub async fn controls_for(&self, upload: &Upload) -> Option<SignedControls> {
+        let checkpoint: Checkpoint = upload.checkpoint.parse().ok()?;
+        let device = self.signer_of(&checkpoint).ok()?;
+        let bundle = upload.bundle.as_ref()?;
+        // A gateway that is cut off from its store would put a new time on old controls.
+        self.stored_head(&checkpoint.chain).await.ok()?;
+        let now = self.now();
+        let controls = self.log.controls().clone();
+        // A past bundle is costly to compile, and only a hold needs it.
+        let rules = if controls.held.is_empty() {
+            self.snapshot().rules.clone()
+        } else {
+            self.rules_of_the_day(bundle).await.ok()?
+        };
+        let has_spec = |id: &str| {
+            let spec = rules.book.specs.get(id);
+            spec.is_some_and(|spec| spec.admits(&device.tenant))
+        };
+        let own = DeviceControls::of(&controls, &checkpoint.chain, bundle, has_spec, now);
+        own.sign(&self.log.notary()).ok()
+    }
+
+    async fn stored_head(&self, chain: &str) -> Result<Head, decigate_store::Error> {
+        let mut store = self.log.reader(tenant_of(chain)).await?;
+        store.head(chain, &self.log.notary()).await
     }
 
     /// Only the key's holder learns whether it was revoked.

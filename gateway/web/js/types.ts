@@ -77,7 +77,7 @@ export interface Options {
   trust: string | object;
   /** The caller in the bundle whose rights this device has. */
   caller: string;
-  /** Upload records in the background, if the bundle grants it. The default is not to. */
+  /** Upload records and learn of holds in the background, if the bundle grants it. The default is not to. */
   sync?: boolean;
   /** Names the store, so that each user of one browser can have a chain. The default is `default`. */
   store?: string;

@@ -13,7 +13,7 @@ export class Uploader {
     private readonly store: Store,
   ) {}
 
-  /** Uploads until the gateway has every record, and says how many went. Decisions go on meanwhile. */
+  /** Uploads every record, learns the controls, and says how many records went. Decisions go on meanwhile. */
   sync(): Promise<number> {
     const done = this.#turn.then(() => this.#sendAll());
     this.#turn = done.catch(() => {});

@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::http::header::ACCESS_CONTROL_ALLOW_ORIGIN;
 use axum::response::Response;
+use decigate_chain::SignedControls;
 use decigate_device::upload::{MAX_BYTES, Refused, Stored, Upload};
 use decigate_engine::{ErrorType, Refusal};
 
@@ -14,11 +15,15 @@ use crate::transport::{Shared, json, read_body, respond_holding};
 
 pub(crate) async fn upload(State(shared): State<Arc<Shared>>, body: Body) -> Response {
     let mut response = match receive(body).await {
-        Err(refusal) => refuse(&refusal, None),
-        Ok(upload) => match shared.gateway.sync(&upload).await {
-            Ok(stored) => json(&Stored { stored }),
-            Err(error) => refuse(&error.refusal(), error.next()),
-        },
+        Err(refusal) => refuse(&refusal, None, None),
+        Ok(upload) => {
+            let synced = shared.gateway.sync(&upload).await;
+            let controls = shared.gateway.controls_for(&upload).await;
+            match synced {
+                Ok(stored) => json(&Stored { stored, controls }),
+                Err(error) => refuse(&error.refusal(), error.next(), controls),
+            }
+        }
     };
     // No cookie or key counts here, so a page of any origin may read its own reply.
     let any = HeaderValue::from_static("*");
@@ -40,7 +45,11 @@ async fn receive(mut body: Body) -> Result<Upload, Refusal> {
     serde_json::from_slice(&bytes).map_err(malformed)
 }
 
-fn refuse(refusal: &Refusal, next: Option<u64>) -> Response {
-    let detail = refusal;
-    respond_holding(None, Some(refusal), None, &Refused { detail, next })
+fn refuse(refusal: &Refusal, next: Option<u64>, controls: Option<SignedControls>) -> Response {
+    let refused = Refused {
+        detail: refusal,
+        next,
+        controls,
+    };
+    respond_holding(None, Some(refusal), None, &refused)
 }
