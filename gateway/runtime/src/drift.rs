@@ -71,18 +71,37 @@ impl Monitors {
             if let Some(breach) = monitor.breach()
                 && !log.controls().is_demoted(tenant, &watched.calibration)
             {
-                demote(
-                    log,
-                    tenant,
-                    watched,
-                    format!("{}: {breach}", watched.question),
-                )
-                .await?;
+                let cause = format!("{}: {breach}", watched.question);
+                demote_on_devices(log, tenant, watched, &cause, &bundle.rules).await?;
+                demote(log, tenant, watched, cause).await?;
             }
             summaries.insert(watched.clone(), monitor.summary());
         }
         Ok(summaries)
     }
+}
+
+/// The traffic has changed for the spec's devices too, whose calibrations are their own.
+async fn demote_on_devices(
+    log: &Log,
+    tenant: &str,
+    broken: &Watched,
+    cause: &str,
+    rules: &Rules,
+) -> Result<(), Error> {
+    for artifact in rules.every_artifact(&broken.spec) {
+        if artifact.runtime.is_some()
+            && artifact.id != broken.calibration
+            && !log.controls().is_demoted(tenant, &artifact.id)
+        {
+            let watched = Watched {
+                calibration: artifact.id.clone(),
+                ..broken.clone()
+            };
+            demote(log, tenant, &watched, cause.into()).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn demote(log: &Log, tenant: &str, watched: &Watched, cause: String) -> Result<(), Error> {
@@ -113,7 +132,7 @@ impl Watch {
         let name = result.question.as_ref()?;
         let calibration = result.calibration.as_ref()?;
         let set = result.set.as_ref()?;
-        let mut artifacts = rules.artifacts(&label.spec).iter();
+        let mut artifacts = rules.every_artifact(&label.spec);
         let artifact =
             artifacts.find(|artifact| artifact.id == *calibration && !artifact.is_stale())?;
         let question = rules.book.specs.get(&label.spec)?.questions.get(name)?;
