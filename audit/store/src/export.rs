@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use decigate_chain::export::{Line, Scope, Writer};
-use decigate_chain::{DEPLOYMENT_CHAIN, Listed, Notary, excerpt, tenant_of};
+use decigate_chain::{Controls, DEPLOYMENT_CHAIN, Listed, Notary, excerpt, tenant_of};
 use decigate_signing::{Excerpt, Files, Manifest, SignedBundle};
 use jiff::Timestamp;
 
@@ -36,10 +36,12 @@ pub async fn write(
     out: &mut (dyn Write + Send),
 ) -> Result<u64, Error> {
     let notary = log.notary();
+    let controls = log.controls().clone();
     let mut exporter = Exporter {
         out: Writer::begin(out, &notary, scope, Timestamp::now())?,
         store,
         notary: &notary,
+        controls: &controls,
         scope,
         bundles: BTreeSet::new(),
     };
@@ -117,6 +119,7 @@ fn bundle_line(
 struct Exporter<'a, W> {
     store: &'a mut Store,
     notary: &'a Notary,
+    controls: &'a Controls,
     scope: &'a Scope,
     out: Writer<'a, W>,
     /// Those that the records so far have named.
@@ -136,8 +139,10 @@ impl<W: Write> Exporter<'_, W> {
             self.out.line(&Line::Checkpoint { checkpoint })?;
         }
         match &self.scope.subject {
-            Some(subject) => self.records_about(subject, chain, &range).await,
-            None => self.all_records(chain, &range).await,
+            Some(subject) if self.controls.subject_of(chain) != Some(subject.as_str()) => {
+                self.records_about(subject, chain, &range).await
+            }
+            _ => self.all_records(chain, &range).await,
         }
     }
 

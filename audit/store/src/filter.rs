@@ -1,7 +1,8 @@
 //! Which of a tenant's records a reader wants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use decigate_chain::Controls;
 use decigate_chain::export::millis;
 use decigate_chain::record::Record;
 use decigate_specs::Outcome;
@@ -20,7 +21,10 @@ pub struct Filter {
     pub caller: Option<String>,
     pub outcome: Option<Outcome>,
     pub input: Option<String>,
+    /// Set it with [`Self::about`].
     pub subject: Option<String>,
+    /// The chains of the devices that were enrolled for the subject. All their records are theirs.
+    pub subjects_devices: BTreeSet<String>,
     pub reference: Option<String>,
     /// The decision that a label is about.
     pub decision: Option<String>,
@@ -65,6 +69,38 @@ impl Filter {
             kind: Some(kind.into()),
             ..Self::default()
         }
+    }
+
+    /// Only the records of this subject, if there is one: those that name them, and their devices'.
+    pub fn about(mut self, subject: Option<String>, controls: &Controls) -> Self {
+        self.subject = subject;
+        if self.subject.is_some() {
+            for (chain, device) in &controls.devices {
+                if device.enrolment.subject == self.subject {
+                    self.subjects_devices.insert(chain.clone());
+                }
+            }
+        }
+        self
+    }
+
+    /// How many of a tenant's devices may have matching records that cannot be found, since a
+    /// device keys its own digests.
+    pub fn devices_left_out(&self, tenant: &str, controls: &Controls) -> usize {
+        let needs_a_digest = self.input.is_some() || self.reference.is_some();
+        if !needs_a_digest && self.subject.is_none() {
+            return 0;
+        }
+        let mut count = 0;
+        for device in controls.devices.values() {
+            let enrolment = &device.enrolment;
+            let is_left_out = match (&self.subject, &enrolment.subject) {
+                (Some(wanted), Some(own)) => wanted == own && needs_a_digest,
+                _ => true,
+            };
+            count += usize::from(is_left_out && enrolment.tenant == tenant);
+        }
+        count
     }
 
     pub fn stored_only(self) -> Self {

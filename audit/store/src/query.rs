@@ -23,10 +23,20 @@ impl Store {
         mut visit: impl FnMut(Record) -> ControlFlow<()> + Send,
     ) -> Result<(), Error> {
         let chains = self.chains(Some(tenant)).await?;
+        let on_own_device = Filter {
+            subject: None,
+            ..filter.clone()
+        };
         // Each chain's next matches, by their commit.
         let mut next = BTreeMap::new();
         for scan in self.scans(tenant, &chains, filter).await? {
-            let mut matches = Matches::start(self, scan, filter).await?;
+            let is_own_device = filter.subjects_devices.contains(scan.chain);
+            let wanted = if is_own_device {
+                &on_own_device
+            } else {
+                filter
+            };
+            let mut matches = Matches::start(self, scan, wanted).await?;
             if let Some((commit, records)) = matches.next(self).await? {
                 next.insert((commit, scan.chain), (records, Box::new(matches)));
             }

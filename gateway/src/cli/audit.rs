@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::context::{Context, Status};
 use super::output::{byte_meter, print};
-use super::reading::{Range, Reading, with_omissions};
+use super::reading::{Range, Reading, note_devices_left_out, with_omissions};
 use super::verify::{Proof, failed, verified};
 use super::{accounting, destroy, holds, index, search, store, subject};
 
@@ -218,7 +218,10 @@ async fn export(
     let mut reading = Reading::open(&deployment, range, "export").await?;
     let mut filter = range.filter();
     if let (Some(tenant), Some(subject)) = (&range.tenant, &subject) {
-        filter.subject = Some(deployment.digest_key()?.of(tenant, "subject", subject));
+        let digest = deployment.digest_key()?.of(tenant, "subject", subject);
+        let controls = reading.log.controls();
+        filter = filter.about(Some(digest), &controls);
+        note_devices_left_out(filter.devices_left_out(tenant, &controls));
     }
     let file = files::stage(out, Access::Owner)?;
     let meter = byte_meter("Exporting").wrap_write(file.as_file());

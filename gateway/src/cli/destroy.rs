@@ -206,13 +206,16 @@ impl Destroyer<'_> {
         let mut runs = BTreeMap::new();
         let mut held_by = BTreeSet::new();
         let mut is_understood = true;
+        let controls = self.log.controls().clone();
         let mut see = |line: &[u8]| {
             let Ok(record) = serde_json::from_slice::<Record>(line) else {
                 is_understood = false;
                 return;
             };
             let context = record.event.context();
-            let subject = context.and_then(|context| context.subject.as_deref());
+            let named = context.and_then(|context| context.subject.as_deref());
+            // A device's own digest of its user would match no hold.
+            let subject = controls.subject_of(record.chain()).or(named);
             for hold in holds.iter().filter(|hold| hold.covers(record.at, subject)) {
                 held_by.insert(hold.hold.clone());
             }

@@ -132,6 +132,8 @@ async fn enrol(
 
     let chain = device_chain(&tenant, &key);
     let log = deployment.log().await?;
+    let digests = deployment.digest_key()?;
+    let subject = subject.map(|id| digests.of(&tenant, "subject", id.trim()));
     let enrolled = log.controls().devices.get(&chain).cloned();
     if let Some(device) = enrolled {
         ensure!(
@@ -142,14 +144,18 @@ async fn enrol(
             device.enrolment.key == key && device.enrolment.caller == caller,
             "{chain} is already enrolled, with another key or caller"
         );
+        ensure!(
+            subject.is_none() || subject == device.enrolment.subject,
+            "{chain} is already enrolled, and not for that subject; have the device start a new \
+             store, which has a new key"
+        );
         return context.show(&json!({"device": chain}), || {
             format!("{chain} is already enrolled.")
         });
     }
-    let digests = deployment.digest_key()?;
     let enrolment = Enrolment {
         actor: actor(),
-        subject: subject.map(|id| digests.of(&tenant, "subject", id.trim())),
+        subject,
         tenant,
         caller,
         key,

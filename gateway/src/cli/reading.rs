@@ -14,6 +14,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::context::actor;
+use super::output::note;
 
 #[derive(clap::Args)]
 pub struct Range {
@@ -53,6 +54,16 @@ pub(super) fn with_omissions(text: impl ToString, left_out: &[Omission]) -> Stri
     let mut lines = vec![text.to_string().trim_end().to_owned()];
     lines.extend(left_out.iter().map(Omission::to_string));
     lines.join("\n")
+}
+
+/// Says how many devices a search by a digest could not look into, if any.
+pub(super) fn note_devices_left_out(count: usize) {
+    if count > 0 {
+        note(format_args!(
+            "Devices whose records are left out: {count}. A device keys its own digests, so only \
+             the subject that it was enrolled for finds its records. See `decigate device list`."
+        ));
+    }
 }
 
 /// A store that is open for reading, with that fact on the record.

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::context::{Context, Status};
 use super::decide::Input;
 use super::output::{list, table};
-use super::reading::{Range, Reading, with_omissions};
+use super::reading::{Range, Reading, note_devices_left_out, with_omissions};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -83,15 +83,18 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let limit = args.limit.map_or(usize::MAX, |limit| limit as usize);
     let mut found = Vec::new();
     let mut has_more = false;
+    let controls = reading.log.controls().clone();
+    let mut devices_left_out = 0;
     for tenant in &reading.tenants {
         let digest =
             |field, id: &Option<String>| id.as_ref().map(|id| digests.of(tenant, field, id));
         let filter = Filter {
             input: state.as_ref().map(|state| digests.of_state(tenant, state)),
-            subject: digest("subject", &args.subject),
             reference: digest("ref", &args.reference),
             ..common.clone()
         };
+        let filter = filter.about(digest("subject", &args.subject), &controls);
+        devices_left_out += filter.devices_left_out(tenant, &controls);
         let newest = reading
             .store
             .find(tenant, &filter, limit.saturating_add(1))
@@ -105,7 +108,9 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
         "records": found,
         "more": has_more,
         "left_out": left_out,
+        "devices_left_out": devices_left_out,
     });
+    note_devices_left_out(devices_left_out);
     context.show(&result, || {
         with_omissions(text(&found, has_more), &left_out)
     })?;

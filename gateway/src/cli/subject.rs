@@ -7,7 +7,7 @@ use decigate_chain::DigestKey;
 use decigate_chain::record::{Event, Record};
 use decigate_store::{Filter, Store};
 
-use super::reading::Reading;
+use super::reading::{Reading, note_devices_left_out};
 
 /// Reads a `--subject`. An empty one is usually a variable that was not set.
 pub(super) fn id(text: &str) -> Result<String, &'static str> {
@@ -25,17 +25,19 @@ pub(super) async fn records(
     range: &Filter,
 ) -> Result<BTreeMap<String, Vec<Record>>> {
     let mut by_tenant = BTreeMap::new();
+    let controls = reading.log.controls().clone();
+    let mut devices_left_out = 0;
     for tenant in &reading.tenants {
-        let filter = Filter {
-            subject: Some(digests.of(tenant, "subject", subject)),
-            ..range.clone()
-        };
+        let digest = digests.of(tenant, "subject", subject);
+        let filter = range.clone().about(Some(digest), &controls);
+        devices_left_out += filter.devices_left_out(tenant, &controls);
         let mut records = reading.store.find(tenant, &filter, usize::MAX).await?;
         if !records.is_empty() {
             add_side_calls(&mut reading.store, tenant, range, &mut records).await?;
             by_tenant.insert(tenant.clone(), records);
         }
     }
+    note_devices_left_out(devices_left_out);
     Ok(by_tenant)
 }
 

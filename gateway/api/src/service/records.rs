@@ -1,5 +1,7 @@
 //! Reading records. Each read is itself a record, committed before anything is shown.
 
+use std::num::NonZeroUsize;
+
 use decigate_chain::Omission;
 use decigate_chain::record::Record;
 use decigate_engine::ErrorType;
@@ -55,6 +57,9 @@ pub struct Page {
     pub next: Option<u64>,
     /// Records of the range that were not searched: destroyed, or in a segment that is not at hand.
     pub left_out: Vec<Omission>,
+    /// How many devices' records could not be matched by `subject`, `ref` or `input`, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices_left_out: Option<NonZeroUsize>,
 }
 
 pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
@@ -90,9 +95,6 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
         spec: query.spec,
         caller: query.caller,
         outcome: query.outcome,
-        subject: query
-            .subject
-            .map(|subject| digests.of(tenant, "subject", &subject)),
         reference: query
             .reference
             .map(|reference| digests.of(tenant, "ref", &reference)),
@@ -105,6 +107,9 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
         order: Order::NewestFirst,
         ..Filter::default()
     };
+    let subject = query.subject.map(|id| digests.of(tenant, "subject", &id));
+    let controls = client.gateway.log.controls().clone();
+    let filter = filter.about(subject, &controls);
     let mut records = staff_search::find(&mut store, tenant, &filter, limit + 1).await?;
     let has_more = records.len() > limit;
     records.truncate(limit);
@@ -117,6 +122,7 @@ pub async fn search(client: &Client, query: Query) -> Result<Page, Refused> {
         records,
         next,
         left_out,
+        devices_left_out: NonZeroUsize::new(filter.devices_left_out(tenant, &controls)),
     })
 }
 

@@ -30,6 +30,7 @@ pub(super) async fn find(
     let actor = own.caller.take();
     let of_decision = Filter {
         subject: own.subject.take(),
+        subjects_devices: std::mem::take(&mut own.subjects_devices),
         reference: own.reference.take(),
         ..Filter::of_kind("decision")
     };
