@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use decigate_conformance::{BILLING, CRISIS, OFF_TOPIC, QUEUE, Response, Site, tools};
+use decigate_conformance::{BILLING, CRISIS, OFF_TOPIC, QUEUE, Response, Site, eventually, tools};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -116,7 +116,7 @@ fn a_kotlin_app_with_no_network_decides_fails_safe_and_hands_over_its_records() 
         runtime: installed_runtime(&site),
     };
     site.ok(&["spec", "new", ROUTE]);
-    site.caller("default", "app", &[]);
+    let host_key = site.caller("default", "app", &[]);
     site.sign();
     let server = site.serve();
     grant_sync(&site, "default", &server.url, "phi");
@@ -127,6 +127,10 @@ fn a_kotlin_app_with_no_network_decides_fails_safe_and_hands_over_its_records() 
     let reasons = &replies(&printed)[0].1["results"]["queue"]["reasons"];
     assert_eq!(reasons, &json!(["no_calibration"]));
 
+    // A routing setting must not part the fit's idea of the backend from the device's.
+    let table = "[backend.minilm]\n";
+    let routed = format!("{table}languages = [\"en\"]\n");
+    site.replace("bundle/backends.toml", table, &routed);
     site.write("labels.jsonl", Site::labels());
     let program = tools::built("examples/lite-runtime").display().to_string();
     site.ok(&[
@@ -182,12 +186,21 @@ fn a_kotlin_app_with_no_network_decides_fails_safe_and_hands_over_its_records() 
     let printed = app.run("upload", "files", "app.db", &[]);
     let [key, chain, body] = *printed.lines().collect::<Vec<_>>().first_chunk().unwrap();
     site.ok(&["device", "enrol", "default", "app", key]);
+    site.ok(&["spec", "hold", QUEUE]);
+    eventually("the gateway has the hold", || {
+        let reply = server.decide(&host_key, QUEUE, BILLING);
+        reply.reasons("queue").contains(&"spec_held")
+    });
     let request = server.request(Method::POST, "/v1/sync", "");
     let response = Response::of(request.body(body.to_owned()));
     assert_eq!(
         app.run("acknowledge", "files", "app.db", &[&response.text]),
         "null\n"
     );
+    let held = app.run("decide", "files", "app.db", &both);
+    assert_eq!(outcomes(&held), ["REVIEW", "ESCALATE"]);
+    let reasons = &replies(&held)[0].1["results"]["queue"]["reasons"];
+    assert_eq!(reasons, &json!(["spec_held"]));
     let records = exported(&site, "default", chain);
     for (_, reply) in [decided, replies(&crashed), replies(&crowded)].concat() {
         let receipt = &reply["audit"];

@@ -4,8 +4,11 @@
 mod app;
 #[cfg(unix)]
 mod browser;
+mod controls;
+mod fleet;
 mod host;
 mod memory;
+mod subjects;
 mod sync;
 
 use decigate_conformance::{Server, Site, tools};

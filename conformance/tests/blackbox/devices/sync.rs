@@ -1,102 +1,43 @@
 //! Uploads from a device to a real gateway.
 
 use decigate_chain::{Checkpoint, Head};
-use decigate_conformance::{BILLING, CRISIS, QUEUE, Response, Server, Site};
+use decigate_conformance::{BILLING, CRISIS, QUEUE, Response, Site};
 use decigate_signing::{PrivateKey, Trust};
 use futures::executor::block_on;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::memory::{Device, Memory, ask, decide};
-use super::{exported, grant_sync, publish};
+use super::fleet::{Fleet, next_body};
+use super::memory::{Memory, ask, decide};
+use super::{grant_sync, publish};
 use crate::escalations::receiver::Receiver;
 
 const TENANTS: &str = "bundle/tenants.toml";
 
-/// A gateway that grants sync of personal data, and one device of its caller `app`.
-struct Fleet {
-    site: Site,
-    server: Server,
-    auditor: String,
-    memory: Memory,
-    device: Device,
-    chain: String,
-}
-
-impl Fleet {
-    fn new() -> Self {
-        Self::at(Site::init())
-    }
-
-    fn at(site: Site) -> Self {
-        let spec = include_str!("../../../../gateway/demo/support.queue.v1.json");
-        site.spec(&serde_json::from_str(spec).unwrap());
-        site.caller("default", "app", &["--data-class", "personal"]);
-        let auditor = site.caller("default", "ada", &["--role", "auditor"]);
-        site.sign();
-        let server = site.serve();
-        grant_sync(&site, "default", &server.url, "personal");
-        publish(&site, &server, "default", "files");
-        let memory = Memory::default();
-        let device = memory.open(&site, "files").unwrap();
-        let chain = block_on(device.identity()).unwrap().chain;
-        Self {
-            site,
-            server,
-            auditor,
-            memory,
-            device,
-            chain,
-        }
-    }
-
-    fn enrolled() -> Self {
-        let fleet = Self::new();
-        fleet.enrol(&fleet.device);
-        fleet
-    }
-
-    fn enrol(&self, device: &Device) {
-        let key = String::from(block_on(device.identity()).unwrap().key);
-        let enrol = [
-            "device",
-            "enrol",
-            "default",
-            "app",
-            &key,
-            "--subject",
-            "p-7",
-        ];
-        self.site.ok(&enrol);
-    }
-
-    fn post(&self, body: &str) -> Response {
-        let request = self.server.request(Method::POST, "/v1/sync", "");
-        Response::of(request.body(body.to_owned()))
-    }
-
-    /// Sends the next upload, and gives the device the reply.
-    fn send(&self, device: &Device) -> (Response, Result<(), String>) {
-        let response = self.post(&next_body(device));
-        let heard = block_on(device.acknowledge(response.text.as_bytes()));
-        (response, heard.map_err(|error| error.to_string()))
-    }
-
-    fn stored(&self) -> Vec<Value> {
-        exported(&self.site, "default", &self.chain)
-    }
-}
-
-fn next_body(device: &Device) -> String {
-    block_on(device.next_upload()).unwrap().unwrap().body
-}
-
 #[test]
 #[ignore = "needs Python"]
 fn synced_records_are_stored_once_and_are_in_exports_and_searches() {
-    let fleet = Fleet::enrolled();
+    sync_and_search(&Fleet::new());
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs Postgres and Python"]
+fn on_postgres_synced_records_are_stored_once_and_are_in_exports_and_searches() {
+    let cluster = decigate_conformance::postgres::Postgres::start();
+    sync_and_search(&Fleet::at(crate::postgres::deploy(&cluster)));
+}
+
+fn sync_and_search(fleet: &Fleet) {
     let device = &fleet.device;
+    fleet.enrol(device);
+    // With nothing to upload, a round is one request.
+    let (response, heard) = fleet.send(device);
+    assert_eq!(
+        (&response.json["stored"]["seq"], heard),
+        (&json!(0), Ok(()))
+    );
     assert!(block_on(device.next_upload()).unwrap().is_none());
     decide(device, BILLING);
     let escalation = decide(device, CRISIS);
@@ -120,6 +61,8 @@ fn synced_records_are_stored_once_and_are_in_exports_and_searches() {
     let get = |path: &str| fleet.server.get(path, &fleet.auditor).json;
     assert_eq!(get("/v1/audit?outcome=escalate")["records"][0]["id"], id);
     assert_eq!(get(&format!("/v1/audit/{id}"))["surface"], "app");
+    let found = get("/v1/audit?subject=p-7&kind=decision");
+    assert_eq!(found["records"].as_array().unwrap().len(), 5);
     let of_subject = |subject| fleet.site.ok(&["device", "list", "--subject", subject]);
     assert!(of_subject("p-7").contains(&fleet.chain));
     assert!(!of_subject("p-8").contains(&fleet.chain));
