@@ -2,6 +2,7 @@
 
 Webhooks are checked by the Standard Webhooks library. Mail is taken by aiosmtpd, only over TLS and with a password.
 A file named `PATH.down` in the folder makes that path answer 503, and `PATH.hang` makes it never answer.
+`PATH.ID.poison` makes it answer 400 to the notice with that id.
 Prints the mail servers' ports as JSON, and then `READY:{port}`.
 """
 
@@ -42,6 +43,8 @@ def web_server(folder: Path, secret: str) -> ThreadingHTTPServer:
         def judge(self, name: str, body: bytes) -> int:
             if (folder / f"{name}.down").exists():
                 return 503
+            if (folder / f"{name}.{self.headers['webhook-id']}.poison").exists():
+                return 400
             if name == "v2/enqueue":
                 return 202
             try:

@@ -182,6 +182,38 @@ fn invariant_17_a_dead_receiver_holds_up_no_reply_and_no_other_contact() {
 }
 
 #[test]
+fn invariant_1_a_notice_that_is_always_rejected_holds_up_no_later_one_and_is_still_retried() {
+    let clinic = Clinic::new();
+    let receiver = &clinic.receiver;
+    clinic.webhook("pager", "group_seconds = 0");
+    let operator = clinic
+        .site
+        .caller("default", "monitor", &["--role", "operator"]);
+    receiver.set("pager.down", true);
+    let server = clinic.start();
+    let rejected = clinic.escalate(&server);
+    eventually("the pager is tried", || {
+        !receiver.attempts("pager").is_empty()
+    });
+    let notice = receiver.attempts("pager")[0]["id"].clone();
+    let poison = format!("pager.{}.poison", notice.as_str().unwrap());
+    receiver.set(&poison, true);
+    receiver.set("pager.down", false);
+    eventually("the notice is rejected", || {
+        let attempts = receiver.attempts("pager");
+        attempts.iter().any(|attempt| attempt["status"] == 400)
+    });
+
+    let later = clinic.escalate(&server);
+    clinic.wait_until_told(&server, &later, "pager");
+    assert_eq!(receiver.announced("pager"), [later]);
+    let metrics = server.get("/metrics", &operator).text;
+    assert!(metrics.contains("\ndecigate_notices_undelivered 1\n"));
+    receiver.set(&poison, false);
+    assert_eq!(receiver.wait_for("pager", &rejected)["id"], notice);
+}
+
+#[test]
 fn a_later_contact_hears_only_of_what_nobody_has_acknowledged() {
     let clinic = Clinic::new();
     clinic.webhook("pager", "");

@@ -11,16 +11,14 @@ use decigate_remote::notice::{Item, Message, Occasion, Sender};
 use decigate_store::Error;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::Escalations;
 use super::desk::Desk;
 use super::links::Links;
-use super::schedule::{Asking, Due};
+use super::schedule::{Asking, Due, Failures, Tried};
 use crate::deployment::Deployment;
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(20);
 /// A store that hangs must not hold a notice up for longer than this.
 const STORE_WAIT: Duration = Duration::from_secs(2);
 /// The ledger is not searched more often than this, however fast it changes.
@@ -36,9 +34,9 @@ pub(super) struct Courier {
 
 #[derive(Default)]
 struct State {
-    own_notice: Option<String>,
-    failures: u32,
-    retry_at: Option<Instant>,
+    tried: Tried,
+    /// Failures to read the contact's secret or certificates, without which nothing can be sent.
+    unprepared: Failures,
     /// The escalation that another process was last found to have made a notice of.
     yielded: Option<String>,
 }
@@ -70,7 +68,7 @@ impl Courier {
         }
     }
 
-    /// Sends all that is due without waiting for more, until an attempt fails.
+    /// Sends all that is due without waiting for more, or for a retry.
     pub async fn hurry(&self, escalations: &Arc<Escalations>, desk: &Desk) {
         while self.step(escalations, desk, true).await.is_none() {}
     }
@@ -83,20 +81,22 @@ impl Courier {
         is_hurried: bool,
     ) -> Option<Duration> {
         let mut state = self.state.lock().await;
-        if let Some(retry_at) = state.retry_at.filter(|at| *at > Instant::now()) {
-            return Some(retry_at - Instant::now());
+        let now = escalations.log.clock().now();
+        let ready_at = state.unprepared.retry_at(now);
+        if ready_at > now {
+            return Some(ready_at.duration_since(now).unsigned_abs());
         }
         let rules = escalations.in_force.snapshot().rules.clone();
         let contact = rules.book.site.notify.get(&self.contact);
         let Some(contact) = contact.filter(|contact| contact.covers(&desk.tenant)) else {
             return Some(LONGEST_WAIT);
         };
-        let now = escalations.log.clock().now();
+        state.tried.forget_delivered(&desk.ledger());
         let due = desk.ledger().due(&Asking {
             name: &self.contact,
             contact,
             now,
-            own_notice: state.own_notice.as_deref(),
+            tried: &state.tried,
             is_hurried,
         });
         if let Due::Later(time) = due {
@@ -108,20 +108,14 @@ impl Courier {
             name: &self.contact,
             contact,
         };
-        match errand.attempt(due, &rules, &mut state).await {
-            Ok(()) => state.failures = 0,
-            Err(cause) => {
-                let wait = FIRST_RETRY.saturating_mul(2u32.saturating_pow(state.failures));
-                state.failures = state.failures.saturating_add(1);
-                state.retry_at = Some(Instant::now() + wait.min(LONGEST_RETRY));
-                escalations.attempts.count("failed");
-                tracing::error!(
-                    tenant = desk.tenant,
-                    contact = self.contact,
-                    %cause,
-                    "a notice was not delivered; a running gateway keeps trying"
-                );
-            }
+        if let Err(cause) = errand.attempt(due, &rules, &mut state).await {
+            escalations.attempts.count("failed");
+            tracing::error!(
+                tenant = desk.tenant,
+                contact = self.contact,
+                %cause,
+                "a notice was not delivered; a running gateway keeps trying"
+            );
         }
         None
     }
@@ -134,8 +128,12 @@ impl Errand<'_> {
         rules: &Rules,
         state: &mut State,
     ) -> Result<(), decigate_remote::Error> {
+        let clock = self.escalations.log.clock();
         // First, so that a process that lacks the secret leaves the notice to one that has it.
-        let sender = sender(&self.escalations.deployment, rules, self.contact)?;
+        let sender = sender(&self.escalations.deployment, rules, self.contact)
+            .inspect_err(|_| state.unprepared.add(clock.now()))?;
+        state.unprepared = Failures::default();
+        state.tried.last_was_new = matches!(due, Due::New(_));
         let made = match due {
             Due::Again(at, notice) => Some((at, notice)),
             Due::New(keys) => self.make_notice(keys, state).await,
@@ -144,7 +142,10 @@ impl Errand<'_> {
         let Some((at, notice)) = made else {
             return Ok(());
         };
-        sender.send(&self.message(at, &notice)).await?;
+        if let Err(cause) = sender.send(&self.message(at, &notice)).await {
+            state.tried.note_failure(&notice.notice, clock.now());
+            return Err(cause);
+        }
         self.escalations.attempts.count("delivered");
         tracing::info!(
             tenant = self.desk.tenant,
@@ -196,7 +197,6 @@ impl Errand<'_> {
             // The other's record cannot be read, and twice is better than never.
             Commit::Taken | Commit::Failed => self.keep_unrecorded(&event).await,
         }
-        state.own_notice = Some(notice.notice.clone());
         Some((self.note(event), notice))
     }
 

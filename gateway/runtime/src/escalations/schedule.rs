@@ -1,6 +1,7 @@
 //! What a contact is owed at a given moment. It reads a ledger, and no clock.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use decigate_chain::escalation::Notice;
 use decigate_policies::Contact;
@@ -12,16 +13,34 @@ use super::ledger::{Entry, Ledger};
 const MAX_PER_NOTICE: usize = 200;
 /// How long the process that made a notice has it to itself. One attempt takes less.
 const TAKE_OVER_AFTER: SignedDuration = SignedDuration::from_secs(12);
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(20);
 
 /// One courier's question.
 pub(super) struct Asking<'a> {
     pub name: &'a str,
     pub contact: &'a Contact,
     pub now: Timestamp,
-    /// The id of the notice that this process made last.
-    pub own_notice: Option<&'a str>,
+    pub tried: &'a Tried,
     /// The process is ending, and cannot wait for a burst to gather.
     pub is_hurried: bool,
+}
+
+/// How one courier's attempts have gone. Each notice has a wait of its own, so that one which the
+/// receiver always rejects holds up no other.
+#[derive(Default)]
+pub(super) struct Tried {
+    /// By the notice's id.
+    failures: HashMap<String, Failures>,
+    last_failure: Option<Timestamp>,
+    /// The last attempt was a notice's first.
+    pub last_was_new: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Failures {
+    count: u32,
+    last: Timestamp,
 }
 
 #[derive(Debug)]
@@ -34,23 +53,77 @@ pub(super) enum Due {
     Later(Timestamp),
 }
 
-impl Ledger {
-    pub fn due(&self, asking: &Asking<'_>) -> Due {
-        let mut next = Timestamp::MAX;
-        for (at, notice) in self.waiting_notices(asking.name, asking.contact) {
-            let is_own = asking.own_notice == Some(notice.notice.as_str());
-            let free_at = after(*at, TAKE_OVER_AFTER);
-            if is_own || free_at <= asking.now {
-                return Due::Again(*at, notice.clone());
-            }
-            next = next.min(free_at);
+impl Tried {
+    pub fn note_failure(&mut self, notice: &str, now: Timestamp) {
+        self.failures.entry(notice.into()).or_default().add(now);
+        self.last_failure = Some(now);
+    }
+
+    pub fn forget_delivered(&mut self, ledger: &Ledger) {
+        self.failures
+            .retain(|notice, _| ledger.undelivered.contains_key(notice));
+    }
+}
+
+impl Failures {
+    pub fn add(&mut self, now: Timestamp) {
+        self.count = self.count.saturating_add(1);
+        self.last = now;
+    }
+
+    /// The wait doubles with each failure.
+    pub fn retry_at(self, now: Timestamp) -> Timestamp {
+        // The clock has been put right since, and the wait must not last until it comes round.
+        if self.count == 0 || self.last > now {
+            return now;
         }
+        let wait = FIRST_RETRY.saturating_mul(2_i32.saturating_pow(self.count - 1));
+        after(self.last, wait.min(LONGEST_RETRY))
+    }
+}
+
+impl Ledger {
+    /// New notices and repeats take turns, so that neither kind can starve the other.
+    pub fn due(&self, asking: &Asking<'_>) -> Due {
+        let is_repeats_turn = asking.tried.last_was_new && !asking.is_hurried;
+        match (self.new_notice(asking), self.repeat(asking)) {
+            (Due::Later(one), Due::Later(other)) => Due::Later(one.min(other)),
+            (Due::Later(_), repeat) => repeat,
+            (_, repeat @ Due::Again(..)) if is_repeats_turn => repeat,
+            (new, _) => new,
+        }
+    }
+
+    /// The undelivered notice whose turn came first.
+    fn repeat(&self, asking: &Asking<'_>) -> Due {
+        let Asking { tried, now, .. } = *asking;
+        let turn = |at: Timestamp, notice: &Notice| match tried.failures.get(&notice.notice) {
+            Some(failures) => failures.retry_at(now),
+            None => after(at, TAKE_OVER_AFTER),
+        };
+        let waiting = self.waiting_notices(asking.name, asking.contact);
+        let Some((at, notice)) = waiting.min_by_key(|(at, notice)| turn(*at, notice)) else {
+            return Due::Later(Timestamp::MAX);
+        };
+        let mut due_at = turn(*at, notice);
+        // A receiver that is down gets one repeat a second, however many notices wait for it.
+        if let Some(last) = tried.last_failure {
+            due_at = due_at.max(Failures { count: 1, last }.retry_at(now));
+        }
+        if due_at > now {
+            return Due::Later(due_at);
+        }
+        Due::Again(*at, notice.clone())
+    }
+
+    fn new_notice(&self, asking: &Asking<'_>) -> Due {
         if let Some(last) = self.last_notice.get(asking.name) {
             let pause_ends = after(*last, asking.contact.pause());
             if pause_ends > asking.now && !asking.is_hurried {
-                return Due::Later(next.min(pause_ends));
+                return Due::Later(pause_ends);
             }
         }
+        let mut next = Timestamp::MAX;
         let mut owed = Vec::new();
         for (key, entry) in &self.entries {
             if !self.needs(entry, asking.contact) || self.has_notice(key, asking.name) {
