@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::bundles::will_not_serve;
 use crate::durability::{assert_only_escalates, recorded_late, recovered};
+use crate::rig::ARCHIVE_ALL;
 
 fn point(site: &Site, url: &str) {
     site.write("decigate.toml", format!("[audit]\nurl = \"{url}\"\n"));
@@ -491,14 +492,7 @@ fn a_gateway_keeps_the_index_with_no_right_to_delete_and_only_the_owner_destroys
         .fails(2, "a database role that may update");
 
     point(site, &cluster.url("decigate_owner", "decigate"));
-    site.ok(&[
-        "audit",
-        "archive",
-        "--before",
-        "2100-01-01",
-        "--out",
-        "segments",
-    ]);
+    site.ok(&ARCHIVE_ALL);
     assert_eq!(found(), (2, false));
     std::thread::sleep(Duration::from_secs(1));
     site.ok(&destroy);

@@ -12,6 +12,15 @@ pub const CARD: &str = "4000 0000 0000 0002";
 pub const MAIL: &str = "canary@example.org";
 /// A text that the gate passes.
 pub const CLEAN: &str = "My parcel is late";
+/// Moves every record so far into the folder `segments`.
+pub const ARCHIVE_ALL: [&str; 6] = [
+    "audit",
+    "archive",
+    "--before",
+    "2100-01-01",
+    "--out",
+    "segments",
+];
 /// Long enough that a busy machine does not look like an outage.
 pub const PATIENT: &str = "timeout_ms = 20000";
 

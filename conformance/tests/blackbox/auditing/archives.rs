@@ -3,14 +3,7 @@
 use decigate_conformance::Desk;
 use serde_json::{Value, json};
 
-const ARCHIVE: [&str; 6] = [
-    "audit",
-    "archive",
-    "--before",
-    "2100-01-01",
-    "--out",
-    "segments",
-];
+use crate::rig::ARCHIVE_ALL;
 
 /// The last archived record of the tenant `default`, as a `left_out` list gives it.
 fn last_left_out(left_out: &Value) -> Option<u64> {
@@ -37,7 +30,7 @@ fn invariant_16_every_search_report_and_export_names_what_is_archived() {
     for is_archived in [false, true] {
         let mut through = None;
         if is_archived {
-            site.ok(&ARCHIVE);
+            site.ok(&ARCHIVE_ALL);
             through = site.records_of("default", "archived")[0]["through"].as_u64();
             std::fs::rename(site.path("segments"), site.path("elsewhere")).unwrap();
         }
@@ -114,7 +107,7 @@ fn archived_records_are_searched_and_counted_wherever_their_segments_are_said_to
     };
     let whole = answers();
     assert_eq!((whole.0.len(), &whole.2), (140, &json!([])));
-    site.ok(&ARCHIVE);
+    site.ok(&ARCHIVE_ALL);
     assert_eq!(answers(), whole);
     let oldest = format!("/v1/audit/{}", whole.0[139].as_str().unwrap());
     let input = server.get(&oldest, &desk.reviewer).json["input"].take();

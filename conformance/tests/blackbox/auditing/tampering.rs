@@ -4,6 +4,7 @@ use decigate_conformance::Site;
 use serde_json::Value;
 
 use super::{KEY, Trail};
+use crate::rig::ARCHIVE_ALL;
 
 fn lines(trail: &Trail, file: &str) -> Vec<String> {
     trail
@@ -174,15 +175,7 @@ fn a_record_edited_in_the_store_is_named() {
     });
     trail.export("export.jsonl", &[]);
     trail.rejects("export.jsonl", &[], "record 2 was edited");
-    let archive = [
-        "audit",
-        "archive",
-        "--before",
-        "2100-01-01",
-        "--out",
-        "segments",
-    ];
-    trail.site.run(&archive).fails(2, "was not archived");
+    trail.site.run(&ARCHIVE_ALL).fails(2, "was not archived");
 }
 
 #[test]

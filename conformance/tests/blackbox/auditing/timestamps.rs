@@ -7,6 +7,7 @@ use decigate_conformance::{Authority, Output, eventually, tools};
 use serde_json::{Value, json};
 
 use super::{Trail, decide, parse_lines};
+use crate::rig::ARCHIVE_ALL;
 
 const TOO_LATE: &str = "made later than it claims";
 
@@ -143,15 +144,7 @@ fn a_history_made_later_than_it_claims_fails_unless_the_officers_excuse_it() {
     trail.export("late.jsonl", &[]);
     trail.rejects("late.jsonl", &[], TOO_LATE);
     // Housekeeping goes on.
-    let archive = [
-        "audit",
-        "archive",
-        "--before",
-        "2100-01-01",
-        "--out",
-        "segments",
-    ];
-    site.copy().ok(&archive);
+    site.copy().ok(&ARCHIVE_ALL);
 
     let outage = "[[unanchored]]\nfrom = 2020-01-01\nto = \"2100-01-01T00:00:00Z\"";
     site.append("bundle/site.toml", outage);

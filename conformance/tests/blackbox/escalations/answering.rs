@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Clinic, SPEC, acknowledge, escalate_as, resolve};
+use crate::rig::ARCHIVE_ALL;
 
 #[test]
 fn racing_answers_make_one_record_each() {
@@ -138,14 +139,7 @@ fn the_queue_is_ordered_by_severity_then_age_and_outlasts_an_archive() {
         &clinic.other_reviewer,
     ])
     .fails(1, "no escalation with that id");
-    site.ok(&[
-        "audit",
-        "archive",
-        "--before",
-        "2999-01-01",
-        "--out",
-        "segments",
-    ]);
+    site.ok(&ARCHIVE_ALL);
     std::fs::remove_dir_all(site.path("segments")).unwrap();
 
     let open = site.json(&["escalations", "list"])["escalations"].clone();
@@ -168,4 +162,21 @@ fn the_queue_is_ordered_by_severity_then_age_and_outlasts_an_archive() {
             .ok(&["escalations", "list", "--tenant", "default"])
             .contains(&older)
     );
+}
+
+#[test]
+fn looking_up_a_resolved_escalation_in_an_archive_does_not_open_it_again() {
+    let clinic = Clinic::new();
+    let mut server = clinic.start();
+    let id = clinic.escalate(&server);
+    let resolved = resolve(&server, &clinic.reviewer, &id, "contacted");
+    assert_eq!(resolved.status, 200);
+    server.stop();
+    clinic.site.ok(&ARCHIVE_ALL);
+
+    let server = clinic.site.serve();
+    let found = server.get(&format!("/v1/escalations/{id}"), &clinic.reviewer);
+    assert_eq!(found.json["status"], "resolved");
+    assert_eq!(found.json["resolved"]["disposition"], "contacted");
+    assert!(clinic.listed(&server, "open").is_empty());
 }

@@ -19,6 +19,11 @@ const BEARING_ON_ONE: &[(&str, &str)] = &[
     ("kind", "notice_delivered"),
 ];
 
+const ANSWERS: &[(&str, &str)] = &[
+    ("kind", "escalation_acknowledged"),
+    ("kind", "escalation_resolved"),
+];
+
 const COMMITS_PER_READ: usize = 32;
 const REREAD_AFTER_LOSS: i64 = 10_000;
 const READ_WAIT: Duration = Duration::from_secs(5);
@@ -124,6 +129,25 @@ pub(super) async fn visit_past(
     let visited = store.visit(tenant, &filter, visit).await;
     recorded_late.into_iter().for_each(take);
     visited
+}
+
+/// One record of the tenant's and the answers to it, also from an archive's segments.
+pub(super) async fn with_answers(
+    store: &mut Store,
+    tenant: &str,
+    id: &str,
+) -> Result<Option<(Record, Vec<Record>)>, Error> {
+    let record = store.record(id).await?;
+    let Some(record) = record.filter(|record| record.tenant() == tenant) else {
+        return Ok(None);
+    };
+    let filter = Filter {
+        any_of: ANSWERS,
+        decision: Some(id.into()),
+        ..Filter::default()
+    };
+    let answers = store.find(tenant, &filter, usize::MAX).await?;
+    Ok(Some((record, answers)))
 }
 
 fn is_recorded_late(record: &Record) -> bool {

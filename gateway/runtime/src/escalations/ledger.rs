@@ -6,10 +6,14 @@ use decigate_chain::escalation::{Answer, Carried, Notice, Raised};
 use decigate_chain::record::{Decision, Event, Record};
 use decigate_engine::bundle::Rules;
 use decigate_engine::concern;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+
+use super::forgotten::Forgotten;
 
 /// Unanswered escalations that are kept in memory. A flood must not use it all up.
 pub(super) const MAX_UNANSWERED: usize = 100_000;
+/// Resolved escalations that are kept in memory. Older ones are read from the store when asked for.
+const RESOLVED_KEPT: usize = 10_000;
 
 /// An escalation's *key* is the id by which notices know it: its provisional id if it has one, and
 /// otherwise its decision's.
@@ -32,6 +36,9 @@ pub(super) struct Ledger {
     pub last_notice: HashMap<String, Timestamp>,
     /// The oldest unanswered escalations, which were dropped to stay within the limit.
     pub unlisted: u64,
+    pub forgotten: Forgotten,
+    /// Records that were taken since resolved escalations were last looked through.
+    taken_lately: usize,
 }
 
 pub(super) struct Entry {
@@ -80,12 +87,27 @@ impl Ledger {
         }
     }
 
-    /// As [`Self::take`], for a record that was dropped to stay within the limit.
-    pub fn take_back(&mut self, record: Record, rules: &Rules) {
+    /// As [`Self::take`], for a ledger that lasts, and so cannot keep all that is resolved.
+    pub fn take_and_trim(&mut self, record: Record, rules: &Rules) {
+        self.take(record, rules);
+        self.taken_lately += 1;
+        if self.taken_lately >= RESOLVED_KEPT {
+            self.taken_lately = 0;
+            self.forget_resolved(RESOLVED_KEPT);
+        }
+    }
+
+    /// As [`Self::take`], for a record that was archived, or dropped to stay within the limit.
+    /// Without its answers it would be open again.
+    pub fn take_back(&mut self, record: Record, answers: Vec<Record>, rules: &Rules) {
         let id = record.id.clone();
         if matches!(record.event, Event::Decision(_)) && self.entry(&id).is_none() {
+            let was_unanswered = answers.is_empty();
+            for answer in answers {
+                self.take(answer, rules);
+            }
             self.take(record, rules);
-            if self.entry(&id).is_some() {
+            if was_unanswered && self.entry(&id).is_some() {
                 self.unlisted = self.unlisted.saturating_sub(1);
             }
         }
@@ -147,6 +169,13 @@ impl Ledger {
         entry.raised.raised_at.min(*first_notice)
     }
 
+    /// How long it waited for its first answer, or has waited so far.
+    pub fn wait(&self, key: &str, entry: &Entry, now: Timestamp) -> SignedDuration {
+        let until = self.answers(entry).first().unwrap_or(now);
+        let wait = until.duration_since(self.waiting_since(key, entry));
+        wait.max(SignedDuration::ZERO)
+    }
+
     pub fn has_notice(&self, key: &str, contact: &str) -> bool {
         let told = self.told.get(key);
         told.is_some_and(|told| told.contains_key(contact))
@@ -181,6 +210,9 @@ impl Ledger {
         let Some(key) = raised.concern.provisional_id.clone().or(decision.clone()) else {
             return;
         };
+        if self.forgotten.contains(&key) {
+            return;
+        }
         let unrecorded = Entry {
             decision: None,
             raised,
@@ -195,6 +227,45 @@ impl Ledger {
         if self.entries.len() > MAX_UNANSWERED + self.answers.len() {
             self.drop_oldest();
         }
+    }
+
+    /// Keeps only the `kept` resolved escalations that were resolved last.
+    fn forget_resolved(&mut self, kept: usize) {
+        let mut resolved = Vec::new();
+        for (key, entry) in &self.entries {
+            if let Some(answer) = &self.answers(entry).resolved {
+                resolved.push((answer.at, key.clone()));
+            }
+        }
+        resolved.sort_unstable();
+        resolved.truncate(resolved.len().saturating_sub(kept));
+        for (at, key) in resolved {
+            self.forget(&key, at);
+        }
+        self.undelivered.retain(|_, (_, notice)| {
+            let mut keys = notice.escalations.iter();
+            !keys.all(|key| self.forgotten.contains(key))
+        });
+    }
+
+    fn forget(&mut self, key: &str, resolved_at: Timestamp) {
+        let Some(entry) = self.entries.remove(key) else {
+            return;
+        };
+        if entry.raised.announce {
+            let wait = self.wait(key, &entry, resolved_at);
+            self.forgotten.seconds_to_answer.push(wait.as_secs_f64());
+        }
+        if let Some(decision) = &entry.decision {
+            self.provisional.remove(decision);
+            self.answers.remove(decision);
+            self.forgotten.insert(decision);
+        }
+        self.told.remove(key);
+        self.first_notice.remove(key);
+        self.forgotten.insert(key);
+        self.forgotten.count += 1;
+        self.forgotten.through = self.forgotten.through.max(Some(resolved_at));
     }
 
     /// A tenth at a time, so that the cost of finding them is shared.
@@ -262,3 +333,6 @@ fn raised(decision: &Decision, recorded_at: Timestamp, rules: &Rules) -> Option<
         announce: decision.escalation.is_some(),
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -95,12 +95,14 @@ impl Escalations {
                 if !entry.raised.announce {
                     continue;
                 }
-                let until = answers.first().unwrap_or(now);
-                let wait = until.duration_since(ledger.waiting_since(key, entry));
+                let wait = ledger.wait(key, entry, now);
                 match answers.first() {
-                    Some(_) => answer_seconds.observe(wait.as_secs_f64().max(0.0)),
+                    Some(_) => answer_seconds.observe(wait.as_secs_f64()),
                     None => backlog.longest_wait = backlog.longest_wait.max(wait.as_secs()),
                 }
+            }
+            for seconds in &ledger.forgotten.seconds_to_answer {
+                answer_seconds.observe(*seconds);
             }
             for (name, contact) in snapshot.rules.book.site.contacts(&desk.tenant) {
                 backlog.undelivered += ledger.waiting_notices(name, contact).count() as u64;

@@ -9,6 +9,7 @@ mod carry;
 mod courier;
 mod desk;
 mod feed;
+mod forgotten;
 mod ledger;
 mod links;
 mod metrics;
@@ -38,6 +39,7 @@ pub use self::carry::carry_forward;
 pub use self::courier::{send_test, sender};
 use self::desk::Desk;
 use self::feed::Feed;
+use self::ledger::Ledger;
 use self::links::Links;
 use self::metrics::Attempts;
 use self::unrecorded::Unrecorded;
@@ -103,7 +105,14 @@ impl Escalations {
         let desk = self.up_to_date(tenant).await?;
         let snapshot = self.in_force.snapshot();
         let site = &snapshot.rules.book.site;
-        Ok(desk.ledger().list(tenant, site, selection, offset, limit))
+        {
+            let ledger = desk.ledger();
+            if ledger.holds_first(offset.saturating_add(limit), selection) {
+                return Ok(ledger.list(tenant, site, selection, offset, limit));
+            }
+        }
+        let whole = self.read_whole(tenant).await?;
+        Ok(whole.list(tenant, site, selection, offset, limit))
     }
 
     /// `id` is the decision's, or the provisional one in a notice.
@@ -114,15 +123,36 @@ impl Escalations {
     ) -> Result<Option<Escalation>, Error> {
         let desk = self.up_to_date(tenant).await?;
         let snapshot = self.in_force.snapshot();
-        let is_known = desk.ledger().entry(id).is_some();
-        // A flood may have pushed it out of the ledger.
-        if !is_known
-            && let Some(record) = self.log.reader(tenant).await?.record(id).await?
-            && record.tenant() == tenant
-        {
-            desk.ledger().take_back(record, &snapshot.rules);
+        let rules = &snapshot.rules;
+        let site = &rules.book.site;
+        let known = desk.ledger().find(tenant, site, id);
+        if known.is_some() {
+            return Ok(known);
         }
-        Ok(desk.ledger().find(tenant, &snapshot.rules.book.site, id))
+        // A flood or an archive may have taken it out of the ledger.
+        let stored = feed::with_answers(&mut *self.log.reader(tenant).await?, tenant, id).await?;
+        let is_forgotten = desk.ledger().forgotten.contains(id);
+        if is_forgotten {
+            let mut whole = self.read_whole(tenant).await?;
+            if let Some((record, answers)) = stored {
+                whole.take_back(record, answers, rules);
+            }
+            return Ok(whole.find(tenant, site, id));
+        }
+        let mut ledger = desk.ledger();
+        if let Some((record, answers)) = stored {
+            ledger.take_back(record, answers, rules);
+        }
+        Ok(ledger.find(tenant, site, id))
+    }
+
+    /// A ledger that has forgotten nothing, for one question about what was resolved long ago.
+    async fn read_whole(&self, tenant: &str) -> Result<Ledger, Error> {
+        let mut store = self.log.reader(tenant).await?;
+        let rules = self.in_force.snapshot().rules.clone();
+        let mut ledger = Ledger::default();
+        feed::visit_past(&mut store, tenant, |record| ledger.take(record, &rules)).await?;
+        Ok(ledger)
     }
 
     /// Changes whenever the tenant's escalations may have.
@@ -247,7 +277,7 @@ impl Escalations {
             let mut changed = HashMap::new();
             for record in records {
                 let desk = self.desk(record.tenant());
-                desk.ledger().take(record, &snapshot.rules);
+                desk.ledger().take_and_trim(record, &snapshot.rules);
                 changed.insert(desk.tenant.clone(), desk);
             }
             changed.values().for_each(|desk| self.wake(desk));
@@ -262,7 +292,7 @@ impl Escalations {
         let loading = async || {
             let mut store = self.log.reader(tenant).await?;
             let rules = self.in_force.snapshot().rules.clone();
-            let take = |record| desk.ledger().take(record, &rules);
+            let take = |record| desk.ledger().take_and_trim(record, &rules);
             let visited = feed::visit_past(&mut store, tenant, take).await;
             // An old record that is damaged must not silence the newer ones.
             self.wake(&desk);

@@ -163,10 +163,11 @@ impl Ledger {
     fn still_matters(&self, notice: &Notice, contact: &Contact) -> bool {
         let mut is_needed = false;
         for key in &notice.escalations {
-            let Some(entry) = self.entries.get(key) else {
-                return false;
-            };
-            is_needed |= self.needs(entry, contact);
+            match self.entries.get(key) {
+                Some(entry) => is_needed |= self.needs(entry, contact),
+                None if self.forgotten.contains(key) => {}
+                None => return false,
+            }
         }
         is_needed
     }

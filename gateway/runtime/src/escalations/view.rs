@@ -101,14 +101,34 @@ impl Ledger {
         chosen.sort_unstable();
         let page = chosen.iter().skip(offset).take(limit);
         let end = offset.saturating_add(limit);
+        let mut total = chosen.len();
+        if selection.includes(Status::Resolved) {
+            total += self.forgotten.count;
+        }
         Listing {
             escalations: page
                 .filter_map(|(_, key)| self.find(tenant, site, key))
                 .collect(),
-            total: chosen.len(),
-            next: (end < chosen.len()).then_some(end),
+            total,
+            next: (end < total).then_some(end),
             unlisted: self.unlisted,
         }
+    }
+
+    /// Whether the first `count` of a listing are all in memory.
+    pub fn holds_first(&self, count: usize, selection: Selection) -> bool {
+        let Some(through) = self.forgotten.through else {
+            return true;
+        };
+        if !selection.includes(Status::Resolved) {
+            return true;
+        }
+        let is_ahead = |answers: &&Answers| match &answers.resolved {
+            Some(resolved) => resolved.at > through,
+            None => selection.includes(answers.status()),
+        };
+        let answers = self.entries.values().map(|entry| self.answers(entry));
+        count <= answers.filter(is_ahead).count()
     }
 
     pub fn find(&self, tenant: &str, site: &Site, id: &str) -> Option<Escalation> {
