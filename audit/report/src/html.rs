@@ -20,7 +20,7 @@ impl Report {
                         p.brand { "Decigate audit report" }
                         h1 { (title) }
                         p { (self.coverage()) }
-                        @for omission in &self.left_out { p { strong { (omission) } } }
+                        @for omission in self.omissions() { p { strong { (omission) } } }
                     }
                     main {
                         (self.figures())

@@ -47,6 +47,10 @@ pub struct Report {
     pub open_disclosures: BTreeMap<String, OpenDisclosure>,
     #[serde(skip_serializing_if = "Escalations::are_unknown")]
     pub escalations: Escalations,
+    /// The start of the range, if it has one. Escalations from before it are not counted, even if
+    /// they were still open, unless an archive restated them within the range.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escalations_left_out_before: Option<Timestamp>,
     /// Escalations that were delivered while the store was down.
     pub late_escalations: Incidents,
     pub restores: Incidents,

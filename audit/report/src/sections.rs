@@ -191,6 +191,18 @@ impl Report {
         )
     }
 
+    /// Invariant 16: a sentence for each thing that no figure counts.
+    pub(super) fn omissions(&self) -> Vec<String> {
+        let mut sentences = Vec::from_iter(self.left_out.iter().map(ToString::to_string));
+        if let Some(start) = self.escalations_left_out_before {
+            sentences.push(format!(
+                "Left out: escalations from before {start}, even if they were still open in this \
+                 period. A report with the same end and no start has them."
+            ));
+        }
+        sentences
+    }
+
     /// What the report covers, in a sentence.
     pub(super) fn coverage(&self) -> String {
         let about = if self.one_subject {

@@ -8,8 +8,8 @@ use crate::sections::{Cell, Section, grouped};
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", printable(&self.coverage()))?;
-        for omission in &self.left_out {
-            write!(f, "\n{}", printable(&omission.to_string()))?;
+        for omission in self.omissions() {
+            write!(f, "\n{}", printable(&omission))?;
         }
         if self.records == 0 {
             return Ok(());

@@ -163,6 +163,7 @@ async fn report_on_store(
         };
         reading.each(&range.filter(), add).await?;
     }
+    report.escalations_left_out_before = range.from;
     report.left_out = reading.left_out(&range.filter()).await?;
     report.set_versions(&history::bundle_versions(&mut reading.store).await?);
     Ok(report)
@@ -189,6 +190,7 @@ fn report_on_export(
         "the export verifies, but this release cannot read {unread} of its records; upgrade \
          Decigate"
     );
+    report.escalations_left_out_before = summary.scope.from;
     report.left_out = summary.left_out();
     report.set_versions(&summary.bundles);
     Ok(Ok(report))

@@ -180,3 +180,36 @@ fn looking_up_a_resolved_escalation_in_an_archive_does_not_open_it_again() {
     assert_eq!(found.json["resolved"]["disposition"], "contacted");
     assert!(clinic.listed(&server, "open").is_empty());
 }
+
+#[test]
+fn invariant_16_a_report_of_a_period_says_that_it_lacks_earlier_open_escalations() {
+    let clinic = Clinic::new();
+    let site = &clinic.site;
+    let id = clinic.escalate(&clinic.start());
+    let start = "2100-01-01T00:00:00Z";
+    let sentence = format!("Left out: escalations from before {start}");
+    site.ok(&[
+        "audit",
+        "export",
+        "--tenant",
+        "default",
+        "--from",
+        start,
+        "--out",
+        "late.jsonl",
+    ]);
+    for source in [&["--from", start][..], &["late.jsonl"]] {
+        let command = [&["audit", "report"], source].concat();
+        assert!(site.ok(&command).contains(&sentence));
+        assert_eq!(site.json(&command)["escalations_left_out_before"], start);
+        site.ok(&[&command[..], &["--html", "report.html"]].concat());
+        assert!(site.read("report.html").contains(&sentence));
+    }
+
+    let from_the_first = ["audit", "report", "--to", start];
+    assert!(!site.ok(&from_the_first).contains("Left out"));
+    assert_eq!(
+        site.json(&from_the_first)["escalations"]["still_open"][0]["id"],
+        id
+    );
+}
