@@ -105,6 +105,11 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// The message, which names the key, and the signature: all that [`Self::verify`] goes by.
+    pub(crate) fn signed(&self, deployment: &str) -> (String, Vec<u8>) {
+        (self.message(deployment), self.seal.signature.clone())
+    }
+
     fn message(&self, deployment: &str) -> String {
         let Self { chain, head, .. } = self;
         let signed = if self.path.is_empty() {

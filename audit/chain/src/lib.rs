@@ -32,6 +32,6 @@ pub use names::{
     ANONYMOUS_CHAIN, DEPLOYMENT_CHAIN, FIRST_LANE, LOCAL_CHAIN, device_chain, lane_chain, lane_of,
     tenant_of,
 };
-pub use notary::Notary;
+pub use notary::{GoodSignatures, Notary};
 pub use omission::Omission;
 pub use receipt::Receipt;

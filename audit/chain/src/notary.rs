@@ -1,5 +1,7 @@
 //! The holder of the audit key.
 
+use std::collections::HashSet;
+
 use decigate_signing::{PrivateKey, PublicKey, Trust};
 use jiff::Timestamp;
 
@@ -11,6 +13,10 @@ pub struct Notary {
     trust: Trust,
     pub(crate) key: PrivateKey,
 }
+
+/// Signatures that one notary has found to be good, each with its message.
+#[derive(Default)]
+pub struct GoodSignatures(HashSet<(String, Vec<u8>)>);
 
 impl Notary {
     pub fn new(trust: Trust, key: PrivateKey) -> Self {
@@ -36,8 +42,23 @@ impl Notary {
 
     /// Reads a stored checkpoint. To build on one unchecked would be to sign a forger's records.
     pub fn recognise(&self, chain: &str, stored: &str) -> Result<Checkpoint, CheckpointError> {
+        self.recognise_among(&mut GoodSignatures::default(), chain, stored)
+    }
+
+    /// As [`Self::recognise`], for many. The heads of a commit share a signature, which is checked
+    /// once. Each head must still lead to the message that was signed.
+    pub fn recognise_among(
+        &self,
+        good: &mut GoodSignatures,
+        chain: &str,
+        stored: &str,
+    ) -> Result<Checkpoint, CheckpointError> {
         let checkpoint: Checkpoint = stored.parse()?;
-        checkpoint.verify(self.deployment(), &self.trust.audit_keys())?;
+        let signed = checkpoint.signed(self.deployment());
+        if !good.0.contains(&signed) {
+            checkpoint.verify(self.deployment(), &self.trust.audit_keys())?;
+            good.0.insert(signed);
+        }
         if checkpoint.chain != chain {
             return Err(CheckpointError::OtherChain {
                 chain: chain.into(),

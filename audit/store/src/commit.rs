@@ -1,6 +1,7 @@
 //! What one commit holds, and its stored bytes.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use decigate_chain::{Checkpoint, Head, Notary, Seal};
 use decigate_signing::PublicKey;
@@ -137,11 +138,18 @@ impl Commit {
 
     /// A part's checkpoint as it is stored, unchecked.
     pub(crate) fn checkpoint_of(&self, part: &Part) -> String {
+        self.checkpoint_among(&OnceLock::new(), part)
+    }
+
+    /// `all` keeps the checkpoint of every part, since one tree gives them all.
+    fn checkpoint_among(&self, all: &OnceLock<Vec<Checkpoint>>, part: &Part) -> String {
         if let Some(own) = &part.label.format_1 {
             return own.checkpoint.clone();
         }
-        let at = Timestamp::from_millisecond(self.at).unwrap_or_default();
-        let checkpoints = Checkpoint::under(&Seal::from_bytes(&self.seal), &self.heads(), at);
+        let checkpoints = all.get_or_init(|| {
+            let at = Timestamp::from_millisecond(self.at).unwrap_or_default();
+            Checkpoint::under(&Seal::from_bytes(&self.seal), &self.heads(), at)
+        });
         let own = checkpoints
             .iter()
             .find(|each| each.chain == part.label.chain);
@@ -220,4 +228,15 @@ impl StoredPart {
     pub fn recognised(&self, notary: &Notary) -> Result<Checkpoint, Error> {
         Ok(notary.recognise(&self.part.label.chain, &self.checkpoint())?)
     }
+}
+
+/// The checkpoint of each part as it is stored, unchecked. Each commit's tree is built once.
+pub(crate) fn checkpoints_of(parts: &[StoredPart]) -> Vec<String> {
+    let mut by_commit = HashMap::new();
+    let mut checkpoints = Vec::with_capacity(parts.len());
+    for StoredPart { part, commit } in parts {
+        let all = by_commit.entry(commit.id).or_insert_with(OnceLock::new);
+        checkpoints.push(commit.checkpoint_among(all, part));
+    }
+    checkpoints
 }

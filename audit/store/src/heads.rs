@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use decigate_chain::{Checkpoint, Head, Notary};
+use decigate_chain::{Checkpoint, GoodSignatures, Head, Notary};
 
-use crate::commit::StoredPart;
+use crate::commit::{StoredPart, checkpoints_of};
 use crate::error::{Damage, Error};
 use crate::sql::{Value, rows_of_places};
 use crate::store::Store;
@@ -57,18 +57,21 @@ impl Store {
         notary: &Notary,
     ) -> Result<Vec<End>, Error> {
         let mut ends = Vec::new();
+        let mut good = GoodSignatures::default();
         for some in chains.chunks(CHAINS_PER_READ) {
-            for stored in self.last_parts(some).await? {
+            let parts = self.last_parts(some).await?;
+            for (stored, checkpoint) in parts.iter().zip(checkpoints_of(&parts)) {
+                let chain = &stored.part.label.chain;
                 let records = &stored.part.records;
                 ends.push(End {
-                    checkpoint: stored.recognised(notary)?,
+                    checkpoint: notary.recognise_among(&mut good, chain, &checkpoint)?,
                     lane: stored.commit.lane,
                     number: stored.commit.number,
                     is_heartbeat: records.lines().count() == 1
                         && records.contains(r#""kind":"heartbeat""#),
                 });
             }
-            // Each end took a signature to check.
+            // Each commit took a signature to check.
             tokio::task::yield_now().await;
         }
         Ok(ends)

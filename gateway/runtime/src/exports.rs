@@ -5,7 +5,7 @@ use std::io::Write;
 
 use decigate_chain::export::Scope;
 use decigate_chain::record::Event;
-use decigate_chain::{Checkpoint, DEPLOYMENT_CHAIN};
+use decigate_chain::{Checkpoint, DEPLOYMENT_CHAIN, Receipt};
 use decigate_engine::bundle::{VerifiedBundle, unsigned_excerpt};
 use decigate_store::{Error, Log, Store, Urgency, export};
 use serde_json::json;
@@ -32,7 +32,7 @@ pub async fn list_heads(
     urgency: Urgency,
     log: &Log,
     checkpoints: &[Checkpoint],
-) -> Result<(), Error> {
+) -> Result<Receipt, Error> {
     let controls = log.controls().clone();
     let mut heads = BTreeMap::new();
     for Checkpoint { chain, head, .. } in checkpoints {
@@ -42,8 +42,7 @@ pub async fn list_heads(
         }
     }
     let event = Event::Heartbeat { heads };
-    log.commit_as(urgency, DEPLOYMENT_CHAIN, &event).await?;
-    Ok(())
+    log.commit_as(urgency, DEPLOYMENT_CHAIN, &event).await
 }
 
 /// Checkpoints in the form that `audit verify --receipt` reads.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use decigate_chain::record::Event;
-use decigate_chain::tenant_of;
+use decigate_chain::{Checkpoint, Receipt, tenant_of};
 use decigate_store::{End, Log, Urgency};
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -46,13 +46,24 @@ impl Heartbeats {
         let ends = log.control_reader().await?.ends(&notary).await?;
         let event = bare();
         let due = self.take_due(&ends, log.clock().now());
-        try_join_all(due.into_iter().map(|tenant| log.commit(tenant, &event))).await?;
+        let commits = due.into_iter().map(|tenant| log.commit(tenant, &event));
+        let receipts = try_join_all(commits).await?;
 
-        let checkpoints = async || log.control_reader().await?.checkpoints(&notary).await;
-        exports::list_heads(Urgency::Ordinary, log, &checkpoints().await?).await?;
+        // What others have committed since the read is for the next round.
+        let mut checkpoints = BTreeMap::new();
+        for End { checkpoint, .. } in ends {
+            checkpoints.insert(checkpoint.chain.clone(), checkpoint);
+        }
+        for receipt in &receipts {
+            checkpoints.insert(receipt.chain().into(), checkpoint_of(receipt)?);
+        }
+        let heads = Vec::from_iter(checkpoints.values().cloned());
+        let listing = exports::list_heads(Urgency::Ordinary, log, &heads).await?;
+        checkpoints.insert(listing.chain().into(), checkpoint_of(&listing)?);
+
         if let Some(path) = &deployment.settings.audit.checkpoint_file {
             let path = deployment.path(path);
-            let lines = exports::checkpoint_lines(&checkpoints().await?);
+            let lines = exports::checkpoint_lines(&Vec::from_iter(checkpoints.into_values()));
             append(&path, &lines).map_err(files::cannot_write(&path))?;
         }
         Ok(())
@@ -84,6 +95,11 @@ impl Heartbeats {
         }
         due
     }
+}
+
+/// This process has just signed it, so it needs no check.
+fn checkpoint_of(receipt: &Receipt) -> Result<Checkpoint, decigate_store::Error> {
+    Ok(receipt.checkpoint().parse()?)
 }
 
 fn append(path: &Path, lines: &str) -> std::io::Result<()> {

@@ -334,6 +334,36 @@ async fn one_signature_covers_a_commit_and_shows_no_tenant_another() {
 }
 
 #[tokio::test]
+async fn a_signature_that_is_checked_once_vouches_only_for_the_heads_of_its_commit() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = log(folder.path(), "a.db").await;
+    let commit = async |tenant| log.commit(tenant, &event(0)).await.unwrap();
+    let receipts = join_all(["acme", "globex", "initech"].map(commit)).await;
+    let notary = notary();
+    let mut store = log.control_reader().await.unwrap();
+    let ends = store.checkpoints(&notary).await.unwrap();
+    let mut good = decigate_chain::GoodSignatures::default();
+    for receipt in &receipts {
+        let read = notary.recognise_among(&mut good, receipt.chain(), receipt.checkpoint());
+        assert!(ends.contains(&read.unwrap()));
+    }
+
+    let real = receipts[1].checkpoint();
+    let mut unsigned = real.rsplit_once(':').unwrap().0.to_owned();
+    unsigned.push_str(":AAAA");
+    for forged in [real.replace(":globex:1:", ":globex:2:"), unsigned] {
+        // A failure must not be remembered as a success.
+        for _ in 0..2 {
+            let error = notary
+                .recognise_among(&mut good, "globex", &forged)
+                .unwrap_err();
+            assert!(error.to_string().contains("bad signature"), "{error}");
+        }
+    }
+    assert!(notary.recognise_among(&mut good, "acme", real).is_err());
+}
+
+#[tokio::test]
 async fn a_receipt_must_have_its_records_whole_id() {
     let folder = tempfile::tempdir().unwrap();
     let log = log(folder.path(), "a.db").await;
