@@ -102,12 +102,13 @@ impl Ledger {
     pub fn take_back(&mut self, record: Record, answers: Vec<Record>, rules: &Rules) {
         let id = record.id.clone();
         if matches!(record.event, Event::Decision(_)) && self.entry(&id).is_none() {
-            let was_unanswered = answers.is_empty();
+            // Answers that only the store knows of are from an archive, and not from a flood.
+            let was_unlisted = answers.is_empty() || self.answers.contains_key(&id);
             for answer in answers {
                 self.take(answer, rules);
             }
             self.take(record, rules);
-            if was_unanswered && self.entry(&id).is_some() {
+            if was_unlisted && self.entry(&id).is_some() {
                 self.unlisted = self.unlisted.saturating_sub(1);
             }
         }

@@ -194,7 +194,7 @@ fn a_rejected_notice_delays_neither_a_new_one_nor_its_retry() {
     tried.note_failure("m", at(200));
     assert!(is_repeat_of("m", due(&ledger, 201, 0, &tried)));
     ledger.take_notice_event(at(201), delivered("m"));
-    assert!(matches!(due(&ledger, 201, 0, &tried), Due::Later(time) if time == at(220)));
+    assert!(matches!(due(&ledger, 205, 0, &tried), Due::Later(time) if time == at(220)));
     assert!(is_repeat_of("n", due(&ledger, 220, 0, &tried)));
 }
 
