@@ -13,7 +13,7 @@ use url::{Host, Url};
 
 use crate::built_in::{is_built_in, is_reserved};
 use crate::toml_file::TomlFile;
-use crate::{Acceptance, Accepted, Authorised, Auto, Languages, Launch};
+use crate::{Acceptance, Accepted, Authorised, Languages, Launch};
 
 named_enum! {
     #[derive(Default)]
@@ -154,16 +154,6 @@ pub struct ModelEntry {
     pub accepted: Option<Accepted>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct BackendsFile {
-    pub format: Option<u32>,
-    pub backend: IndexMap<String, Backend>,
-    pub model: IndexMap<String, ModelEntry>,
-    pub alias: IndexMap<String, Vec<String>>,
-    pub auto: Option<Auto>,
-}
-
 impl Backend {
     pub(crate) fn embedded(model: &str) -> Self {
         Self {
@@ -211,9 +201,28 @@ impl Backend {
         locality_admits(self.locality(), &self.networks, encrypted, address)
     }
 
+    fn check_as_sidecar(&self, file: &mut TomlFile<'_>) {
+        let is_local = self.url.as_ref().is_some_and(|url| {
+            url.scheme() == "http" && url.host_str() == Some("127.0.0.1") && url.port().is_none()
+        });
+        file.forbid(
+            !is_local || self.locality() != Locality::Device,
+            &["backend", &self.name, "url"],
+            "a sidecar is on this machine, and gets a new port at each launch",
+            r#"set locality = "device", and a url on http://127.0.0.1 with no port"#,
+        );
+        file.forbid(
+            self.secret_env.is_some() || self.secret_file.is_some(),
+            &["backend", &self.name],
+            "a sidecar gets a new key at each launch",
+            "remove secret_env and secret_file",
+        );
+    }
+
     pub(crate) fn check(&self, models: &IndexMap<String, ModelEntry>, file: &mut TomlFile<'_>) {
         if let Some(launch) = &self.sidecar {
-            launch.check(self, file);
+            self.check_as_sidecar(file);
+            launch.check(&self.name, file);
         }
         for (key, text) in [("legal_name", &self.legal_name), ("address", &self.address)] {
             file.require_printable(&["backend", &self.name, key], text.as_deref());

@@ -2,6 +2,7 @@
 //! a [`Permit`].
 
 mod anchor;
+mod backends_file;
 mod built_in;
 mod cedar;
 mod confinement;
@@ -11,6 +12,7 @@ mod eligibility;
 mod entities;
 pub mod excerpt;
 mod file_problem;
+mod languages;
 mod outlet;
 mod retention;
 mod routing;
@@ -35,9 +37,10 @@ pub use destination::{
 pub use eligibility::{Classes, Permit, RecordAction, Situation};
 pub use entities::Route;
 pub use file_problem::FileProblem;
+pub use languages::Languages;
 pub use outlet::Outlet;
 pub use retention::Retention;
-pub use routing::{AUTO, Auto, Languages};
+pub use routing::{AUTO, Auto};
 pub use rulebook::{Rulebook, Sources};
 pub use sidecar::{Launch, PORT_MARK};
 pub use site::{Issuer, Site};

@@ -7,9 +7,9 @@ use cedar_policy::{Entity, EntityUid};
 use decigate_specs::{DataClass, Problem, Spec, is_name, json, nearest, packs_or_crisis};
 use indexmap::IndexMap;
 
+use crate::backends_file::BackendsFile;
 use crate::built_in::languages_of;
 use crate::cedar::{self, Slice, Slices};
-use crate::destination::BackendsFile;
 use crate::entities::{self, INLINE_SPEC};
 use crate::tenant::TenantsFile;
 use crate::toml_file::TomlFile;

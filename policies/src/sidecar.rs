@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use decigate_specs::Locality;
 use serde::{Deserialize, Serialize};
 
-use crate::Backend;
 use crate::toml_file::TomlFile;
 
 /// Stands for the port of each launch, in `command` and in the values of `env`.
@@ -43,29 +41,9 @@ impl Default for Launch {
 }
 
 impl Launch {
-    pub(crate) fn check(&self, backend: &Backend, file: &mut TomlFile<'_>) {
-        let is_local = backend.url.as_ref().is_some_and(|url| {
-            url.scheme() == "http" && url.host_str() == Some("127.0.0.1") && url.port().is_none()
-        });
-        file.forbid(
-            !is_local || backend.locality() != Locality::Device,
-            &["backend", &backend.name, "url"],
-            "a sidecar is on this machine, and gets a new port at each launch",
-            r#"set locality = "device", and a url on http://127.0.0.1 with no port"#,
-        );
-        file.forbid(
-            backend.secret_env.is_some() || backend.secret_file.is_some(),
-            &["backend", &backend.name],
-            "a sidecar gets a new key at each launch",
-            "remove secret_env and secret_file",
-        );
+    pub(crate) fn check(&self, backend: &str, file: &mut TomlFile<'_>) {
         let mut forbid = |broken: bool, key: &str, message: &str, fix: &str| {
-            file.forbid(
-                broken,
-                &["backend", &backend.name, "sidecar", key],
-                message,
-                fix,
-            );
+            file.forbid(broken, &["backend", backend, "sidecar", key], message, fix);
         };
         let mut words = self.command.iter().chain(self.env.values());
         forbid(

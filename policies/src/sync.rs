@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::retention::Retention;
-use crate::tenant::Tenant;
 use crate::toml_file::TomlFile;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -36,8 +35,14 @@ impl SyncGrant {
         self.destination == sent_under.destination && is_kept_no_longer
     }
 
-    pub(crate) fn check(&self, tenant: &Tenant, file: &mut TomlFile<'_>) {
-        let at = |key| ["tenant", &tenant.name, "sync", key];
+    pub(crate) fn check(
+        &self,
+        tenant: &str,
+        is_clinical: bool,
+        least_retention: Option<&Retention>,
+        file: &mut TomlFile<'_>,
+    ) {
+        let at = |key| ["tenant", tenant, "sync", key];
         file.forbid(
             !is_destination(&self.destination),
             &at("destination"),
@@ -45,7 +50,7 @@ impl SyncGrant {
             "use https, or http on loopback, with no user, query or fragment",
         );
         file.forbid(
-            tenant.clinical && !self.covers(DataClass::Phi),
+            is_clinical && !self.covers(DataClass::Phi),
             &at("data_class"),
             "a clinical tenant's records are about PHI",
             r#"set data_class = "phi""#,
@@ -54,7 +59,7 @@ impl SyncGrant {
             let fix = r#"write a number and a unit, as "6 years""#;
             return file.report(&at("retention"), "this is not a retention period", fix);
         };
-        if let Some(least) = &tenant.retention
+        if let Some(least) = least_retention
             && retention.is_shorter_than(least)
         {
             let message = format!("this tenant's records must be kept for {least}");

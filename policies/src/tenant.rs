@@ -178,7 +178,7 @@ impl TenantEntry {
             sync: self.sync,
         });
         if let Some(grant) = &tenant.sync {
-            grant.check(&tenant, file);
+            grant.check(name, tenant.clinical, tenant.retention.as_ref(), file);
         }
         let callers = self.caller.into_iter().map(|(caller, entry)| {
             let at = |key| ["tenant", name, "caller", &caller, key];

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use crate::bundle::{Content, decode};
+use crate::files::{Content, decode};
+use crate::proof::{Proof, leaf};
 use crate::{Envelope, Error, Files, Manifest, Trust, VerifiedFiles, merkle};
 
 /// Stands for the tenant in the excerpt that holds every tenant's rules.
@@ -19,16 +20,6 @@ pub struct Excerpt {
     pub envelope: Envelope,
     pub proof: Proof,
     pub(crate) files: BTreeMap<String, Content>,
-}
-
-/// Leads from a set of files to the manifest's `excerpts`. It holds for the whole set only, so no
-/// file can be dropped.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Proof {
-    pub tenant: String,
-    /// Keeps other tenants, who see this leaf's hash, from testing guesses against it.
-    pub(crate) salt: String,
-    pub(crate) path: Vec<String>,
 }
 
 impl Excerpt {
@@ -73,12 +64,4 @@ impl Proof {
             Err(Error::ExcerptAltered)
         }
     }
-}
-
-pub(crate) fn leaf(salt: &Hash, tenant: &str, files: &BTreeMap<&str, Hash>) -> Hash {
-    let mut statement = format!("decigate excerpt\n{salt} {} {tenant}\n", tenant.len());
-    for (path, hash) in files {
-        statement += &format!("{hash} {} {path}\n", path.len());
-    }
-    merkle::leaf(statement.as_bytes())
 }

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use crate::excerpt::{self, Proof};
 use crate::merkle::Tree;
+use crate::proof::{self, Proof};
 use crate::{Error, Files};
 
 /// Hidden files are never read from `bundle/`, so no officer's file can have this path.
@@ -153,7 +153,7 @@ impl Table {
                 }
                 hashes.insert(part.path(), hash);
             }
-            leaves.push(excerpt::leaf(&self.salt(tenant), tenant, &hashes));
+            leaves.push(proof::leaf(&self.salt(tenant), tenant, &hashes));
         }
         Ok(Tree::new(leaves))
     }

@@ -7,20 +7,26 @@ mod dsse;
 mod error;
 mod excerpt;
 mod excerpt_table;
+mod files;
 pub mod json;
 mod key;
+mod manifest;
 pub mod merkle;
+mod proof;
 mod role;
 mod trust;
 
 pub use anchoring::{Authority, Der, Excused};
 pub use approval::Approval;
-pub use bundle::{Files, Manifest, SignedBundle, VerifiedFiles};
+pub use bundle::SignedBundle;
 pub use dsse::{Envelope, Payload};
 pub use error::Error;
-pub use excerpt::{EVERYONE, Excerpt, Proof};
+pub use excerpt::{EVERYONE, Excerpt};
 pub use excerpt_table::{EXCERPT_TABLE, Part, PartId, Table, TableBuilder};
+pub use files::Files;
 pub use key::{PrivateKey, PublicKey};
+pub use manifest::{Manifest, VerifiedFiles};
+pub use proof::Proof;
 pub use role::KeyRole;
 pub use trust::{Root, Trust, TrustFile, TrustedKey};
 

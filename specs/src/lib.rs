@@ -25,14 +25,12 @@ pub use extract::{Extract, Generated};
 pub use jurisdiction::{JurisdictionRule, Jurisdictions, Ruling};
 pub use lint::Problem;
 pub use nearest::nearest;
-pub use promotion::{Promotion, Targets};
+pub use promotion::{Promotion, Stage, Targets};
 pub use question::{Form, Question, QuestionError, QuestionType, WireQuestion};
 pub use reason::{Outcome, Reason};
 pub use scope::{DataClass, Locality};
 pub use selection::Selection;
-pub use spec::{
-    Guard, GuardEffect, Input, Shadow, Spec, SpecQuestion, Stage, is_name, packs_or_crisis,
-};
+pub use spec::{Guard, GuardEffect, Input, Shadow, Spec, SpecQuestion, is_name, packs_or_crisis};
 
 /// Most questions in one spec or request.
 pub const MAX_QUESTIONS: usize = 512;

@@ -3,8 +3,20 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Stage;
 use crate::calibration::Figures;
+use crate::named_enum;
+
+named_enum! {
+    /// How far a spec is trusted.
+    #[derive(Default)]
+    Stage {
+        /// Recorded, with the answer withheld.
+        Shadow = "shadow",
+        #[default]
+        Review = "review",
+        Act = "act",
+    }
+}
 
 /// What each question's calibration must show. Stage `act` needs the figures of `review` too.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

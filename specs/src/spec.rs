@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Extract, Jurisdictions, Locality, Promotion, Question, QuestionType, Selection, WireQuestion,
-    named_enum,
+    Extract, Jurisdictions, Locality, Promotion, Question, QuestionType, Selection, Stage,
+    WireQuestion, named_enum,
 };
 
 pub(crate) const DEFAULT_FLOOR: f64 = 0.95;
@@ -77,18 +77,6 @@ named_enum! {
     GuardEffect {
         Review = "review",
         Escalate = "escalate",
-    }
-}
-
-named_enum! {
-    /// How far a spec is trusted.
-    #[derive(Default)]
-    Stage {
-        /// Recorded, with the answer withheld.
-        Shadow = "shadow",
-        #[default]
-        Review = "review",
-        Act = "act",
     }
 }
 

@@ -6,7 +6,7 @@ use blake3::Hash;
 use decigate_signing::{EVERYONE, Error, Files, Manifest, Proof};
 use serde::{Deserialize, Serialize};
 
-use crate::export::Scope;
+use crate::scope::Scope;
 
 /// An export shows these files of an excerpt. Calibrations, models and adapters are large, and
 /// mean nothing to a reader, so it gives only their hashes.

@@ -9,40 +9,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::excerpt::{RulesProof, Texts};
+pub use crate::scope::Scope;
 use crate::timestamp::Stamped;
-use crate::{DEPLOYMENT_CHAIN, Head, Notary, tenant_of};
+use crate::{Head, Notary};
 
 pub(crate) const FORMAT: u32 = 2;
 pub(crate) const SIGNATURE_CONTEXT: &[u8] = b"decigate export\n";
 pub(crate) const SIGNATURE_KEY: &str = ",\"signature\":\"";
-
-/// What to export.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scope {
-    /// `None` is every tenant, and the deployment.
-    pub tenant: Option<String>,
-    #[serde(default, deserialize_with = "json::optional_time")]
-    pub from: Option<Timestamp>,
-    /// Exclusive.
-    #[serde(default, deserialize_with = "json::optional_time")]
-    pub to: Option<Timestamp>,
-    /// The keyed digest of the one subject whose records are wanted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub subject: Option<String>,
-}
-
-impl Scope {
-    pub(crate) fn holds(&self, chain: &str) -> bool {
-        self.tenant
-            .as_ref()
-            .is_none_or(|tenant| tenant == tenant_of(chain))
-    }
-
-    /// The chain that an export starts with.
-    pub(crate) fn first_chain(&self) -> &str {
-        self.tenant.as_deref().unwrap_or(DEPLOYMENT_CHAIN)
-    }
-}
 
 /// Every line of an export that is not a record.
 #[derive(Serialize, Deserialize)]

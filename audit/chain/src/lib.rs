@@ -19,6 +19,7 @@ mod receipt;
 pub mod record;
 pub mod retention;
 pub mod rollup;
+mod scope;
 pub mod timestamp;
 pub mod verify;
 

@@ -3,16 +3,15 @@
 //! A commit is one row however many chains it moves, so the places of its parts are filed later, in
 //! bulk. A reader looks through the few commits that are not filed yet, and so is never behind.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use decigate_chain::{DEPLOYMENT_CHAIN, tenant_of};
-use serde::{Deserialize, Serialize};
 
-use crate::commit::Commit;
 use crate::compress::compress;
 use crate::error::Error;
 use crate::sql::{Value, rows_of_places};
 use crate::store::Store;
+use crate::unfiled::{Place, Stretch, Unfiled};
 
 /// How many commits of a lane are filed in one transaction.
 const STEP: i64 = 4096;
@@ -20,55 +19,6 @@ const COMMITS_PER_READ: usize = 32;
 const MAX_PLACES_PER_RUN: usize = 1024;
 const RUNS_PER_INSERT: usize = 128;
 const RUN_COLUMNS: usize = 7;
-
-/// Where a part is. It only guides a read: nothing here is signed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Place {
-    pub first_seq: i64,
-    pub last_seq: i64,
-    pub commit: i64,
-    pub at: i64,
-}
-
-/// What one connection has read of the commits that are not filed.
-#[derive(Default)]
-pub(crate) struct Unfiled {
-    lanes: BTreeMap<i64, Stretch>,
-    /// In order of `first_seq`.
-    places: BTreeMap<String, Vec<Place>>,
-    /// The highest id that was there to be read.
-    pub newest_commit: i64,
-}
-
-/// The commits of a lane after `filed`, up to and including `read`.
-#[derive(Clone, Copy)]
-struct Stretch {
-    filed: i64,
-    read: i64,
-}
-
-impl Unfiled {
-    pub fn places_of(&self, chain: &str) -> &[Place] {
-        self.places.get(chain).map_or(&[], Vec::as_slice)
-    }
-
-    fn add(&mut self, commit: &Commit) {
-        for part in &commit.parts {
-            let place = Place {
-                first_seq: part.label.first_seq as i64,
-                last_seq: part.label.head.seq as i64,
-                commit: commit.id,
-                at: commit.time_of(part),
-            };
-            let places = self.places.entry(part.label.chain.clone()).or_default();
-            // A device's chain may pass from lane to lane.
-            places.insert(places.partition_point(|other| *other < place), place);
-        }
-        if let Some(stretch) = self.lanes.get_mut(&commit.lane) {
-            stretch.read = commit.number;
-        }
-    }
-}
 
 impl Store {
     /// Reads what was committed since the last look. Every read of chains starts with this.

@@ -41,6 +41,7 @@ mod space;
 mod sql;
 mod store;
 mod turn;
+mod unfiled;
 mod upload;
 mod urgency;
 mod writer;

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 
 use crate::commit::StoredPart;
 use crate::compress::decompress;
-use crate::directory::Place;
 use crate::error::Error;
 use crate::store::Store;
+use crate::unfiled::Place;
 
 const MAX_RUNS_PER_READ: i64 = 64;
 const MAX_PAGE_PARTS: usize = 128;

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection as _};
 
-use crate::directory::Unfiled;
 use crate::error::Error;
 use crate::location::{Location, beside};
 use crate::turn::{BUSY_TIMEOUT, Turn};
+use crate::unfiled::Unfiled;
 use crate::urgency::Urgency;
 
 /// The Postgres advisory lock that stands in for SQLite's write lock.

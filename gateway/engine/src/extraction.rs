@@ -1,36 +1,16 @@
 //! An extraction: one call to a model that writes, whose items stand only if they quote the source.
 
-use std::sync::Arc;
-
 use decigate_backend_api::{Backends, Generation};
 use decigate_rulepacks::screen::Signal;
-use decigate_specs::{Extract, Outcome, Reason, Spec};
-use serde_json::{Map, Value};
+use decigate_specs::{Extract, Outcome, Reason};
 
 use crate::accounting;
 use crate::case::{Case, Purpose};
-use crate::citation::{Citation, Source, on_one_line};
+use crate::citation::{Source, on_one_line};
 use crate::clearance::{Call, Calls, Clearance, Skipped};
+use crate::extracted::{Extracted, Item};
 use crate::host::Host;
 use crate::judgement::Judgement;
-
-/// What an extraction found. It is released with its reply, and is in no record.
-#[derive(Clone, Debug, Default)]
-pub struct Extracted {
-    /// As it stood when the items were extracted.
-    pub spec: Option<Arc<Spec>>,
-    pub items: Vec<Item>,
-    /// How many more were dropped, because the source does not hold their quotations.
-    pub rejected: usize,
-}
-
-/// An item whose quotation is in the source. The spec's questions have yet to read it.
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub fields: Map<String, Value>,
-    pub quotation: String,
-    pub citations: Vec<Citation>,
-}
 
 pub(crate) async fn judge<H: Host>(
     case: &Case<'_, H>,

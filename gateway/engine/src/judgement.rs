@@ -5,7 +5,7 @@ use decigate_specs::calibration::Assessment;
 use decigate_specs::{Outcome, Reason, Spec};
 
 use crate::clearance::Calls;
-use crate::extraction::Extracted;
+use crate::extracted::Extracted;
 use crate::gate::GateReport;
 use crate::refusal::Refusal;
 use crate::reply::QuestionResult;

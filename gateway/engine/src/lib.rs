@@ -18,6 +18,7 @@ pub mod conclusion;
 mod confidence;
 mod decide;
 mod engine;
+mod extracted;
 mod extraction;
 mod fields;
 pub mod gate;
@@ -54,17 +55,17 @@ pub use citation::Citation;
 pub use confidence::Confidence;
 pub use decide::{Decided, Submission, decide};
 pub use engine::Engine;
-pub use extraction::{Extracted, Item};
+pub use extracted::{Extracted, Item};
 pub use host::{Admission, Chance, Clock, ControlFeed, Host, Token, Tokens};
 pub use in_force::{InForce, Snapshot};
 pub use judgement::Judged;
 pub use observer::{Observer, Step};
 pub use preferences::{Preferences, Reach};
-pub use refusal::{ErrorType, Refusal, Shortfall};
+pub use refusal::{ErrorType, MAX_REQUEST_BYTES, Refusal, Shortfall};
 pub use reply::{Audit, QuestionResult, Reply, Tripwire};
 pub use request::{
-    AdviceRequest, DecideRequest, Dialect, EXTRACT_ROUTE, MAX_REQUEST_BYTES, Malformed, Options,
-    SCAN_ROUTE, STREAM_ROUTE, ScanRequest, Task,
+    AdviceRequest, DecideRequest, Dialect, EXTRACT_ROUTE, Malformed, Options, SCAN_ROUTE,
+    STREAM_ROUTE, ScanRequest, Task,
 };
 pub use session::Session;
 pub use shadow::Shadow;

@@ -7,7 +7,8 @@ use decigate_specs::{Locality, Reason, named_enum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::request::MAX_REQUEST_BYTES;
+/// The most that a request's body may hold.
+pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 macro_rules! error_types {
     ($($variant:ident = $code:literal: $status:literal,)+) => {

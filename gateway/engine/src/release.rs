@@ -7,7 +7,7 @@ use decigate_specs::{Outcome, Reason};
 use indexmap::IndexMap;
 
 use crate::engine::Engine;
-use crate::extraction::Extracted;
+use crate::extracted::Extracted;
 use crate::host::Host;
 use crate::intake::Intake;
 use crate::judgement::Judgement;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::confidence::Confidence;
-use crate::extraction::Extracted;
+use crate::extracted::Extracted;
 use crate::refusal::{ErrorType, Refusal};
 
 /// What a caller gets: results, or a refusal in `detail`. Whatever the status, `outcome:

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::fields::{self, Fields};
 use crate::preferences::Preferences;
-use crate::refusal::Refusal;
+use crate::refusal::{MAX_REQUEST_BYTES, Refusal};
 use crate::salvage;
 
 /// The `route` of a scan's record.
@@ -21,9 +21,6 @@ pub const SCAN_ROUTE: &str = "scan";
 pub const STREAM_ROUTE: &str = "stream";
 /// The `route` of an extraction's record.
 pub const EXTRACT_ROUTE: &str = "extract";
-
-/// The most that a request's body may hold.
-pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// One request, of any kind.
 pub enum Task {

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use decigate_signing::{Envelope, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
+use decigate_signing::{KeyRole, PrivateKey};
 use decigate_specs::is_name;
 use decigate_store::Store;
 
+use crate::keys::first_trust;
 use crate::sign::{self, SignError, Validity};
 use crate::working::{WorkingError, working_rules};
 use decigate_runtime::Deployment;
@@ -141,23 +142,4 @@ pub async fn init(
     })
     .await?;
     Ok(deployment)
-}
-
-/// A new chain of trust in these keys, which `signer` is among.
-pub(crate) fn first_trust(
-    demo: bool,
-    keys: &[(&str, KeyRole, &PrivateKey)],
-    signer: &PrivateKey,
-) -> Result<Trust, decigate_signing::Error> {
-    let trusted = keys.iter().map(|&(name, role, key)| TrustedKey {
-        name: name.into(),
-        role,
-        key: key.public(),
-        revoked: false,
-    });
-    let mut envelope = Envelope::new(&Root::first(demo, trusted.collect()))?;
-    envelope.sign(signer);
-    Trust::verify(TrustFile {
-        roots: vec![envelope],
-    })
 }

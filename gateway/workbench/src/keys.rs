@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use decigate_signing::{Envelope, Error, KeyRole, PrivateKey, Root, Trust, TrustedKey};
+use decigate_signing::{Envelope, Error, KeyRole, PrivateKey, Root, Trust, TrustFile, TrustedKey};
 use decigate_specs::{is_name, nearest};
 
 use decigate_runtime::Deployment;
@@ -279,4 +279,23 @@ pub fn settle(deployment: &Deployment, ask: AskPassphrase) -> Result<(), KeyErro
 
 fn path_of(deployment: &Deployment, name: &str, ending: &str) -> PathBuf {
     deployment.path(format!("keys/{name}.{ending}"))
+}
+
+/// A new chain of trust in these keys, which `signer` is among.
+pub(crate) fn first_trust(
+    demo: bool,
+    keys: &[(&str, KeyRole, &PrivateKey)],
+    signer: &PrivateKey,
+) -> Result<Trust, Error> {
+    let trusted = keys.iter().map(|&(name, role, key)| TrustedKey {
+        name: name.into(),
+        role,
+        key: key.public(),
+        revoked: false,
+    });
+    let mut envelope = Envelope::new(&Root::first(demo, trusted.collect()))?;
+    envelope.sign(signer);
+    Trust::verify(TrustFile {
+        roots: vec![envelope],
+    })
 }

@@ -10,7 +10,7 @@ use decigate_runtime::deployment::{SIGNED, random_bytes};
 use decigate_runtime::{Deployment, files};
 use decigate_signing::{Files, KeyRole, PrivateKey, SignedBundle, Trust};
 
-use crate::init::first_trust;
+use crate::keys::first_trust;
 use decigate_specs::nearest;
 
 const MAX_BYTES: u64 = 64 << 20;

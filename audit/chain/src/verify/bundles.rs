@@ -3,22 +3,11 @@
 use std::collections::BTreeMap;
 
 use decigate_signing::{Envelope, Manifest, Trust};
-use serde::Serialize;
 
 use super::flaw::Flaw;
 use super::outline::Outline;
-use super::summary::Summary;
+use super::summary::{Summary, Unproved};
 use crate::excerpt::{RulesProof, Texts};
-
-/// Why the officers' signature does not cover the rules that an export gives for a bundle.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Unproved {
-    /// The bundle is from a release that signed no excerpts.
-    AuditKeyOnly,
-    /// The export gives none, and none of its records was served under the bundle.
-    TenantNotListed,
-}
 
 #[derive(Default)]
 pub(super) struct Bundles {

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Wait;
+use super::wait::Wait;
 use crate::{BrokenLink, CheckpointError};
 
 #[derive(Debug, thiserror::Error)]

@@ -7,6 +7,7 @@ mod open_chain;
 mod outline;
 mod summary;
 mod timestamps;
+mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, Read};
@@ -15,18 +16,18 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use decigate_signing::json::{self, Checked};
 use decigate_signing::{KeyRole, Manifest, PublicKey, Trust, TrustFile};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::anchor::{Anchor, ReceiptError};
-pub use self::bundles::Unproved;
 use self::bundles::{Bundles, Shown};
 pub use self::flaw::{Failure, Flaw, RestoreNote};
 use self::open_chain::OpenChain;
 use self::outline::{Archived, Heartbeat, Outline};
-pub use self::summary::{ChainSummary, Summary};
-pub use self::timestamps::{CheckToken, TimestampSummary, Wait};
+pub use self::summary::{ChainSummary, Summary, TimestampSummary, Unproved};
+pub use self::timestamps::{CLOCK_SKEW, CheckToken};
 use self::timestamps::{Timestamps, between};
+pub use self::wait::Wait;
 use crate::export::{FORMAT, Line, SIGNATURE_CONTEXT, SIGNATURE_KEY};
 use crate::head::RECORD_START;
 use crate::retention::Destruction;
@@ -34,8 +35,6 @@ use crate::{Checkpoint, DEPLOYMENT_CHAIN, Head, tenant_of};
 
 /// Longer than the rules of the largest bundle, and short enough to bound memory.
 const MAX_LINE: u64 = 96 << 20;
-/// How far apart the clocks of gateways on one store, and of their authority, may be.
-pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// Verifies an export. `on_record` gets each record's line as it passes; it counts only if the
 /// whole export does. Whether its timestamps came in time is for [`Summary::require_timely`].

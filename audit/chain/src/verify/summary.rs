@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Failure, Flaw, TimestampSummary, Unproved};
+use super::flaw::{Failure, Flaw};
+use super::wait::Wait;
 use crate::export::Scope;
 use crate::{Head, Omission};
 
@@ -48,6 +49,33 @@ pub struct ChainSummary {
     pub restores: Vec<u64>,
     /// What its records say was destroyed, of this chain or another.
     pub destroyed: Vec<Omission>,
+}
+
+/// Why the officers' signature does not cover the rules that an export gives for a bundle.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unproved {
+    /// The bundle is from a release that signed no excerpts.
+    AuditKeyOnly,
+    /// The export gives none, and none of its records was served under the bundle.
+    TenantNotListed,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TimestampSummary {
+    pub tokens: u64,
+    /// Records that a token covers, and those that none does.
+    pub anchored: u64,
+    pub unanchored: u64,
+    /// The longest that any record waited for its token, or has waited so far.
+    pub longest_wait: Option<Wait>,
+    /// The time of the oldest record that no token covers.
+    pub unanchored_since: Option<Timestamp>,
+    /// Records from times that the officers have excused.
+    pub excused: u64,
+    /// For each bundle with an authority, the longest wait under it, and its limit.
+    #[serde(skip)]
+    pub(super) held_to: Vec<(Wait, SignedDuration)>,
 }
 
 impl Summary {

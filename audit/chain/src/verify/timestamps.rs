@@ -6,49 +6,23 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
 
 use decigate_signing::{Der, Excused, Manifest};
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 
-use super::CLOCK_SKEW;
 use super::flaw::Flaw;
-use super::summary::Summary;
+use super::summary::{Summary, TimestampSummary};
+use super::wait::Wait;
 use crate::export::Scope;
 use crate::timestamp::{self, Stamped};
 use crate::{Head, lane_of};
 
+/// How far apart the clocks of gateways on one store, and of their authority, may be.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
 /// Gives the time of a token, if it is for this statement and from an authority with one of these
 /// certificates. It is the host's, since this crate must also build for browsers.
 pub type CheckToken = fn(&[u8], &[u8], &[Der]) -> Result<Timestamp, String>;
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct TimestampSummary {
-    pub tokens: u64,
-    /// Records that a token covers, and those that none does.
-    pub anchored: u64,
-    pub unanchored: u64,
-    /// The longest that any record waited for its token, or has waited so far.
-    pub longest_wait: Option<Wait>,
-    /// The time of the oldest record that no token covers.
-    pub unanchored_since: Option<Timestamp>,
-    /// Records from times that the officers have excused.
-    pub excused: u64,
-    /// For each bundle with an authority, the longest wait under it, and its limit.
-    #[serde(skip)]
-    pub(super) held_to: Vec<(Wait, SignedDuration)>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Wait {
-    pub chain: String,
-    pub seq: u64,
-    pub at: Timestamp,
-    pub milliseconds: i64,
-    /// No token covers the record.
-    pub is_open: bool,
-}
 
 pub(super) struct Timestamps {
     check_token: CheckToken,
@@ -254,30 +228,6 @@ impl Timestamps {
         }
         open.newest = None;
         std::mem::take(&mut open.count)
-    }
-}
-
-impl Wait {
-    pub fn duration(&self) -> SignedDuration {
-        SignedDuration::from_millis(self.milliseconds)
-    }
-
-    fn replace_if_shorter(&self, other: &mut Self) {
-        if other.milliseconds < self.milliseconds {
-            other.clone_from(self);
-        }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { chain, seq, at, .. } = self;
-        let went = if self.is_open { "has gone" } else { "went" };
-        let length = SignedDuration::from_secs(self.duration().as_secs());
-        write!(
-            f,
-            "record {seq} of {chain}, dated {at:.0}, {went} unanchored for {length:#}"
-        )
     }
 }
 

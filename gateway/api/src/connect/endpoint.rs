@@ -12,18 +12,17 @@ use axum::response::Response;
 use axum::routing::post;
 use connectrpc::envelope::Envelope;
 use connectrpc::{ConnectError, ConnectRpcService, Protocol};
-use decigate_engine::{Dialect, ErrorType, Refusal, Reply, Submission, Task};
-use decigate_proto::v1::{SYSTEM_ONE_SERVICE_SERVICE_NAME, SystemOneServiceServer};
+use decigate_engine::{Dialect, ErrorType, Refusal};
+use decigate_proto::v1::SystemOneServiceServer;
 use decigate_runtime::Gateway;
-use decigate_runtime::weight::Weight;
 use http_body_util::BodyExt;
 use tokio::sync::Mutex;
 use tower::ServiceExt;
 
+use super::exchange::Exchange;
+use super::refusals;
 use super::rpcs::Rpcs;
 use super::sent::Sent;
-use super::{SURFACE, refusals};
-use crate::http::style::listening;
 use crate::transport::{Shared, Upload, with_challenge};
 
 /// Each method, and the kind of decision that it asks for.
@@ -34,15 +33,6 @@ const METHODS: [(&str, Option<Dialect>); 5] = [
     ("ListBackends", None),
     ("SelfTest", None),
 ];
-
-/// One call, from a key that is valid or once was.
-pub(super) struct Exchange {
-    pub gateway: Arc<Gateway>,
-    pub upload: Mutex<Upload>,
-    pub sent: Sent,
-    /// One of the methods has the call.
-    pub taken: AtomicBool,
-}
 
 pub(crate) fn routes() -> Router<Arc<Shared>> {
     let mut router = Router::new();
@@ -130,31 +120,4 @@ fn plain_request(mut head: Parts, sent: &Sent) -> Request {
         body = Envelope::data(body).encode();
     }
     Request::from_parts(head, body.into())
-}
-
-impl Exchange {
-    pub async fn decide(&self, task: Task) -> Reply {
-        let mut upload = self.upload.lock().await;
-        let weight = Weight::of(&task, &self.gateway.snapshot().rules);
-        upload.hold_for(weight).await;
-        let submission = Submission {
-            principal: upload.principal.clone(),
-            surface: SURFACE,
-            task,
-        };
-        self.gateway
-            .decide_while(submission, listening(&upload))
-            .await
-    }
-
-    /// Invariant 1: a call for a decision that is refused may still be a cry for help.
-    async fn turn_away(&self, dialect: Option<Dialect>, refusal: Refusal) -> ConnectError {
-        let Some(dialect) = dialect else {
-            return refusals::bare(&self.gateway, refusal);
-        };
-        let reply = self
-            .decide(self.sent.malformed(dialect, None, refusal))
-            .await;
-        refusals::error(&self.gateway, &reply)
-    }
 }

@@ -3,6 +3,7 @@
 
 mod backends;
 mod endpoint;
+mod exchange;
 mod refusals;
 mod replies;
 mod requests;

@@ -10,15 +10,7 @@ use decigate_runtime::Gateway;
 use decigate_specs::{Answer, Outcome, json};
 use indexmap::IndexSet;
 
-use super::refusals;
-
 pub(super) fn advice(gateway: &Gateway, reply: &Reply, started: Instant) -> v1::DecideResponse {
-    if reply.refusal.is_some() {
-        return v1::DecideResponse {
-            refusal: MessageField::some(refusals::of_reply(gateway, reply)),
-            ..Default::default()
-        };
-    }
     let mut response = v1::DecideResponse::default();
     let mut usage = v1::Usage {
         input_tokens: count(reply.usage.input_tokens),

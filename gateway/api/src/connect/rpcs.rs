@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use buffa::MessageField;
 use connectrpc::{ConnectError, RequestContext, Response, ServiceRequest, ServiceResult};
 use decigate_engine::{Dialect, Refusal, Reply, Task};
 use decigate_proto::v1::{self, SystemOneService};
+use decigate_runtime::Gateway;
 use decigate_runtime::batch::Batch;
 use decigate_specs::Outcome;
 use futures::StreamExt;
 use serde::Serialize;
 
-use super::endpoint::Exchange;
+use super::exchange::Exchange;
 use super::{SURFACE, backends, refusals, replies, requests};
 use crate::http::style::listening;
 use crate::service::{Client, Refused, self_test};
@@ -35,7 +37,7 @@ impl SystemOneService for Rpcs {
         let request = request.to_owned_message();
         let task = requests::advice(&exchange.sent, &request);
         let reply = self.answer(Dialect::Jev, &request, task).await?;
-        Response::ok(replies::advice(&exchange.gateway, &reply, started))
+        Response::ok(advice_or_refusal(&exchange.gateway, &reply, started))
     }
 
     async fn decide_batch(
@@ -72,7 +74,7 @@ impl SystemOneService for Rpcs {
                 &gravest.unwrap_or_else(Reply::lost),
             ));
         }
-        let responses = decided.map(|reply| replies::advice(gateway, &reply, started));
+        let responses = decided.map(|reply| advice_or_refusal(gateway, &reply, started));
         Response::ok(v1::DecideBatchResponse {
             responses: responses.collect(),
         })
@@ -151,5 +153,15 @@ impl Rpcs {
         let decoded = serde_json::to_value(request).ok();
         let task = self.0.sent.malformed(dialect, decoded, refusal);
         refusals::error(&self.0.gateway, &self.0.decide(task).await)
+    }
+}
+
+fn advice_or_refusal(gateway: &Gateway, reply: &Reply, started: Instant) -> v1::DecideResponse {
+    if reply.refusal.is_none() {
+        return replies::advice(gateway, reply, started);
+    }
+    v1::DecideResponse {
+        refusal: MessageField::some(refusals::of_reply(gateway, reply)),
+        ..Default::default()
     }
 }

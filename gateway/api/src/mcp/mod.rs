@@ -8,6 +8,7 @@ mod catalog;
 mod completions;
 mod elicitation;
 mod endpoint;
+mod handler;
 mod judge;
 mod message;
 mod prompts;

@@ -1,14 +1,10 @@
-//! Invariant 17: each tenant's ledger and couriers are its own, so none waits for another's.
+//! Invariant 17: each tenant's ledger is its own, so none waits for another's.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OnceCell, watch};
 
-use super::Escalations;
-use super::courier::Courier;
 use super::ledger::Ledger;
 
 pub(super) struct Desk {
@@ -19,8 +15,6 @@ pub(super) struct Desk {
     pub has_own_escalations: AtomicBool,
     ledger: Mutex<Ledger>,
     revision: watch::Sender<u64>,
-    /// By contact.
-    couriers: Mutex<HashMap<String, Arc<Courier>>>,
 }
 
 impl Desk {
@@ -32,7 +26,6 @@ impl Desk {
             ledger: Mutex::default(),
             // A random start, so that a client does not take another process's count for this one.
             revision: watch::Sender::new(fastrand::u32(..).into()),
-            couriers: Mutex::default(),
         }
     }
 
@@ -50,19 +43,5 @@ impl Desk {
 
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.revision.subscribe()
-    }
-
-    /// Starts a courier for this contact, unless there is one.
-    pub fn employ(self: &Arc<Self>, contact: &str, escalations: &Arc<Escalations>) {
-        let mut couriers = self.couriers.lock();
-        if !couriers.contains_key(contact) {
-            let courier = Arc::new(Courier::new(contact));
-            couriers.insert(contact.into(), courier.clone());
-            tokio::spawn(courier.run(escalations.clone(), self.clone()));
-        }
-    }
-
-    pub fn couriers(&self) -> Vec<Arc<Courier>> {
-        self.couriers.lock().values().cloned().collect()
     }
 }

@@ -31,11 +31,12 @@ use decigate_store::{Error, Log};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use governor::{DefaultDirectRateLimiter, Quota};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
 pub use self::answers::{AnswerError, Answered};
 pub use self::carry::carry_forward;
+use self::courier::Courier;
 pub use self::courier::{send_test, sender};
 use self::desk::Desk;
 use self::feed::Feed;
@@ -61,6 +62,8 @@ pub struct Escalations {
     log: Log,
     in_force: Arc<InForce<Fleet>>,
     desks: RwLock<HashMap<String, Arc<Desk>>>,
+    /// By tenant, then contact.
+    couriers: Mutex<HashMap<String, HashMap<String, Arc<Courier>>>>,
     feed: tokio::sync::Mutex<Feed>,
     unrecorded: Unrecorded,
     links: Links,
@@ -81,6 +84,7 @@ impl Escalations {
             log,
             in_force,
             desks: RwLock::default(),
+            couriers: Mutex::default(),
             feed: tokio::sync::Mutex::default(),
             attempts: Attempts::new(),
             log_lines: DefaultDirectRateLimiter::direct(Quota::per_minute(LOGGED_PER_MINUTE)),
@@ -218,7 +222,7 @@ impl Escalations {
                 drop(timeout(LAST_READ, self.up_to_date(&desk.tenant)).await);
             }
             self.wake(desk);
-            let couriers = desk.couriers();
+            let couriers = self.couriers_of(&desk.tenant);
             let hurrying = couriers.iter().map(|courier| courier.hurry(self, desk));
             drop(timeout(LAST_DELIVERY, join_all(hurrying)).await);
         });
@@ -323,10 +327,28 @@ impl Escalations {
         if announces {
             let snapshot = self.in_force.snapshot();
             for (contact, _) in snapshot.rules.book.site.contacts(&desk.tenant) {
-                desk.employ(contact, self);
+                self.employ(desk, contact);
             }
         }
         desk.note_change();
+    }
+
+    /// Starts a courier for this tenant and contact, unless there is one.
+    fn employ(self: &Arc<Self>, desk: &Arc<Desk>, contact: &str) {
+        let mut all = self.couriers.lock();
+        let couriers = all.entry(desk.tenant.clone()).or_default();
+        if !couriers.contains_key(contact) {
+            let courier = Arc::new(Courier::new(contact));
+            couriers.insert(contact.into(), courier.clone());
+            tokio::spawn(courier.run(self.clone(), desk.clone()));
+        }
+    }
+
+    fn couriers_of(&self, tenant: &str) -> Vec<Arc<Courier>> {
+        match self.couriers.lock().get(tenant) {
+            Some(couriers) => couriers.values().cloned().collect(),
+            None => Vec::new(),
+        }
     }
 
     fn desk(&self, tenant: &str) -> Arc<Desk> {
