@@ -47,7 +47,8 @@ impl Tree {
 
 /// The lesser hash comes first, so a path need not say left or right, and shows no position.
 fn node(one: &Hash, other: &Hash) -> Hash {
-    let (one, other) = (one.as_bytes(), other.as_bytes());
+    let one = one.as_bytes();
+    let other = other.as_bytes();
     let mut hasher = Hasher::new();
     hasher.update(&[1]);
     hasher.update(one.min(other));

@@ -10,13 +10,13 @@ pub mod escalation;
 pub mod excerpt;
 pub mod export;
 mod head;
-mod journal;
 pub mod merkle;
 mod names;
 mod notary;
 mod omission;
 mod receipt;
 pub mod record;
+mod recorder;
 pub mod retention;
 pub mod rollup;
 mod scope;
@@ -28,7 +28,6 @@ pub use controls::{Controls, Listed};
 pub use devices::{EnrolledDevice, Enrolment};
 pub use digest::DigestKey;
 pub use head::{BrokenLink, Head, seq_of};
-pub use journal::{CommitError, Committed, Journal};
 pub use names::{
     ANONYMOUS_CHAIN, DEPLOYMENT_CHAIN, FIRST_LANE, LOCAL_CHAIN, device_chain, lane_chain, lane_of,
     tenant_of,
@@ -36,3 +35,4 @@ pub use names::{
 pub use notary::{GoodSignatures, Notary};
 pub use omission::Omission;
 pub use receipt::Receipt;
+pub use recorder::{CommitError, Committed, Recorder, Recorder as Journal};

@@ -17,7 +17,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// For a journal, which hands the receipt out only once the record is durable.
+    /// For a recorder, which hands the receipt out only once the record is durable.
     pub fn new(id: String, chain: Arc<str>, head: Head, checkpoint: Arc<str>) -> Self {
         Self {
             id,

@@ -27,7 +27,7 @@ impl<H: Host> Engine<H> {
         self.in_force.snapshot()
     }
 
-    /// Whether the journal shows a newer bundle than the one in force here.
+    /// Whether the records show a newer bundle than the one in force here.
     pub(crate) fn is_behind(&self) -> bool {
         self.host.controls().bundle != self.snapshot().signed.digest
     }

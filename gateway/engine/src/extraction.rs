@@ -12,7 +12,7 @@ use crate::extracted::{Extracted, Item};
 use crate::host::Host;
 use crate::judgement::Judgement;
 
-pub(crate) async fn judge<H: Host>(
+pub(crate) async fn judge_extraction<H: Host>(
     case: &Case<'_, H>,
     extract: &Extract,
     source: &Source,

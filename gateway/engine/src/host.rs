@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use decigate_backend_api::{Backends, StillHolds};
-use decigate_chain::{Controls, Journal};
+use decigate_chain::{Controls, Recorder};
 use decigate_policies::Caller;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::bundle::VerifiedBundle;
 use crate::refusal::Refusal;
 
-pub trait Host: Journal + Clock + ControlFeed + Chance + Admission + Tokens {
+pub trait Host: Recorder + Clock + ControlFeed + Chance + Admission + Tokens {
     /// The backends of one bundle.
     type Backends: Backends;
 }

@@ -49,7 +49,7 @@ pub(crate) async fn judge_request<H: Host>(
     let opening = Case::open(engine, intake, request, &plan, purpose);
     let case = timed(observer, Step::Gate, opening).await;
     if let Some((extract, source)) = &request.extraction {
-        return Box::pin(extraction::judge(&case, extract, source)).await;
+        return Box::pin(extraction::judge_extraction(&case, extract, source)).await;
     }
     let barred = timed(observer, Step::Policy, barred_by_policy(&case)).await;
 

@@ -134,15 +134,15 @@ impl<H: Host> Trial<'_, H> {
     /// Judges a labelled row as `decide` would at stage `act`, and records only what left the
     /// process.
     pub async fn evaluate(&self, row: DecideRequest) -> Result<Vec<Judged>, TrialError> {
-        self.judge(Task::Decide(row)).await
+        self.try_row(Task::Decide(row)).await
     }
 
     /// As [`Self::evaluate`], for a row that brings its own questions.
     pub async fn advise(&self, row: AdviceRequest) -> Result<Vec<Judged>, TrialError> {
-        self.judge(Task::Advise(row)).await
+        self.try_row(Task::Advise(row)).await
     }
 
-    async fn judge(&self, task: Task) -> Result<Vec<Judged>, TrialError> {
+    async fn try_row(&self, task: Task) -> Result<Vec<Judged>, TrialError> {
         let standing = self.standing(&task)?;
         let intake = self.take_in(&standing, &task, Right::Use);
         let judgement = judge_request(self.engine, &intake, Purpose::Evaluation, &()).await;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use decigate_backend_api::StillHolds;
 use decigate_chain::record::{Decision, Event};
-use decigate_chain::{CommitError, Controls, Journal, Receipt};
+use decigate_chain::{CommitError, Controls, Receipt, Recorder};
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_engine::{Admission, Chance, Clock, ControlFeed, Host, Refusal, Token, Tokens};
 use decigate_policies::Caller;
@@ -66,7 +66,7 @@ impl Host for NativeHost {
     type Backends = Fleet;
 }
 
-impl Journal for NativeHost {
+impl Recorder for NativeHost {
     async fn commit(&self, chain: &str, event: &Event) -> Result<Receipt, CommitError> {
         let committed = self.log.commit(chain, event).await;
         let receipt = committed.map_err(|error| CommitError { code: error.code() })?;

@@ -286,10 +286,8 @@ fn invariant_9_a_changed_device_cannot_put_text_on_the_record() {
     decide(&fleet.device, CRISIS);
     let honest: Value = serde_json::from_str(&next_body(&fleet.device)).unwrap();
     let line = honest["records"].as_str().unwrap();
-    let (start, end) = (
-        line.find("\"kind\"").unwrap(),
-        line.rfind(",\"hash\"").unwrap(),
-    );
+    let start = line.find("\"kind\"").unwrap();
+    let end = line.rfind(",\"hash\"").unwrap();
     let event = format!("{{{}}}", line.get(start..end).unwrap());
 
     // Its owner holds the key, so everything here is properly sealed and signed.

@@ -75,7 +75,7 @@ impl VerifiedBundle {
         }
     }
 
-    /// Refuses a rollback, by what the journal remembers.
+    /// Refuses a rollback, by what the records remember.
     pub fn require_newest(&self, controls: &Controls) -> Result<(), BundleError> {
         let version = self.manifest.version;
         let highest = controls.bundle_version;

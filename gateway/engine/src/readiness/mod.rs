@@ -59,10 +59,10 @@ impl<'a, H: Host> Survey<'a, H> {
     pub fn new(
         engine: &'a Engine<H>,
         session: &'a Session<H::Backends>,
-        journal_is_healthy: bool,
+        recorder_is_healthy: bool,
     ) -> Self {
         let mut holds = Vec::new();
-        if !journal_is_healthy {
+        if !recorder_is_healthy {
             holds.push(Reason::AuditFailed);
         }
         if session.snapshot.is_expired(engine.host.now()) {

@@ -26,12 +26,12 @@ pub(super) struct Route<'a> {
     pub stages: Vec<FittedStage<'a>>,
     /// Why none of them counts, or why there is none.
     pub obstacles: Vec<Obstacle>,
-    passed: Vec<Passed>,
+    skipped: Vec<Unusable>,
 }
 
 /// A backend that would give no answer, whatever the text.
 #[derive(Clone)]
-struct Passed {
+struct Unusable {
     backend: String,
     visit: Visit,
     message: String,
@@ -74,12 +74,12 @@ impl<'a, H: Host> Walker<'a, H> {
     async fn guard(&self, name: &str, guard: &Guard) -> Option<Obstacle> {
         let backend = self.rules().book.backends.get(&guard.backend)?;
         let cause = match self.unusable(backend, false).await {
-            Some(passed) => Some(passed.message),
+            Some(skipped) => Some(skipped.message),
             None if self.is_sentence_model(backend) => Some(format!(
                 "`{}` is a sentence model, which cannot score a guard.",
                 backend.name
             )),
-            None => beyond_limits(backend, &guard.question).map(|passed| passed.message),
+            None => beyond_limits(backend, &guard.question).map(|skipped| skipped.message),
         };
         if let Some(cause) = cause {
             let message = format!("The required guard `{name}` cannot run. {cause}");
@@ -110,7 +110,7 @@ impl<'a, H: Host> Walker<'a, H> {
                 .as_ref()
                 .is_none_or(|it| it.visit != Visit::Ineligible);
             if is_eligible && stop.backend.passes_on(&plan, || language) {
-                unusable = Some(Passed {
+                unusable = Some(Unusable {
                     backend: stop.backend.name.clone(),
                     visit: Visit::Failed(Reason::UnsupportedLanguage),
                     message: Reason::UnsupportedLanguage.help().into(),
@@ -122,11 +122,11 @@ impl<'a, H: Host> Walker<'a, H> {
                 else {
                     continue;
                 };
-                let passed = unusable
+                let skipped = unusable
                     .clone()
                     .or_else(|| beyond_limits(stop.backend, &entry.question));
-                let visit = match passed {
-                    Some(passed) => route.pass(passed),
+                let visit = match skipped {
+                    Some(skipped) => route.skip(skipped),
                     None => self.ask(
                         route,
                         name,
@@ -140,7 +140,7 @@ impl<'a, H: Host> Walker<'a, H> {
         }
         for (name, route) in spec.questions.keys().zip(&mut routes) {
             if route.stages.is_empty() && route.obstacles.is_empty() {
-                route.obstacles = self.unanswered(name, &route.passed);
+                route.obstacles = self.unanswered(name, &route.skipped);
             }
         }
         routes
@@ -164,14 +164,14 @@ impl<'a, H: Host> Walker<'a, H> {
             Err(_)
                 if self.is_sentence_model(backend) && question.kind() != QuestionType::Choice =>
             {
-                return route.pass(Passed {
+                return route.skip(Unusable {
                     backend: backend.name.clone(),
                     visit: Visit::Failed(Reason::NeedsLabels),
                     message: Reason::NeedsLabels.help().into(),
                 });
             }
             Err(why) => {
-                route.stop_at(self.uncalibrated(name, why, backend, &route.passed));
+                route.stop_at(self.uncalibrated(name, why, backend, &route.skipped));
                 return Visit::Settled;
             }
         };
@@ -209,11 +209,11 @@ impl<'a, H: Host> Walker<'a, H> {
         name: &str,
         why: Reason,
         backend: &Backend,
-        passed: &[Passed],
+        skipped: &[Unusable],
     ) -> Obstacle {
-        let Some(calibrated) = passed
+        let Some(calibrated) = skipped
             .iter()
-            .find(|passed| self.is_calibrated(name, passed))
+            .find(|skipped| self.is_calibrated(name, skipped))
         else {
             return why.into();
         };
@@ -225,19 +225,19 @@ impl<'a, H: Host> Walker<'a, H> {
     }
 
     /// As in a decision, the last backend that was tried comes first.
-    fn unanswered(&self, name: &str, passed: &[Passed]) -> Vec<Obstacle> {
-        let mut passed: Vec<_> = passed.iter().rev().collect();
-        passed.sort_by_key(|passed| passed.visit == Visit::Ineligible);
+    fn unanswered(&self, name: &str, skipped: &[Unusable]) -> Vec<Obstacle> {
+        let mut skipped: Vec<_> = skipped.iter().rev().collect();
+        skipped.sort_by_key(|skipped| skipped.visit == Visit::Ineligible);
         let mut obstacles = Vec::new();
-        for passed in passed {
-            let reason = match passed.visit {
+        for skipped in skipped {
+            let reason = match skipped.visit {
                 Visit::Failed(reason) | Visit::NotReady(reason) => reason,
                 _ => Reason::NoEligibleBackend,
             };
             let is_optional_model =
-                reason == Reason::ModelMissing && !self.is_calibrated(name, passed);
+                reason == Reason::ModelMissing && !self.is_calibrated(name, skipped);
             if obstacles.is_empty() || !is_optional_model {
-                obstacles.push(Obstacle::new(reason, &passed.message));
+                obstacles.push(Obstacle::new(reason, &skipped.message));
             }
         }
         if obstacles.is_empty() {
@@ -246,7 +246,7 @@ impl<'a, H: Host> Walker<'a, H> {
         obstacles
     }
 
-    async fn unusable(&self, backend: &Backend, fallback: bool) -> Option<Passed> {
+    async fn unusable(&self, backend: &Backend, fallback: bool) -> Option<Unusable> {
         let name = &backend.name;
         let snapshot = &self.session.snapshot;
         let situation = Situation {
@@ -270,7 +270,7 @@ impl<'a, H: Host> Walker<'a, H> {
                 Ok(()) => self.ailment(backend)?,
             },
         };
-        Some(Passed {
+        Some(Unusable {
             backend: name.clone(),
             visit,
             message,
@@ -292,10 +292,10 @@ impl<'a, H: Host> Walker<'a, H> {
         Some((Visit::Failed(failures.last), message))
     }
 
-    fn is_calibrated(&self, question: &str, passed: &Passed) -> bool {
+    fn is_calibrated(&self, question: &str, skipped: &Unusable) -> bool {
         let spec = self.situation.spec;
         self.rules()
-            .is_calibrated(spec, question, &passed.backend, None)
+            .is_calibrated(spec, question, &skipped.backend, None)
     }
 
     /// Without a fitted head, such a model can only rank the options of a choice.
@@ -315,9 +315,9 @@ impl<'a, H: Host> Walker<'a, H> {
 }
 
 impl Route<'_> {
-    fn pass(&mut self, passed: Passed) -> Visit {
-        let visit = passed.visit;
-        self.passed.push(passed);
+    fn skip(&mut self, skipped: Unusable) -> Visit {
+        let visit = skipped.visit;
+        self.skipped.push(skipped);
         visit
     }
 
@@ -329,11 +329,11 @@ impl Route<'_> {
     }
 }
 
-fn beyond_limits(backend: &Backend, question: &Question) -> Option<Passed> {
+fn beyond_limits(backend: &Backend, question: &Question) -> Option<Unusable> {
     if backend.kind == BackendKind::Onnx || limits::takes_question(question, &backend.limits) {
         return None;
     }
-    Some(Passed {
+    Some(Unusable {
         backend: backend.name.clone(),
         visit: Visit::Failed(Reason::Unsupported),
         message: format!("The question exceeds the limits of `{}`.", backend.name),

@@ -7,7 +7,7 @@ use decigate_backend_api::{
     Ask, Authority, Backends, NotReady, Pipelines, Reading, Readings, StillHolds,
 };
 use decigate_chain::record::{Decision, Event};
-use decigate_chain::{CommitError, Controls, Head, Journal, Receipt};
+use decigate_chain::{CommitError, Controls, Head, Receipt, Recorder};
 use decigate_policies::{Backend, Caller, Duty};
 use decigate_rulepacks::gate::{self, Findings};
 use decigate_rulepacks::screen::{self, Audience, Signal};
@@ -33,7 +33,7 @@ pub struct World {
     pub outbox: Vec<Decision>,
     /// Each backend that was sent content, with the state.
     pub sent: Vec<(String, Value)>,
-    pub journal_fails: bool,
+    pub commits_fail: bool,
     pub encoder_is_missing: bool,
     /// Happens while the next connection is being made.
     pub while_connecting: Option<Event>,
@@ -57,10 +57,10 @@ impl Host for FakeHost {
     type Backends = FakeBackends;
 }
 
-impl Journal for FakeHost {
+impl Recorder for FakeHost {
     async fn commit(&self, chain: &str, event: &Event) -> Result<Receipt, CommitError> {
         let mut world = self.world.lock();
-        if world.journal_fails {
+        if world.commits_fail {
             return Err(CommitError {
                 code: "audit_unavailable",
             });

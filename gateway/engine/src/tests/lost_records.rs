@@ -21,7 +21,7 @@ fn a_panic_in_a_stage_is_a_refusal_with_a_record() {
 #[test]
 fn with_no_journal_nothing_is_sent_or_answered_and_an_escalation_is_kept() {
     let rig = Rig::new();
-    rig.world.lock().journal_fails = true;
+    rig.world.lock().commits_fail = true;
     let routine = rig.decide("calibrated", ROUTINE);
     assert_eq!(routine.error_type(), Some(ErrorType::Audit));
     assert!(routine.results.is_empty());

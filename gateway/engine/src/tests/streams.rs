@@ -166,7 +166,7 @@ fn a_bug_in_a_guard_is_a_refusal_with_a_record() {
 #[test]
 fn invariant_8_without_its_record_a_reply_is_not_cleared_and_an_escalation_is_kept() {
     let rig = Rig::new();
-    rig.world.lock().journal_fails = true;
+    rig.world.lock().commits_fail = true;
     let ended = Guarded::open(&rig, None).send(CALM, true);
     assert_eq!((ended.outcome, ended.cleared), (StreamOutcome::Review, 0));
     let escalated = Guarded::open(&rig, None).send(HARM, false);

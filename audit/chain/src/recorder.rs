@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use crate::receipt::Receipt;
 use crate::record::{Decision, Disclosure, Event};
 
-pub trait Journal {
+pub trait Recorder {
     /// Returns once the record is durable. The host's controls are then at least as new as it is.
     async fn commit(&self, chain: &str, event: &Event) -> Result<Receipt, CommitError>;
 
@@ -33,11 +33,11 @@ pub struct Committed<Kind> {
 
 impl<Kind: Into<Event>> Committed<Kind> {
     pub async fn commit(
-        journal: &impl Journal,
+        recorder: &impl Recorder,
         chain: &str,
         record: Kind,
     ) -> Result<Self, CommitError> {
-        let receipt = journal.commit(chain, &record.into()).await?;
+        let receipt = recorder.commit(chain, &record.into()).await?;
         Ok(Self {
             receipt,
             kind: PhantomData,
