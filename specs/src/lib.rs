@@ -24,6 +24,7 @@ pub use calibration::outcome;
 pub use extract::{Extract, Generated};
 pub use jurisdiction::{JurisdictionRule, Jurisdictions, Ruling};
 pub use lint::Problem;
+pub use named::UnknownVariant;
 pub use nearest::nearest;
 pub use promotion::{Promotion, Stage, Targets};
 pub use question::{Form, Question, QuestionError, QuestionType, WireQuestion};

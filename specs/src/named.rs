@@ -1,5 +1,10 @@
 //! Enums whose variants have one fixed spelling in files, records and messages.
 
+/// A text that spells no variant. It holds the spellings that there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("use one of: {}", .0.join(", "))]
+pub struct UnknownVariant(pub &'static [&'static str]);
+
 /// Defines one, with `ALL`, `as_str`, `Display` and `FromStr`.
 #[macro_export]
 macro_rules! named_enum {
@@ -24,12 +29,12 @@ macro_rules! named_enum {
         }
 
         impl std::str::FromStr for $name {
-            type Err = String;
+            type Err = $crate::UnknownVariant;
 
-            fn from_str(text: &str) -> Result<Self, String> {
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
                 let text = text.trim();
                 let found = Self::ALL.iter().find(|one| one.as_str().eq_ignore_ascii_case(text));
-                found.copied().ok_or_else(|| format!("use one of: {}", [$($text,)+].join(", ")))
+                found.copied().ok_or($crate::UnknownVariant(&[$($text,)+]))
             }
         }
     };

@@ -25,7 +25,11 @@ const DIGEST_LEN: usize = 64;
 
 /// Makes a tenant's excerpt of a bundle from a release that signed none, or says why the bundle
 /// does not open.
-pub type UnsignedExcerpt<'a> = &'a (dyn Fn(SignedBundle, &str) -> Result<Files, String> + Sync);
+pub type UnsignedExcerpt<'a> =
+    &'a (dyn Fn(SignedBundle, &str) -> Result<Files, BundleCause> + Sync);
+
+/// An error of the signing crate, or one of the host's.
+pub type BundleCause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Writes an export, and returns its number of records. It copies what is stored, damage included.
 pub async fn write(
@@ -80,7 +84,11 @@ pub async fn write(
     for digest in bundles {
         let signed = store.bundle(&digest).await?;
         let line = bundle_line(&digest, &signed, excerpt::audience(scope), unsigned);
-        out.line(&line.map_err(|cause| Error::Damaged(Damage::Bundle { digest, cause }))?)?;
+        let line = line.map_err(|cause| Damage::Bundle {
+            digest,
+            cause: cause.to_string(),
+        });
+        out.line(&line.map_err(Error::Damaged)?)?;
     }
     Ok(out.finish()?)
 }
@@ -90,17 +98,12 @@ fn bundle_line(
     signed: &[u8],
     tenant: &str,
     unsigned: UnsignedExcerpt<'_>,
-) -> Result<Line, String> {
-    let text = |error: decigate_signing::Error| error.to_string();
-    let signed = SignedBundle::parse(signed).map_err(text)?;
+) -> Result<Line, BundleCause> {
+    let signed = SignedBundle::parse(signed)?;
     let manifest = signed.envelope.clone();
-    let has_excerpts = manifest
-        .peek::<Manifest>()
-        .map_err(text)?
-        .excerpts
-        .is_some();
+    let has_excerpts = manifest.peek::<Manifest>()?.excerpts.is_some();
     let (proof, files) = if has_excerpts {
-        let cut = signed.excerpt(tenant).map_err(text)?;
+        let cut = signed.excerpt(tenant)?;
         cut.map(Excerpt::into_parts).unzip()
     } else {
         (None, Some(unsigned(signed, tenant)?))

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use decigate_chain::timestamp::{self, Stamped};
-use decigate_chain::verify::CLOCK_SKEW;
+use decigate_chain::verify::{CLOCK_SKEW, TokenError};
 use decigate_chain::{Checkpoint, lane_of};
 use decigate_engine::bundle::{Rules, VerifiedBundle};
 use decigate_policies::{Anchor, FileProblem, Unanchored};
@@ -118,8 +118,12 @@ pub fn problems(rules: &Rules) -> Vec<FileProblem> {
 }
 
 /// As the verifier takes it.
-pub fn check_token(token: &[u8], statement: &[u8], trusted: &[Der]) -> Result<Timestamp, String> {
-    decigate_anchor::check(token, statement, trusted).map_err(|error| error.to_string())
+pub fn check_token(
+    token: &[u8],
+    statement: &[u8],
+    trusted: &[Der],
+) -> Result<Timestamp, TokenError> {
+    Ok(decigate_anchor::check(token, statement, trusted)?)
 }
 
 impl Anchoring {

@@ -19,9 +19,8 @@ pub async fn write(
 ) -> Result<u64, Error> {
     let notary = log.notary();
     let unsigned = |signed, tenant: &str| {
-        let bundle = VerifiedBundle::of_the_past(signed, notary.trust())
-            .map_err(|error| error.to_string())?;
-        unsigned_excerpt(&bundle.rules, tenant).map_err(|error| error.to_string())
+        let bundle = VerifiedBundle::of_the_past(signed, notary.trust())?;
+        Ok(unsigned_excerpt(&bundle.rules, tenant)?)
     };
     export::write(log, store, scope, &unsigned, out).await
 }

@@ -8,7 +8,7 @@ use decigate_engine::{AdviceRequest, DecideRequest, ErrorType, Judged};
 use decigate_runtime::NativeHost;
 use decigate_runtime::files::{self, FileError};
 use decigate_specs::calibration::Rate;
-use decigate_specs::{Outcome, Question, top_class};
+use decigate_specs::{Outcome, Question, QuestionError, top_class};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,22 @@ pub enum SuiteError {
     #[error("{} holds no rows", .0.display())]
     Empty(PathBuf),
     #[error("line {line}: {fault}; docs/promotion.md shows a suite's rows")]
-    Malformed { line: usize, fault: String },
+    Malformed { line: usize, fault: RowFault },
     #[error("line {line}: {cause}")]
     Row { line: usize, cause: TrialError },
+}
+
+/// What is wrong with a row. Questions count from 1.
+#[derive(Debug, thiserror::Error)]
+pub enum RowFault {
+    #[error("this is not JSON, or it lacks a field")]
+    Unreadable,
+    #[error("question {0} has no label")]
+    NoLabel(usize),
+    #[error("question {0}: {1}")]
+    Question(usize, QuestionError),
+    #[error("the label of question {0} is none of its answers")]
+    UnknownLabel(usize),
 }
 
 pub struct Suite<'a> {
@@ -141,7 +154,7 @@ impl Suite<'_> {
                 continue;
             }
             // Serde's own words could quote the row.
-            let fault = "this is not JSON, or it lacks a field".into();
+            let fault = RowFault::Unreadable;
             let row =
                 serde_json::from_str(row).map_err(|_| SuiteError::Malformed { line, fault })?;
             rows.push((line, row));
@@ -155,7 +168,7 @@ impl Suite<'_> {
 
 impl TypedRow {
     /// The request, and the right class of each of its questions. No label is in the request.
-    fn into_case(self) -> Result<(AdviceRequest, Vec<usize>), String> {
+    fn into_case(self) -> Result<(AdviceRequest, Vec<usize>), RowFault> {
         let mut questions = Vec::new();
         let mut references = Vec::new();
         for ((name, mut fields), number) in self.questions.into_iter().zip(1..) {
@@ -166,15 +179,13 @@ impl TypedRow {
             let label = match fields.get("label").or(gold) {
                 Some(Value::String(label)) => label.clone(),
                 Some(label) => label.to_string(),
-                None => return Err(format!("question {number} has no label")),
+                None => return Err(RowFault::NoLabel(number)),
             };
             fields.retain(|key, _| ["type", "instructions", "criteria"].contains(&key.as_str()));
             let question = Question::from_value(fields.into());
-            let question = question.map_err(|error| format!("question {number}: {error}"))?;
+            let question = question.map_err(|error| RowFault::Question(number, error))?;
             let Some(reference) = question.class_index(&label) else {
-                return Err(format!(
-                    "the label of question {number} is none of its answers"
-                ));
+                return Err(RowFault::UnknownLabel(number));
             };
             references.push(reference);
             questions.push((name, question));

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use decigate_specs::{DataClass, named_enum, nearest};
+use decigate_specs::{DataClass, UnknownVariant, named_enum, nearest};
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::what_if::find;
+use super::what_if::{UnknownName, find};
 use super::{Scenario, WhatIf, list, spec_in_words};
 use crate::toml_file::TomlFile;
 use crate::{Caller, Cause, FileProblem, RecordAction, Role, Rulebook, Verdict, entities};
@@ -120,6 +120,19 @@ named_enum! {
     }
 }
 
+/// Why a case cannot be run.
+#[derive(Debug, thiserror::Error)]
+enum CaseError {
+    #[error("{0}")]
+    Incomplete(&'static str),
+    #[error("there is no policy or cause `{id}`; {fix}")]
+    UnknownCause { id: String, fix: String },
+    #[error("there is no data class `{name}`; {fix}")]
+    UnknownClass { name: String, fix: UnknownVariant },
+    #[error(transparent)]
+    UnknownName(#[from] UnknownName),
+}
+
 /// One expectation, and what the evaluator said.
 struct Check {
     what: String,
@@ -130,17 +143,17 @@ struct Check {
 }
 
 impl Case {
-    /// The ways in which it fails. The error says why it cannot be run.
+    /// The ways in which it fails.
     fn run(
         &self,
         book: &Rulebook,
         coverage: &mut IndexMap<String, usize>,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<Vec<String>, CaseError> {
         self.require_complete(book)?;
         let denies = !self.deny.all().is_empty() || !self.may_not.is_empty();
         let mut failures = IndexSet::new();
         for what_if in self.combinations()? {
-            let mut scenario = what_if.resolve(book).map_err(|error| error.to_string())?;
+            let mut scenario = what_if.resolve(book)?;
             if let Some(roles) = &self.roles {
                 let Caller {
                     tenant,
@@ -172,7 +185,7 @@ impl Case {
     }
 
     /// A default could make a denial pass for the wrong reason, so there are none.
-    fn require_complete(&self, book: &Rulebook) -> Result<(), String> {
+    fn require_complete(&self, book: &Rulebook) -> Result<(), CaseError> {
         let sends = !self.allow.all().is_empty() || !self.deny.all().is_empty();
         let asks = sends
             || self
@@ -200,7 +213,7 @@ impl Case {
             ),
         ];
         if let Some((_, gap)) = gaps.into_iter().find(|(missing, _)| *missing) {
-            return Err(gap.into());
+            return Err(CaseError::Incomplete(gap));
         }
         match self
             .because
@@ -213,23 +226,26 @@ impl Case {
                     .keys()
                     .map(String::as_str)
                     .chain(Cause::ALL.iter().map(|c| c.as_str()));
-                Err(format!(
-                    "there is no policy or cause `{id}`; {}",
-                    nearest(id, known)
-                ))
+                Err(CaseError::UnknownCause {
+                    id: id.into(),
+                    fix: nearest(id, known),
+                })
             }
             None => Ok(()),
         }
     }
 
-    fn combinations(&self) -> Result<Vec<WhatIf>, String> {
+    fn combinations(&self) -> Result<Vec<WhatIf>, CaseError> {
         let mut all = Vec::new();
         for tenant in self.tenant.all() {
             for spec in self.spec.each_or_none() {
                 for class in self.data_class.each_or_none() {
                     let parse = |name: &String| {
                         name.parse::<DataClass>()
-                            .map_err(|fix| format!("there is no data class `{name}`; {fix}"))
+                            .map_err(|fix| CaseError::UnknownClass {
+                                name: name.clone(),
+                                fix,
+                            })
                     };
                     all.push(WhatIf {
                         tenant: tenant.clone(),
@@ -246,7 +262,7 @@ impl Case {
         Ok(all)
     }
 
-    fn checks(&self, book: &Rulebook, scenario: &Scenario) -> Result<Vec<Check>, String> {
+    fn checks(&self, book: &Rulebook, scenario: &Scenario) -> Result<Vec<Check>, CaseError> {
         let Scenario {
             caller,
             spec,
@@ -261,8 +277,7 @@ impl Case {
             (false, &self.deny, &self.may_not),
         ] {
             for name in backends.all() {
-                let backend =
-                    &**find("backend", name, &book.backends).map_err(|error| error.to_string())?;
+                let backend = &**find("backend", name, &book.backends)?;
                 let cedar = vec![
                     using(),
                     book.ask_cedar(caller, spec, *classes, Some((backend, *findings))),

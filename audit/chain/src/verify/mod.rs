@@ -25,7 +25,7 @@ pub use self::flaw::{Failure, Flaw, RestoreNote};
 use self::open_chain::OpenChain;
 use self::outline::{Archived, Heartbeat, Outline};
 pub use self::summary::{ChainSummary, Summary, TimestampSummary, Unproved};
-pub use self::timestamps::{CLOCK_SKEW, CheckToken};
+pub use self::timestamps::{CLOCK_SKEW, CheckToken, TokenError};
 use self::timestamps::{Timestamps, between};
 pub use self::wait::Wait;
 use crate::export::{FORMAT, Line, SIGNATURE_CONTEXT, SIGNATURE_KEY};

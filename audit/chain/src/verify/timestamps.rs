@@ -22,7 +22,10 @@ pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// Gives the time of a token, if it is for this statement and from an authority with one of these
 /// certificates. It is the host's, since this crate must also build for browsers.
-pub type CheckToken = fn(&[u8], &[u8], &[Der]) -> Result<Timestamp, String>;
+pub type CheckToken = fn(&[u8], &[u8], &[Der]) -> Result<Timestamp, TokenError>;
+
+/// The host's own error.
+pub type TokenError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Timestamps {
     check_token: CheckToken,
@@ -88,7 +91,7 @@ impl Timestamps {
         let statement =
             timestamp::statement(&export.deployment, &heads).ok_or(Flaw::TimestampedHeads)?;
         let checked = (self.check_token)(&token.0, statement.as_bytes(), &self.certificates);
-        let at = checked.map_err(Flaw::Token)?;
+        let at = checked.map_err(|error| Flaw::Token(error.to_string()))?;
         for Stamped { chain, head, .. } in heads {
             if !export.scope.holds(&chain) {
                 return Err(Flaw::UnwantedChain(chain));

@@ -91,7 +91,11 @@ fn acme() -> Scope {
     }
 }
 
-fn no_tokens(_: &[u8], _: &[u8], _: &[decigate_signing::Der]) -> Result<jiff::Timestamp, String> {
+fn no_tokens(
+    _: &[u8],
+    _: &[u8],
+    _: &[decigate_signing::Der],
+) -> Result<jiff::Timestamp, verify::TokenError> {
     Err("these tests get no timestamps".into())
 }
 

@@ -63,23 +63,32 @@ pub(super) fn compare(
     }
 }
 
+/// Why the working rules would refuse a request.
+#[derive(Debug, thiserror::Error)]
+enum Refused {
+    #[error(transparent)]
+    Gone(#[from] decigate_policies::workbench::UnknownName),
+    #[error("{0}")]
+    Denied(decigate_policies::Verdict),
+}
+
 /// The request under the working rules, or why they would refuse it.
 fn taken_now(
     tenant: &str,
     decision: &Decision,
     before: &Scenario,
     book: &Rulebook,
-) -> Result<Scenario, String> {
+) -> Result<Scenario, Refused> {
     // A claim of the caller's own class leaves no trace, and is taken as no claim.
     let Classes { trusted, claimed } = before.classes;
     let asserted = (trusted != before.caller.data_class).then_some(trusted);
-    let mut after = scenario(tenant, decision, book).map_err(|gone| gone.to_string())?;
+    let mut after = scenario(tenant, decision, book)?;
     after.classes = Classes::of(&after.caller, claimed.or(asserted));
     let access = book.may_use(&after.caller, &after.spec, after.classes);
     if access.denied.is_none() {
         Ok(after)
     } else {
-        Err(access.to_string())
+        Err(Refused::Denied(access))
     }
 }
 
