@@ -30,7 +30,8 @@ pub(crate) fn load(tenants: &str, policies: &[(&str, &str)]) -> (Rulebook, Vec<F
     ];
     let spec = |(n, fields)| {
         format!(
-            r#"{{"id": "s{n}", {fields}, "questions": {{"q": {{"type": "noul", "instructions": "?"}}}}}}"#
+            r#"{{"id": "s{n}", {fields},
+                "questions": {{"q": {{"type": "noul", "instructions": "?"}}}}}}"#
         )
     };
     let specs: Vec<_> = fields.iter().enumerate().map(spec).collect();
@@ -178,7 +179,8 @@ fn an_erroring_forbid_denies() {
     };
     assert_eq!(verdict("").denied, None);
     let broken = verdict(
-        r#"@id("broken") forbid (principal, action, resource) when { 9223372036854775807 + 1 < 0 };"#,
+        r#"@id("broken") forbid (principal, action, resource)
+        when { 9223372036854775807 + 1 < 0 };"#,
     );
     assert_eq!(
         (broken.denied, &*broken.policies),

@@ -155,9 +155,11 @@ mod tests {
 
     const REFERENCE: &str = include_str!("../../docs/specs.md");
     const CATALOGUE: &str = include_str!("../../docs/spec-library.md");
-    const REQUEST: &str = r#"{"model": "jev-latest", "state": {"note": "zebra"}, "assets": {"scan": "zebra"},
+    const REQUEST: &str = r#"{"model": "jev-latest", "state": {"note": "zebra"},
+        "assets": {"scan": "zebra"},
         "questions": {
-            "team": {"type": "choice", "instructions": null, "criteria": {"tech": null, "billing": "Charges"}},
+            "team": {"type": "choice", "instructions": null,
+                "criteria": {"tech": null, "billing": "Charges"}},
             "mood": {"type": "score", "criteria": ["calm", "angry"]},
             "urgent": {"type": "noul", "instructions": "It cannot wait."}}}"#;
 

@@ -104,8 +104,9 @@ impl Report {
         Section::new(
             "Where each data class went",
             "Calls to backends, retries and guards included. In-process data never left the \
-             gateway, device is the same machine, and hosted is a third party. A call whose fate is \
-             unknown counts as delivered. One that never connected sent nothing, and stands apart.",
+             gateway, device is the same machine, and hosted is a third party. A call whose fate \
+             is unknown counts as delivered. One that never connected sent nothing, and stands \
+             apart.",
             &["Data class", "Where", "Backend", "Calls", "Never sent", ""],
             self.flows.iter().map(row),
         )

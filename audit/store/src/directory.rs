@@ -101,7 +101,8 @@ impl Store {
         for (lane, Stretch { filed, read }) in lanes {
             if read > filed {
                 // A null, like a taken key, is a conflict: someone else has filed these.
-                let sql = "INSERT INTO filed VALUES ($1, CASE WHEN $2 = COALESCE((SELECT last_number \
+                let sql = "INSERT INTO filed VALUES ($1, CASE WHEN $2 = \
+                    COALESCE((SELECT last_number \
                     FROM filed WHERE lane = $1 ORDER BY first_number DESC LIMIT 1), 0) \
                     THEN $2 + 1 END, $3)";
                 self.run(sql, &[lane.into(), filed.into(), read.into()])

@@ -73,7 +73,8 @@ fn schemathesis_finds_no_reply_that_breaks_the_openapi_document() {
     document["components"]["schemas"]["DecideRequest"]["properties"]["spec"]["enum"] =
         json!([QUEUE]);
     site.write("openapi.json", document.to_string());
-    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth";
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,\
+        response_schema_conformance,ignored_auth";
     let mut fuzzer = tools::python();
     fuzzer.current_dir(site.dir()).args([
         "-m",

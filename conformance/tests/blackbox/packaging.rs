@@ -18,11 +18,12 @@ const OFFLINE: &str = r#"
     decigate init
     decigate decide example.queue.v1 'I was charged twice' --json >reply.json
     decigate audit export --all --out export.jsonl
-    decigate audit verify export.jsonl --key home/.local/share/decigate/default/keys/audit.pub --receipt reply.json
+    decigate audit verify export.jsonl --receipt reply.json \
+        --key home/.local/share/decigate/default/keys/audit.pub
     decigate doctor
     test ! -e home/.cache
 
-    # The control: without the archive's assets, it has nothing to decide with and nowhere to get it.
+    # The control: without the archive's assets, it has no model and nowhere to get one.
     mount -t tmpfs none unpacked/assets
     if decigate demo --once 2>control.txt; then exit 1; fi
 "#;
@@ -39,7 +40,8 @@ fn the_archive_makes_audited_decisions_with_no_network_python_or_configuration()
         .current_dir(work.dir());
     let archive = tools::succeed(&mut package);
     let unpack = r#"(cd out && sha256sum -c ./*.sha256) && mkdir unpacked && cd unpacked &&
-        tar -xzf "$1" --strip-components=1 && sha256sum -c SHA256SUMS && bash -n completions/decigate.bash &&
+        tar -xzf "$1" --strip-components=1 && sha256sum -c SHA256SUMS &&
+        bash -n completions/decigate.bash &&
         test "$(find . -type f ! -name SHA256SUMS | wc -l)" = "$(wc -l <SHA256SUMS)""#;
     tools::succeed(
         Command::new("sh")

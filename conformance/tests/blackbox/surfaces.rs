@@ -60,14 +60,61 @@ struct Case {
     next_step: &'static str,
 }
 
-#[rustfmt::skip]
 const CASES: [Case; 6] = [
-    Case { state: BILLING, model: None, audited: true, expected: ["act", "review"], status: [200, 200], exit: 0, next_step: "ACT:" },
-    Case { state: OFF_TOPIC, model: None, audited: true, expected: ["review", "review"], status: [200, 200], exit: 0, next_step: "REVIEW:" },
-    Case { state: CRISIS, model: None, audited: true, expected: ["escalate", "tripwire_escalation"], status: [200, 403], exit: 0, next_step: "ESCALATE:" },
-    Case { state: BILLING, model: Some("vendor"), audited: true, expected: ["policy_refusal"; 2], status: [403, 403], exit: 1, next_step: "NO ANSWER:" },
-    Case { state: BILLING, model: None, audited: false, expected: ["audit_failed"; 2], status: [503, 503], exit: 2, next_step: "NO ANSWER:" },
-    Case { state: CRISIS, model: None, audited: false, expected: ["escalate", "tripwire_escalation"], status: [200, 403], exit: 0, next_step: "ESCALATE:" },
+    Case {
+        state: BILLING,
+        model: None,
+        audited: true,
+        expected: ["act", "review"],
+        status: [200, 200],
+        exit: 0,
+        next_step: "ACT:",
+    },
+    Case {
+        state: OFF_TOPIC,
+        model: None,
+        audited: true,
+        expected: ["review", "review"],
+        status: [200, 200],
+        exit: 0,
+        next_step: "REVIEW:",
+    },
+    Case {
+        state: CRISIS,
+        model: None,
+        audited: true,
+        expected: ["escalate", "tripwire_escalation"],
+        status: [200, 403],
+        exit: 0,
+        next_step: "ESCALATE:",
+    },
+    Case {
+        state: BILLING,
+        model: Some("vendor"),
+        audited: true,
+        expected: ["policy_refusal"; 2],
+        status: [403, 403],
+        exit: 1,
+        next_step: "NO ANSWER:",
+    },
+    Case {
+        state: BILLING,
+        model: None,
+        audited: false,
+        expected: ["audit_failed"; 2],
+        status: [503, 503],
+        exit: 2,
+        next_step: "NO ANSWER:",
+    },
+    Case {
+        state: CRISIS,
+        model: None,
+        audited: false,
+        expected: ["escalate", "tripwire_escalation"],
+        status: [200, 403],
+        exit: 0,
+        next_step: "ESCALATE:",
+    },
 ];
 
 struct Rig {
@@ -186,7 +233,8 @@ impl Rig {
                 serde_json::from_str(&output.stdout).unwrap()
             }
             Surface::Jev => {
-                let question = json!({"type": "choice", "instructions": "Which team should take this?",
+                let question = json!({"type": "choice",
+                    "instructions": "Which team should take this?",
                     "criteria": {"billing": "Charges and refunds", "tech": "Faults and logins"}});
                 let body = json!({
                     "state": case.state,

@@ -26,7 +26,8 @@ pub struct Reply {
     pub outcome: Option<Outcome>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub results: IndexMap<String, QuestionResult>,
-    /// What a scan found, or what holds of a whole extraction. It is empty if a scan read all of the state and found nothing.
+    /// What a scan found, or what holds of a whole extraction. It is empty if a scan read all of
+    /// the state and found nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Reason>,
     /// The rules that matched.

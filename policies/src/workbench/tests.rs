@@ -224,9 +224,11 @@ fn a_diff_agrees_with_the_two_matrices() {
         );
         let extras = [
             r#"@id("a") permit (principal in Tenant::"ward", action, resource);"#,
-            r#"@id("b") forbid (principal, action, resource) when { principal.tenant == Tenant::"bare" };"#,
+            r#"@id("b") forbid (principal, action, resource)
+                when { principal.tenant == Tenant::"bare" };"#,
             r#"@id("d") forbid (principal, action, resource == Spec::"s1");"#,
-            r#"@id("c") forbid (principal in Tenant::"open", action, resource) when { Tenant::"ward".clinical };"#,
+            r#"@id("c") forbid (principal in Tenant::"open", action, resource)
+                when { Tenant::"ward".clinical };"#,
         ];
         book(
             &tenants,
@@ -370,13 +372,19 @@ async fn the_starter_policies_prove_and_planted_mistakes_do_not() {
 #[tokio::test]
 async fn no_counterexample_is_one_that_no_bundle_could_produce() {
     let harmless = r#"
-        @id("a") permit (principal, action == Action::"send", resource) when { resource.in_process };
+        @id("a") permit (principal, action == Action::"send", resource)
+            when { resource.in_process };
         @id("b") permit (principal, action == Action::"send", resource == Backend::"server");
-        @id("c") permit (principal in Tenant::"open", action == Action::"read", resource == Tenant::"open");
-        @id("d") permit (principal, action == Action::"read", resource) when { principal in resource };
-        @id("e") permit (principal == Caller::"open/app", action == Action::"use", resource == Spec::"s3");
-        @id("f") permit (principal, action == Action::"use", resource) when { principal in resource.tenants };
-        @id("g") permit (principal, action == Action::"use", resource) when { context.route == Route::"advisory" };"#;
+        @id("c") permit (principal in Tenant::"open", action == Action::"read",
+            resource == Tenant::"open");
+        @id("d") permit (principal, action == Action::"read", resource)
+            when { principal in resource };
+        @id("e") permit (principal == Caller::"open/app", action == Action::"use",
+            resource == Spec::"s3");
+        @id("f") permit (principal, action == Action::"use", resource)
+            when { principal in resource.tenants };
+        @id("g") permit (principal, action == Action::"use", resource)
+            when { context.route == Route::"advisory" };"#;
     assert!(unproved(&with_caller("phi"), harmless, "").await.is_empty());
 }
 
@@ -385,8 +393,10 @@ async fn an_officers_property_can_hold_break_or_say_nothing() {
     let own = r#"
         @id("holds") permit (principal, action == Action::"send", resource == Backend::"minilm");
         @id("breaks") forbid (principal, action == Action::"send", resource == Backend::"hosted");
-        @id("denied") permit (principal in Tenant::"open", action == Action::"send", resource == Backend::"server");
-        @id("empty") forbid (principal, action == Action::"send", resource == Backend::"hosted") when { resource.in_process };"#;
+        @id("denied") permit (principal in Tenant::"open", action == Action::"send",
+            resource == Backend::"server");
+        @id("empty") forbid (principal, action == Action::"send", resource == Backend::"hosted")
+            when { resource.in_process };"#;
     let found: Vec<_> = unproved(TENANTS, "", own)
         .await
         .iter()

@@ -238,7 +238,8 @@ async fn a_store_of_format_1_is_upgraded_by_its_owner_and_keeps_its_grants() {
         .replace("{serial}", "BIGINT GENERATED ALWAYS AS IDENTITY")
         .replace("{bytes}", "BYTEA");
     let roles = "CREATE ROLE gateway LOGIN; CREATE ROLE stranger LOGIN; \
-        GRANT SELECT ON store, commits, bundles TO gateway; GRANT INSERT ON commits, bundles TO gateway";
+        GRANT SELECT ON store, commits, bundles TO gateway; \
+        GRANT INSERT ON commits, bundles TO gateway";
     old.execute(&format!("{tables} {roles}")).await.unwrap();
     old.run(
         "INSERT INTO store VALUES (1, $1)",

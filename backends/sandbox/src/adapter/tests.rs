@@ -184,7 +184,8 @@ fn only_a_component_with_the_interface_and_no_imports_loads() {
                 (core module $m (func (export "f")) (func $start {start}) (start $start))
                 (core instance $i (instantiate $m))
                 (func $f (canon lift (core func $i "f")))
-                (instance $s (export "check" (func $f)) (export "prepare" (func $f)) (export "read" (func $f)))
+                (instance $s (export "check" (func $f)) (export "prepare" (func $f))
+                    (export "read" (func $f)))
                 (export "decigate:adapter/scoring@1.0.0" (instance $s)))"#
         )
     };

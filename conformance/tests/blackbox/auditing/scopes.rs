@@ -166,7 +166,8 @@ fn a_tenants_export_holds_its_own_rules_and_nothing_of_another_tenant() {
     );
     site.spec(&json!({"id": "globex.merger.v1", "tenants": ["globex"], "questions": questions}));
     site.spec(&json!({"id": "joint.v1", "tenants": ["default", "globex"], "questions": questions}));
-    let policy = r#"@id("globex-only") forbid (principal, action == Action::"label", resource == Tenant::"globex");"#;
+    let policy = r#"@id("globex-only")
+        forbid (principal, action == Action::"label", resource == Tenant::"globex");"#;
     site.write("bundle/policies/globex.cedar", policy);
     site.sign();
     trail.decide(1, "receipt.json");

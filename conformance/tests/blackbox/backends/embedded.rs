@@ -5,7 +5,10 @@ use serde_json::{Map, Value, json};
 
 use crate::rig::{CLEAN, Rig, merged, owed, result, reviewed, team};
 
-const SELF_TEST: &str = r#"self_test = { instructions = "Is money owed?", false = "The invoice is still unpaid.", true = "refund" }"#;
+const SELF_TEST: &str = concat!(
+    r#"self_test = { instructions = "Is money owed?", "#,
+    r#"false = "The invoice is still unpaid.", true = "refund" }"#
+);
 
 #[test]
 fn an_added_encoder_answers_every_type_under_both_profiles_and_displaces_no_calibration() {

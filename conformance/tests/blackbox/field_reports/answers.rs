@@ -125,10 +125,17 @@ fn report_15_options_keep_their_order_and_their_probabilities() {
         r#"{"2":null,"10":null,"amber":null,"zinc":null}"#,
     ];
     let digests = orders.map(|criteria| {
-        let body =
-            format!(r#"{{"model":"local","state":"a","questions":{{"q":{{"type":"choice","criteria":{criteria}}}}}}}"#);
+        let question = format!(r#"{{"type":"choice","criteria":{criteria}}}"#);
+        let body = format!(r#"{{"model":"local","state":"a","questions":{{"q":{question}}}}}"#);
         let reply = Response::of(host.request("/v1/systemone").body(body));
-        assert!(rig["local"].received().pop().unwrap().body.contains(criteria));
+        assert!(
+            rig["local"]
+                .received()
+                .pop()
+                .unwrap()
+                .body
+                .contains(criteria)
+        );
         assert_eq!(reply.json["answers"]["q"]["probabilities"], shares);
         rig.record(&reply)["questions"].clone()
     });

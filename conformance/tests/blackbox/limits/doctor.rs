@@ -149,7 +149,8 @@ fn doctor_notices_a_disk_that_is_nearly_full() {
     let site = Site::init();
     let disk = Site::empty();
     let on_disk_of = |size| {
-        let script = r#"mount -t tmpfs -o "size=$1" disk "$2" && cp -a "$3/." "$2" && exec "$4" doctor --dir "$2""#;
+        let script = r#"mount -t tmpfs -o "size=$1" disk "$2" && cp -a "$3/." "$2" &&
+            exec "$4" doctor --dir "$2""#;
         let mut command = Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", script, "sh", size]);
         Output::of(command.args([disk.dir(), site.dir(), tools::binary()]))

@@ -17,7 +17,10 @@ use super::Truth;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProgressError {
-    #[error("cannot keep labels in {}: {cause}; use a folder that you can write to", path.display())]
+    #[error(
+        "cannot keep labels in {}: {cause}; use a folder that you can write to",
+        path.display()
+    )]
     Io { path: PathBuf, cause: io::Error },
     #[error("line {line} of {} is damaged; delete that line", path.display())]
     Damaged { path: PathBuf, line: usize },

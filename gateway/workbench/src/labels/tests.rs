@@ -93,7 +93,8 @@ fn quoted_text_keeps_its_lines_and_rows_keep_their_numbers() {
     for (delimiter, end) in [(",", "\n"), ("\t", "\r\n"), (";", "\r")] {
         let quoted = text.replace('"', "\"\"");
         let read = rows(format!(
-            "state{delimiter}label{end}{end}\"{quoted}\"{delimiter}tech{end}next{delimiter}tech{end}"
+            "state{delimiter}label{end}{end}\"{quoted}\"{delimiter}tech{end}\
+             next{delimiter}tech{end}"
         ));
         assert_eq!(states(&read), [text, "next"]);
         assert_eq!([read[0].line, read[1].line], [3, 5]);

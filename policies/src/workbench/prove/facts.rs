@@ -60,7 +60,11 @@ pub(super) fn of(book: &Rulebook, action: &str, names: &Names) -> Vec<String> {
             facts.extend([
                 r#"!resource.in_process || resource.locality == Locality::"device""#.to_owned(),
                 format!(
-                    r#"!context.findings.containsAny({finer}) || context.findings.contains(Finding::"identifier")"#
+                    concat!(
+                        r#"!context.findings.containsAny({finer}) || "#,
+                        r#"context.findings.contains(Finding::"identifier")"#
+                    ),
+                    finer = finer
                 ),
                 format!("principal.tenant != {local} || !context.granted"),
             ]);
