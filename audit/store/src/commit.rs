@@ -232,10 +232,10 @@ impl StoredPart {
 
 /// The checkpoint of each part as it is stored, unchecked. Each commit's tree is built once.
 pub(crate) fn checkpoints_of(parts: &[StoredPart]) -> Vec<String> {
-    let mut by_commit = HashMap::new();
+    let mut by_commit = HashMap::<i64, OnceLock<_>>::new();
     let mut checkpoints = Vec::with_capacity(parts.len());
     for StoredPart { part, commit } in parts {
-        let all = by_commit.entry(commit.id).or_insert_with(OnceLock::new);
+        let all = by_commit.entry(commit.id).or_default();
         checkpoints.push(commit.checkpoint_among(all, part));
     }
     checkpoints

@@ -112,7 +112,7 @@ fn export(bytes: &[u8]) {
         bytes,
         &TRUST.audit_keys(),
         Vec::new(),
-        |_, _, _| Err(String::new()),
+        |_, _, _| Err("no token is trusted".into()),
         &mut |_| {},
     );
     assert_eq!(

@@ -13,7 +13,7 @@ use axum::routing::post;
 use connectrpc::envelope::Envelope;
 use connectrpc::{ConnectError, ConnectRpcService, Protocol};
 use decigate_engine::{Dialect, ErrorType, Refusal};
-use decigate_proto::v1::SystemOneServiceServer;
+use decigate_proto::v1::{SYSTEM_ONE_SERVICE_SERVICE_NAME, SystemOneServiceServer};
 use decigate_runtime::Gateway;
 use http_body_util::BodyExt;
 use tokio::sync::Mutex;

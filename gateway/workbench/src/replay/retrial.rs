@@ -4,12 +4,12 @@ use decigate_chain::record::Decision;
 use decigate_engine::bundle::{GATE_MODEL, SCREEN_MODEL};
 use decigate_engine::{EXTRACT_ROUTE, SCAN_ROUTE, STREAM_ROUTE};
 use decigate_policies::workbench::Scenario;
-use decigate_policies::{Classes, Rulebook};
+use decigate_policies::{Classes, Rulebook, Verdict};
 use decigate_specs::Outcome;
 
 use super::then_and_now::{Bundle, Side, Sides, Unknowable};
 use super::{outcome, route};
-use crate::scenario::{scenario, verdict};
+use crate::scenario::{Gone, scenario, verdict};
 
 /// Adds what would change. The error says why it could go no further.
 pub(super) fn compare(
@@ -67,9 +67,9 @@ pub(super) fn compare(
 #[derive(Debug, thiserror::Error)]
 enum Refused {
     #[error(transparent)]
-    Gone(#[from] decigate_policies::workbench::UnknownName),
+    Gone(#[from] Gone),
     #[error("{0}")]
-    Denied(decigate_policies::Verdict),
+    Denied(Verdict),
 }
 
 /// The request under the working rules, or why they would refuse it.
