@@ -104,8 +104,9 @@ impl Report {
         Section::new(
             "Where each data class went",
             "Calls to backends, retries and guards included. In-process data never left the \
-             gateway, device is the same machine, and hosted is a third party. A call whose fate is \
-             unknown counts as delivered. One that never connected sent nothing, and stands apart.",
+             gateway, device is the same machine, and hosted is a third party. A call whose fate \
+             is unknown counts as delivered. One that never connected sent nothing, and stands \
+             apart.",
             &["Data class", "Where", "Backend", "Calls", "Never sent", ""],
             self.flows.iter().map(row),
         )
@@ -189,6 +190,18 @@ impl Report {
             ],
             rows,
         )
+    }
+
+    /// Invariant 16: a sentence for each thing that no figure counts.
+    pub(super) fn omissions(&self) -> Vec<String> {
+        let mut sentences = Vec::from_iter(self.left_out.iter().map(ToString::to_string));
+        if let Some(start) = self.escalations_left_out_before {
+            sentences.push(format!(
+                "Left out: escalations from before {start}, even if they were still open in this \
+                 period. A report with the same end and no start has them."
+            ));
+        }
+        sentences
     }
 
     /// What the report covers, in a sentence.

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use decigate_chain::export::Scope;
 use decigate_chain::record::Event;
-use decigate_chain::{Checkpoint, DEPLOYMENT_CHAIN};
+use decigate_chain::{Checkpoint, DEPLOYMENT_CHAIN, Receipt};
 use decigate_engine::bundle::{VerifiedBundle, unsigned_excerpt};
 use decigate_store::{Error, Log, Store, Urgency, export};
 use serde_json::json;
@@ -19,9 +19,8 @@ pub async fn write(
 ) -> Result<u64, Error> {
     let notary = log.notary();
     let unsigned = |signed, tenant: &str| {
-        let bundle = VerifiedBundle::of_the_past(signed, notary.trust())
-            .map_err(|error| error.to_string())?;
-        unsigned_excerpt(&bundle.rules, tenant).map_err(|error| error.to_string())
+        let bundle = VerifiedBundle::of_the_past(signed, notary.trust())?;
+        Ok(unsigned_excerpt(&bundle.rules, tenant)?)
     };
     export::write(log, store, scope, &unsigned, out).await
 }
@@ -32,7 +31,7 @@ pub async fn list_heads(
     urgency: Urgency,
     log: &Log,
     checkpoints: &[Checkpoint],
-) -> Result<(), Error> {
+) -> Result<Receipt, Error> {
     let controls = log.controls().clone();
     let mut heads = BTreeMap::new();
     for Checkpoint { chain, head, .. } in checkpoints {
@@ -42,8 +41,7 @@ pub async fn list_heads(
         }
     }
     let event = Event::Heartbeat { heads };
-    log.commit_as(urgency, DEPLOYMENT_CHAIN, &event).await?;
-    Ok(())
+    log.commit_as(urgency, DEPLOYMENT_CHAIN, &event).await
 }
 
 /// Checkpoints in the form that `audit verify --receipt` reads.

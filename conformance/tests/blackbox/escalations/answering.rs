@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Clinic, SPEC, acknowledge, escalate_as, resolve};
+use crate::rig::ARCHIVE_ALL;
 
 #[test]
 fn racing_answers_make_one_record_each() {
@@ -138,14 +139,7 @@ fn the_queue_is_ordered_by_severity_then_age_and_outlasts_an_archive() {
         &clinic.other_reviewer,
     ])
     .fails(1, "no escalation with that id");
-    site.ok(&[
-        "audit",
-        "archive",
-        "--before",
-        "2999-01-01",
-        "--out",
-        "segments",
-    ]);
+    site.ok(&ARCHIVE_ALL);
     std::fs::remove_dir_all(site.path("segments")).unwrap();
 
     let open = site.json(&["escalations", "list"])["escalations"].clone();
@@ -167,5 +161,55 @@ fn the_queue_is_ordered_by_severity_then_age_and_outlasts_an_archive() {
         !site
             .ok(&["escalations", "list", "--tenant", "default"])
             .contains(&older)
+    );
+}
+
+#[test]
+fn looking_up_a_resolved_escalation_in_an_archive_does_not_open_it_again() {
+    let clinic = Clinic::new();
+    let mut server = clinic.start();
+    let id = clinic.escalate(&server);
+    let resolved = resolve(&server, &clinic.reviewer, &id, "contacted");
+    assert_eq!(resolved.status, 200);
+    server.stop();
+    clinic.site.ok(&ARCHIVE_ALL);
+
+    let server = clinic.site.serve();
+    let found = server.get(&format!("/v1/escalations/{id}"), &clinic.reviewer);
+    assert_eq!(found.json["status"], "resolved");
+    assert_eq!(found.json["resolved"]["disposition"], "contacted");
+    assert!(clinic.listed(&server, "open").is_empty());
+}
+
+#[test]
+fn invariant_16_a_report_of_a_period_says_that_it_lacks_earlier_open_escalations() {
+    let clinic = Clinic::new();
+    let site = &clinic.site;
+    let id = clinic.escalate(&clinic.start());
+    let start = "2100-01-01T00:00:00Z";
+    let sentence = format!("Left out: escalations from before {start}");
+    site.ok(&[
+        "audit",
+        "export",
+        "--tenant",
+        "default",
+        "--from",
+        start,
+        "--out",
+        "late.jsonl",
+    ]);
+    for source in [&["--from", start][..], &["late.jsonl"]] {
+        let command = [&["audit", "report"], source].concat();
+        assert!(site.ok(&command).contains(&sentence));
+        assert_eq!(site.json(&command)["escalations_left_out_before"], start);
+        site.ok(&[&command[..], &["--html", "report.html"]].concat());
+        assert!(site.read("report.html").contains(&sentence));
+    }
+
+    let from_the_first = ["audit", "report", "--to", start];
+    assert!(!site.ok(&from_the_first).contains("Left out"));
+    assert_eq!(
+        site.json(&from_the_first)["escalations"]["still_open"][0]["id"],
+        id
     );
 }

@@ -4,12 +4,12 @@ use decigate_chain::record::Decision;
 use decigate_engine::bundle::{GATE_MODEL, SCREEN_MODEL};
 use decigate_engine::{EXTRACT_ROUTE, SCAN_ROUTE, STREAM_ROUTE};
 use decigate_policies::workbench::Scenario;
-use decigate_policies::{Classes, Rulebook};
+use decigate_policies::{Classes, Rulebook, Verdict};
 use decigate_specs::Outcome;
 
 use super::then_and_now::{Bundle, Side, Sides, Unknowable};
 use super::{outcome, route};
-use crate::scenario::{scenario, verdict};
+use crate::scenario::{Gone, scenario, verdict};
 
 /// Adds what would change. The error says why it could go no further.
 pub(super) fn compare(
@@ -63,23 +63,32 @@ pub(super) fn compare(
     }
 }
 
+/// Why the working rules would refuse a request.
+#[derive(Debug, thiserror::Error)]
+enum Refused {
+    #[error(transparent)]
+    Gone(#[from] Gone),
+    #[error("{0}")]
+    Denied(Verdict),
+}
+
 /// The request under the working rules, or why they would refuse it.
 fn taken_now(
     tenant: &str,
     decision: &Decision,
     before: &Scenario,
     book: &Rulebook,
-) -> Result<Scenario, String> {
+) -> Result<Scenario, Refused> {
     // A claim of the caller's own class leaves no trace, and is taken as no claim.
     let Classes { trusted, claimed } = before.classes;
     let asserted = (trusted != before.caller.data_class).then_some(trusted);
-    let mut after = scenario(tenant, decision, book).map_err(|gone| gone.to_string())?;
+    let mut after = scenario(tenant, decision, book)?;
     after.classes = Classes::of(&after.caller, claimed.or(asserted));
     let access = book.may_use(&after.caller, &after.spec, after.classes);
     if access.denied.is_none() {
         Ok(after)
     } else {
-        Err(access.to_string())
+        Err(Refused::Denied(access))
     }
 }
 
