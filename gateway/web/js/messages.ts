@@ -1,4 +1,4 @@
-// What a page and its worker say to each other.
+// What a page and the workers say to each other.
 import type { AuditRecord, Identity, Options, Reply } from "./types.js";
 
 export interface Setup extends Options {
@@ -16,10 +16,9 @@ export interface Calls {
   close(): Promise<void>;
 }
 
-export interface Call {
-  id: number;
-  name: keyof Calls;
-  parameters: unknown[];
+/** What the engine's worker asks of a worker that runs the model. */
+export interface ModelCalls {
+  /** Gives the runtime's version. */
+  load(runtime: ArrayBuffer, graph: Uint8Array): Promise<string>;
+  run(ids: Uint32Array): Promise<Float32Array[]>;
 }
-
-export type Result = { id: number; value: unknown } | { id: number; error: string };

@@ -1,8 +1,9 @@
 // The Web Worker: it loads the engine, its model and its store, and then answers the page's calls.
 import init, { CheckedModel, Engine } from "../generated/engine.js";
+import { answer, describe } from "./calls.js";
 import { cached, Changing, ownFile } from "./downloads.js";
-import type { Call, Calls, Result, Setup } from "./messages.js";
-import { Session } from "./session.js";
+import type { Calls, Setup } from "./messages.js";
+import { Sessions } from "./sessions.js";
 import { Store } from "./store.js";
 import type { Reply } from "./types.js";
 import { Uploader } from "./uploader.js";
@@ -71,18 +72,7 @@ async function loadModel(setup: Setup, started: Promise<unknown>) {
       return new CheckedModel(new Uint8Array(onnx), new Uint8Array(tokenizer));
     }),
   ]);
-  return { files, session: await Session.load(runtime, files.takeGraph()) };
+  return { files, session: await Sessions.load(runtime, files.takeGraph()) };
 }
 
-function describe(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-onmessage = async ({ data: { id, name, parameters } }: MessageEvent<Call>) => {
-  try {
-    const value = await Reflect.apply(calls[name], calls, parameters);
-    postMessage({ id, value } satisfies Result);
-  } catch (error) {
-    postMessage({ id, error: describe(error) } satisfies Result);
-  }
-};
+answer(calls);

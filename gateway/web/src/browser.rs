@@ -27,7 +27,7 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = setOnce)]
     async fn set_once(this: &Store, name: &str, value: &str) -> Result<JsValue, JsValue>;
 
-    /// `js/session.ts`.
+    /// `js/sessions.ts`, or the one session of `js/session.ts`.
     pub type Session;
     #[wasm_bindgen(method, getter)]
     fn version(this: &Session) -> String;
