@@ -37,4 +37,4 @@ pub use names::{
 pub use notary::{GoodSignatures, Notary};
 pub use omission::Omission;
 pub use receipt::Receipt;
-pub use recorder::{CommitError, Committed, Recorder, Recorder as Journal};
+pub use recorder::{CommitError, Committed, Recorder};

@@ -22,7 +22,7 @@ const BUNDLE: &str = "bundle";
 const ATTEMPTS: usize = 3;
 const MAX_HELD: usize = 1000;
 
-pub(crate) struct Journal<P> {
+pub(crate) struct DeviceChain<P> {
     pub platform: Arc<P>,
     pub bundle: Arc<VerifiedBundle>,
     pub tenant: String,
@@ -44,7 +44,7 @@ pub(crate) struct OpenChain {
     pub head: Head,
 }
 
-impl<P: Platform> Journal<P> {
+impl<P: Platform> DeviceChain<P> {
     pub fn new(
         platform: Arc<P>,
         bundle: Arc<VerifiedBundle>,
@@ -70,7 +70,7 @@ impl<P: Platform> Journal<P> {
         *latest
     }
 
-    pub async fn chain(&self) -> Result<OpenChain, Error> {
+    pub async fn current(&self) -> Result<OpenChain, Error> {
         let mut open = self.open.lock().await;
         Ok(self.opened(&mut open).await?.clone())
     }

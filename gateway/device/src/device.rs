@@ -16,9 +16,9 @@ use decigate_specs::nearest;
 use serde::Serialize;
 
 use crate::backends::OnDevice;
+use crate::chain::DeviceChain;
 use crate::error::Error;
 use crate::host::DeviceHost;
-use crate::journal::Journal;
 use crate::model::{Model, Runtime};
 use crate::platform::{Platform, Row};
 
@@ -73,8 +73,8 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         clauses::split("Please warm up, y gracias por todo.");
 
         let tenant = caller.tenant.name.clone();
-        let journal = Journal::new(platform, bundle.clone(), tenant, setup.random);
-        let secret = match journal.chain().await {
+        let chain = DeviceChain::new(platform, bundle.clone(), tenant, setup.random);
+        let secret = match chain.current().await {
             Ok(chain) => chain.secret,
             Err(rollback @ Error::Bundle(_)) => return Err(rollback),
             Err(_) => setup.random,
@@ -82,7 +82,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         let digests = DigestKey::new(blake3::derive_key("decigate device digests v1", &secret));
         let in_force = Arc::new(InForce::new(Snapshot::new(bundle, backends)));
         Ok(Self {
-            engine: Engine::new(DeviceHost::new(journal), digests, in_force),
+            engine: Engine::new(DeviceHost::new(chain), digests, in_force),
             principal: sign_in::on_device(&caller),
             caller,
             has_just_heard: AtomicBool::new(false),
@@ -101,7 +101,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
     }
 
     pub async fn identity(&self) -> Result<Identity, Error> {
-        let chain = self.journal().chain().await?;
+        let chain = self.chain().current().await?;
         Ok(Identity {
             key: chain.key.public(),
             chain: chain.name.to_string(),
@@ -110,12 +110,12 @@ impl<P: Platform, R: Runtime> Device<P, R> {
 
     /// The first records after `seq`, oldest first.
     pub async fn records(&self, seq: u64, limit: u32) -> Result<Vec<Row>, Error> {
-        self.journal().commit_held().await?;
-        Ok(self.journal().platform.after(seq, limit).await?)
+        self.chain().commit_held().await?;
+        Ok(self.chain().platform.after(seq, limit).await?)
     }
 
-    pub(crate) fn journal(&self) -> &Journal<P> {
-        &self.engine.host.journal
+    pub(crate) fn chain(&self) -> &DeviceChain<P> {
+        &self.engine.host.chain
     }
 }
 

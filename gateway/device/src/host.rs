@@ -13,20 +13,20 @@ use decigate_policies::Caller;
 use jiff::Timestamp;
 
 use crate::backends::OnDevice;
+use crate::chain::DeviceChain;
 use crate::error::Error;
-use crate::journal::Journal;
 use crate::model::Runtime;
 use crate::platform::Platform;
 
 pub(crate) struct DeviceHost<P, R> {
-    pub journal: Journal<P>,
+    pub chain: DeviceChain<P>,
     runtime: PhantomData<R>,
 }
 
 impl<P: Platform, R> DeviceHost<P, R> {
-    pub fn new(journal: Journal<P>) -> Self {
+    pub fn new(chain: DeviceChain<P>) -> Self {
         Self {
-            journal,
+            chain,
             runtime: PhantomData,
         }
     }
@@ -37,9 +37,9 @@ impl<P: Platform, R: Runtime> Host for DeviceHost<P, R> {
 }
 
 /// The engine names the tenant, whose only chain here is the device's.
-impl<P: Platform, R> decigate_chain::Journal for DeviceHost<P, R> {
+impl<P: Platform, R> decigate_chain::Recorder for DeviceHost<P, R> {
     async fn commit(&self, _tenant: &str, event: &Event) -> Result<Receipt, CommitError> {
-        self.journal.commit(event).await.map_err(|error| {
+        self.chain.commit(event).await.map_err(|error| {
             let code = match error {
                 Error::Bundle(_) => "bundle_superseded",
                 Error::Damaged => "audit_damaged",
@@ -50,23 +50,23 @@ impl<P: Platform, R> decigate_chain::Journal for DeviceHost<P, R> {
     }
 
     async fn keep_for_later(&self, _tenant: &str, escalation: Decision) {
-        self.journal.hold(escalation);
+        self.chain.hold(escalation);
     }
 }
 
 impl<P: Platform, R> Clock for DeviceHost<P, R> {
     fn now(&self) -> Timestamp {
-        self.journal.now()
+        self.chain.now()
     }
 
     fn uptime(&self) -> Duration {
-        self.journal.platform.uptime()
+        self.chain.platform.uptime()
     }
 }
 
 impl<P, R> ControlFeed for DeviceHost<P, R> {
     fn controls(&self) -> Arc<Controls> {
-        self.journal.controls.in_force()
+        self.chain.controls.in_force()
     }
 
     /// This is asked before content is written to a socket, which a device never may.

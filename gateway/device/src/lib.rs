@@ -8,11 +8,11 @@
 )]
 
 mod backends;
+mod chain;
 mod controls;
 mod device;
 mod error;
 mod host;
-mod journal;
 mod model;
 mod platform;
 mod syncing;

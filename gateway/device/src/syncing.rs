@@ -60,7 +60,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         };
         let upload = Upload {
             grant: grant.clone(),
-            bundle: Some(self.journal().bundle.digest.clone()),
+            bundle: Some(self.chain().bundle.digest.clone()),
             records: run.records,
             checkpoint: run.checkpoint,
         };
@@ -92,19 +92,19 @@ impl<P: Platform, R: Runtime> Device<P, R> {
                 return Err(Error::Refused { message });
             }
         };
-        let storage = &self.journal().platform;
+        let storage = &self.chain().platform;
         storage.set(SYNCED, &synced.to_string()).await?;
         self.has_just_heard.store(true, Ordering::Relaxed);
         Ok(())
     }
 
     async fn obey(&self, signed: SignedControls) -> Result<(), Error> {
-        let journal = self.journal();
-        let chain = journal.chain().await?;
-        let told = signed.verify(&journal.bundle.trust);
+        let chain = self.chain();
+        let current = chain.current().await?;
+        let told = signed.verify(&chain.bundle.trust);
         match told {
-            Some(told) if told.device == *chain.name && told.bundle == journal.bundle.digest => {
-                journal.obey(told).await
+            Some(told) if told.device == *current.name && told.bundle == chain.bundle.digest => {
+                chain.obey(told).await
             }
             _ => Err(Error::ForeignControls),
         }
@@ -138,11 +138,11 @@ impl<P: Platform, R: Runtime> Device<P, R> {
 
     /// It signs the chain's origin, which tells nothing of records that the grant keeps back.
     async fn empty_run(&self) -> Result<Run, Error> {
-        let journal = self.journal();
-        let chain = journal.chain().await?;
-        let deployment = journal.bundle.trust.deployment();
-        let origin = [(&*chain.name, Head::origin(deployment, &chain.name))];
-        let signed = Checkpoint::sign(deployment, &chain.key, &origin, journal.now());
+        let chain = self.chain();
+        let current = chain.current().await?;
+        let deployment = chain.bundle.trust.deployment();
+        let origin = [(&*current.name, Head::origin(deployment, &current.name))];
+        let signed = Checkpoint::sign(deployment, &current.key, &origin, chain.now());
         Ok(Run {
             records: String::new(),
             count: 0,
@@ -151,12 +151,12 @@ impl<P: Platform, R: Runtime> Device<P, R> {
     }
 
     fn grant(&self) -> Result<&SyncGrant, Error> {
-        let journal = self.journal();
+        let chain = self.chain();
         let Some(grant) = &self.caller.tenant.sync else {
-            let tenant = journal.tenant.clone();
+            let tenant = chain.tenant.clone();
             return Err(Error::NoGrant { tenant });
         };
-        if journal.now() >= journal.bundle.manifest.expires {
+        if chain.now() >= chain.bundle.manifest.expires {
             return Err(Error::GrantExpired);
         }
         Ok(grant)
@@ -167,7 +167,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         let Event::Decision(decision) = &record.event else {
             return Err(Error::Damaged);
         };
-        match upload::uncovered(grant, decision, &self.journal().bundle.rules.book) {
+        match upload::uncovered(grant, decision, &self.chain().bundle.rules.book) {
             Some(class) => Err(Error::NotCovered {
                 seq: row.seq,
                 class,
@@ -177,7 +177,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
     }
 
     async fn synced(&self) -> Result<u64, Error> {
-        match self.journal().platform.get(SYNCED).await? {
+        match self.chain().platform.get(SYNCED).await? {
             Some(seq) => seq.parse().map_err(|_| Error::Damaged),
             None => Ok(0),
         }
@@ -189,7 +189,7 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         if head.seq == 0 {
             return Ok(true);
         }
-        let storage = &self.journal().platform;
+        let storage = &self.chain().platform;
         let Some(row) = storage.after(head.seq - 1, 1).await?.pop() else {
             return Ok(false);
         };
