@@ -24,7 +24,7 @@ pub const ROUTINE: &str = "Please resend my invoice";
 pub const CLASSES: [&str; 5] = ["public", "internal", "personal", "phi", "unknown"];
 pub const TENANTS: [&str; 3] = ["open", "ward", "bare"];
 pub const BACKENDS: [&str; 3] = ["clinic", "flaky", "hosted"];
-pub const SPECS: [&str; 8] = [
+pub const SPECS: [&str; 9] = [
     "calibrated",
     "staged",
     "uncalibrated",
@@ -33,6 +33,7 @@ pub const SPECS: [&str; 8] = [
     "phi",
     "guarded",
     "local-first",
+    "email",
 ];
 
 pub struct Rig {
@@ -190,6 +191,7 @@ fn particulars() -> [Value; SPECS.len()] {
         json!({"backends": ["hosted", "clinic"], "tags": ["phi"], "localities": ["clinic"]}),
         json!({"backends": ["clinic"], "guards": [guard]}),
         json!({"backends": ["minilm", "clinic"]}),
+        json!({"backends": ["clinic"], "input": "email"}),
     ]
 }
 
