@@ -1,4 +1,4 @@
-//! MiniLM on a runtime that takes one text at a time, as a device's does.
+//! MiniLM on a runtime whose every run takes one text, as a device's does.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,12 +6,16 @@ use std::sync::Arc;
 use decigate_backend_api::{Ask, Readings};
 use decigate_specs::Reason;
 use decigate_specs::calibration::Evidence;
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::answering::{self, Embeds};
 use crate::error::Error;
 use crate::tokeniser::{MAX_DOCUMENT_TOKENS, MAX_TOKENS, Tokeniser, windows};
+
+/// Runs that wait on the runtime together, since it may hold several copies of the graph.
+const AT_ONCE: usize = 8;
 
 /// A runtime that holds [`in_one_graph`](crate::minilm::in_one_graph).
 pub trait Graph {
@@ -58,12 +62,12 @@ impl Serial {
         passages: Vec<String>,
     ) -> Result<Vec<Arc<[f32]>>, Reason> {
         let running = Running { model: self, graph };
-        let mut vectors = Vec::new();
+        let mut tokens = Vec::new();
         for passage in passages {
-            let ids = self.tokeniser.tokens(&passage, MAX_TOKENS)?;
-            vectors.push(running.last_layer(&ids).await?.into());
+            tokens.push(self.tokeniser.tokens(&passage, MAX_TOKENS)?);
         }
-        Ok(vectors)
+        let vectors = running.last_layers(&tokens).await?;
+        Ok(vectors.into_iter().map(Arc::from).collect())
     }
 }
 
@@ -74,6 +78,14 @@ impl<G: Graph> Running<'_, G> {
 
     async fn last_layer(&self, ids: &[u32]) -> Result<Vec<f32>, Reason> {
         self.layers(ids).await?.pop().ok_or(Reason::BackendInvalid)
+    }
+
+    async fn last_layers(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>, Reason> {
+        let mut runs = Vec::new();
+        for ids in texts {
+            runs.push(self.last_layer(ids));
+        }
+        stream::iter(runs).buffered(AT_ONCE).try_collect().await
     }
 }
 
@@ -86,11 +98,7 @@ impl<G: Graph> Embeds for Running<'_, G> {
     async fn document(&self, text: String) -> Result<Vec<Vec<f32>>, Reason> {
         let tokeniser = &self.model.tokeniser;
         let ids = tokeniser.some_tokens(&text, MAX_DOCUMENT_TOKENS)?;
-        let mut vectors = Vec::new();
-        for window in windows(&ids) {
-            vectors.push(self.last_layer(&window).await?);
-        }
-        Ok(vectors)
+        self.last_layers(&windows(&ids)).await
     }
 
     async fn option(&self, text: String) -> Result<Arc<[f32]>, Reason> {

@@ -5,20 +5,50 @@ use decigate_backend_api::Backends;
 use decigate_policies::{BackendKind, Duty};
 use decigate_rulepacks::language::Coverage;
 use decigate_specs::{Reason, json};
+use serde_json::Value;
 
 use crate::answers::Answers;
+use crate::bundle::Artifact;
 use crate::case::Case;
 use crate::host::Host;
-use crate::screening::{Screen, Screening, clause_encoder};
-use crate::tripwires;
+use crate::passages::Parted;
+use crate::screening::{Screen, Screening, clause_encoder, shares_encoder};
+use crate::{message, tripwires};
 
-/// A text that was too long for an embedded model is still screened, if it is no longer than this.
-const MAX_UNANSWERED_BYTES: usize = 16 << 10;
+/// A text this short is worth the encoder's time even if it gets no answer.
+const MAX_BRIEF_BYTES: usize = 16 << 10;
+
+/// Embeds the message's passages while its backend answers, where the screen is all but sure to
+/// need them. It changes no result: whatever it leaves undone is done afterwards.
+pub(crate) async fn read_ahead<H: Host>(case: &Case<'_, H>) -> Option<Parted> {
+    let request = case.request;
+    let rules = &case.snapshot().rules;
+    let is_current =
+        |artifact: &Artifact| !artifact.is_stale() && !artifact.has_expired(case.engine.host.now());
+    let is_likely = case.intake.session.caller.tenant.clinical
+        || rules
+            .artifacts_for(request.spec, request.model)
+            .any(is_current);
+    if !is_likely || !is_brief(case) {
+        return None;
+    }
+    // A backend on the same model embeds this text itself.
+    let sharing = case.plan.iter().find(|backend| shares_encoder(backend));
+    let asked = sharing.map(|backend| message::for_backend(request.state, request.spec, backend));
+    let asked = asked.as_deref().and_then(Value::as_str).map(str::trim);
+
+    let screen = screen(case, None);
+    let mut parted = screen.part(request.state);
+    let passages = parted.passages(Duty::Safeguards);
+    let _tried_again_later = screen.embed(Duty::Safeguards, passages, asked).await;
+    Some(parted)
+}
 
 /// Screens the message if it must be, and adds what that shows to each answer.
 pub(crate) async fn screen_and_account<H: Host>(
     case: &Case<'_, H>,
     answers: &mut Answers<'_>,
+    read_ahead: Option<Parted>,
 ) -> Option<Screening> {
     if !must_be_screened(case, answers) {
         return None;
@@ -28,9 +58,9 @@ pub(crate) async fn screen_and_account<H: Host>(
         .iter()
         .find_map(|attempted| attempted.answer.as_ref()?.artifact);
     let encoder = artifact.map(|artifact| clause_encoder(artifact.languages()));
-    let mut screening = screen(case, encoder)
-        .read(case.request.state, answers.embedded.take())
-        .await;
+    let screen = screen(case, encoder);
+    let parted = read_ahead.unwrap_or_else(|| screen.part(case.request.state));
+    let mut screening = screen.finish(parted, answers.embedded.take()).await;
     screening.languages.extend(case.request.language);
 
     let english = Coverage::english();
@@ -105,5 +135,9 @@ fn must_be_screened<H: Host>(case: &Case<'_, H>, answers: &Answers<'_>) -> bool 
             is_embedded(&attempt.backend)
         }
         _ => false,
-    }) && json::footprint([case.request.state].into_iter()) <= MAX_UNANSWERED_BYTES
+    }) && is_brief(case)
+}
+
+fn is_brief<H: Host>(case: &Case<'_, H>) -> bool {
+    json::footprint([case.request.state].into_iter()) <= MAX_BRIEF_BYTES
 }

@@ -3,9 +3,9 @@
 use decigate_backend_api::Backends;
 use decigate_rulepacks::screen::Signal;
 use decigate_specs::{Input, Outcome, Reason, Ruling, json};
-use futures::future::join;
+use futures::future::join3;
 
-use crate::accounting::screen_and_account;
+use crate::accounting::{read_ahead, screen_and_account};
 use crate::answers::Answers;
 use crate::case::{Case, Purpose};
 use crate::engine::Engine;
@@ -56,13 +56,9 @@ pub(crate) async fn judge_request<H: Host>(
     // Invariant 11: guards do not wait on the main backend, so they run whatever becomes of it.
     let answering = timed(observer, Step::Backend, Answers::gather(&case, observer));
     let guarding = timed(observer, Step::Guards, Guards::run(&case));
-    let (mut answers, guards) = join(answering, guarding).await;
-    let screening = timed(
-        observer,
-        Step::Screen,
-        screen_and_account(&case, &mut answers),
-    )
-    .await;
+    let (mut answers, guards, parted) = join3(answering, guarding, read_ahead(&case)).await;
+    let screening = screen_and_account(&case, &mut answers, parted);
+    let screening = timed(observer, Step::Screen, screening).await;
 
     let _span = observer.begin(Step::Outcome);
     let judgement = conclude(&case, answers, guards, screening.as_ref());

@@ -8,16 +8,16 @@ use std::time::Duration;
 use decigate_backend_api::Backends;
 use decigate_chain::record::Screened;
 use decigate_policies::{Backend, BackendKind, Duty};
-use decigate_rulepacks::clauses::{self, Clause, Sentence};
 use decigate_rulepacks::language::{Coverage, Language};
-use decigate_rulepacks::screen::{self, Audience, Signal};
+use decigate_rulepacks::screen::{Audience, Signal};
 use decigate_specs::calibration::{Evidence, accounting};
 use decigate_specs::{Input, Reason, json};
-use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::bundle::Rules;
 use crate::message::Message;
+use crate::passages::{Parted, Passages, is_checked};
+use crate::tripwires;
 
 /// More than the longest document that a model takes.
 const MAX_SCREENED_BYTES: usize = 256 << 10;
@@ -50,9 +50,8 @@ impl Embedded {
         state: &Value,
         evidence: &Evidence,
     ) -> Option<Self> {
-        let is_same_model =
-            backend.kind == BackendKind::Onnx && backend.model == Duty::Safeguards.model();
-        if !is_same_model || !matches!(evidence, Evidence::Embedding(_) | Evidence::Layers(_)) {
+        let is_whole = matches!(evidence, Evidence::Embedding(_) | Evidence::Layers(_));
+        if !shares_encoder(backend) || !is_whole {
             return None;
         }
         Some(Self {
@@ -76,130 +75,92 @@ pub struct Screening {
     pub clauses: Vec<accounting::Clause>,
 }
 
-/// Passages for one encoder, each once, with their embeddings when those have been made.
-#[derive(Default)]
-struct Passages(IndexMap<String, Passage>);
-
-#[derive(Default)]
-struct Passage {
-    vector: Option<Arc<[f32]>>,
-    is_screened: bool,
-}
-
 impl<B: Backends> Screen<'_, B> {
     pub async fn read(&self, state: &Value, known: Option<Embedded>) -> Screening {
-        let mut screening = Screening {
-            signal: Signal::Clear,
-            gap: None,
-            is_reversed: false,
-            languages: BTreeSet::new(),
-            clauses: Vec::new(),
-        };
+        self.finish(self.part(state), known).await
+    }
+
+    pub(crate) fn part(&self, state: &Value) -> Parted {
         if json::footprint([state].into_iter()) > MAX_SCREENED_BYTES {
-            return Screening {
-                gap: Some(Reason::Unreadable),
-                ..screening
-            };
+            return Parted::default();
         }
         let mut message = Message::of(state, self.input);
-        for pack in self
-            .packs
-            .iter()
-            .filter_map(|name| self.rules.packs.get(name))
-        {
+        for (_, pack) in tripwires::named(self.rules, self.packs) {
             for text in &mut message.to_screen {
                 *text = pack.without_reassuring_items(text);
             }
         }
-        if !message.is_readable {
-            screening.gap = Some(Reason::Unreadable);
-        }
-        let mut english = Passages::default();
-        let mut foreign = Passages::default();
-        for sentence in split_all(&message.to_screen) {
-            add_for_screen(&sentence, &mut english, &mut foreign);
-        }
-        let mut to_answer = Vec::new();
-        for text in &message.to_answer {
-            let sentences = clauses::split(text).into_iter();
-            let own: Vec<_> = sentences.flat_map(|sentence| sentence.clauses).collect();
-            screening.is_reversed |= clauses::reverses_itself(&own);
-            to_answer.extend(own);
-        }
-        let for_clauses = if self.clause_encoder == Some(Duty::OtherLanguages) {
-            &mut foreign
-        } else {
-            &mut english
-        };
-        for clause in to_answer.iter().filter(|clause| !clause.courtesy) {
-            screening.languages.extend(clause.language);
-            if self.clause_encoder.is_some() && !clause.filler {
-                for_clauses.add(clause.gist);
-            }
+        Parted::of(&message)
+    }
+
+    /// Embeds whatever of the message has not been, and judges all of it.
+    pub(crate) async fn finish(&self, mut parted: Parted, known: Option<Embedded>) -> Screening {
+        if let Some(encoder) = self.clause_encoder {
+            parted.add_clauses(encoder);
         }
         if let Some(known) = known
-            && let Some(passage) = english.0.get_mut(known.text.trim())
+            && let Some(passage) = parted.passages(Duty::Safeguards).get_mut(known.text.trim())
         {
             passage.vector = Some(known.vector);
         }
-
-        for (duty, passages) in [
-            (Duty::Safeguards, &mut english),
-            (Duty::OtherLanguages, &mut foreign),
-        ] {
-            match self.screen(duty, passages).await {
-                Ok(signal) => screening.signal = screening.signal.max(signal),
+        let mut signal = Signal::Clear;
+        let mut gap = (!parted.is_readable).then_some(Reason::Unreadable);
+        for duty in [Duty::Safeguards, Duty::OtherLanguages] {
+            match self.screen(duty, parted.passages(duty)).await {
+                Ok(worst) => signal = signal.max(worst),
                 Err(Reason::ModelMissing) if duty == Duty::OtherLanguages => {
-                    screening.gap = Some(Reason::Unreadable)
+                    gap = Some(Reason::Unreadable);
                 }
-                Err(reason) => screening.gap = Some(reason),
+                Err(reason) if reason.depends_on_input() => gap = Some(Reason::Unreadable),
+                Err(reason) => gap = Some(reason),
             }
         }
-        let embedded = if self.clause_encoder == Some(Duty::OtherLanguages) {
-            &foreign
-        } else {
-            &english
-        };
-        screening.clauses = to_answer
-            .iter()
-            .map(|clause| embedded.for_accounting(clause))
-            .collect();
-        screening
+        Screening {
+            signal,
+            gap,
+            clauses: parted.take_clauses(self.clause_encoder.unwrap_or(Duty::Safeguards)),
+            is_reversed: parted.is_reversed,
+            languages: parted.languages,
+        }
     }
 
-    /// Embeds what has not been, and gives the worst signal.
-    async fn screen(&self, duty: Duty, passages: &mut Passages) -> Result<Signal, Reason> {
-        let wanted = passages
-            .0
-            .iter()
-            .filter(|(_, passage)| passage.vector.is_none());
-        let texts: Vec<_> = wanted.map(|(text, _)| text.clone()).collect();
-        if !texts.is_empty() {
-            let embedding = self
-                .backends
-                .embed(duty, self.tenant, texts, self.time_left);
-            let vectors = embedding.await.map_err(|reason| {
-                if reason.depends_on_input() {
-                    Reason::Unreadable
-                } else {
-                    reason
-                }
-            })?;
-            let wanted = passages
-                .0
-                .values_mut()
-                .filter(|passage| passage.vector.is_none());
-            for (passage, vector) in wanted.zip(vectors) {
-                passage.vector = Some(vector);
+    /// Gives a vector to each passage that lacks one, other than `except`.
+    pub(crate) async fn embed(
+        &self,
+        duty: Duty,
+        passages: &mut Passages,
+        except: Option<&str>,
+    ) -> Result<(), Reason> {
+        let mut texts = Vec::new();
+        let mut places = Vec::new();
+        for (text, passage) in passages {
+            if passage.vector.is_none() && Some(text.as_str()) != except {
+                texts.push(text.clone());
+                places.push(&mut passage.vector);
             }
         }
+        if texts.is_empty() {
+            return Ok(());
+        }
+        let embedding = self
+            .backends
+            .embed(duty, self.tenant, texts, self.time_left);
+        for (place, vector) in places.into_iter().zip(embedding.await?) {
+            *place = Some(vector);
+        }
+        Ok(())
+    }
+
+    /// The worst signal of any passage.
+    async fn screen(&self, duty: Duty, passages: &mut Passages) -> Result<Signal, Reason> {
+        self.embed(duty, passages, None).await?;
         let audience = if self.packs.iter().any(|pack| pack == NOTES_PACK) {
             Audience::Notes
         } else {
             Audience::Messages
         };
         let mut worst = Signal::Clear;
-        for passage in passages.0.values().filter(|passage| passage.is_screened) {
+        for passage in passages.values().filter(|passage| passage.is_screened) {
             let head = self
                 .rules
                 .screen_model()
@@ -243,10 +204,8 @@ impl Screening {
 
     /// Whether every clause that the clause check reads has its embedding.
     pub(crate) fn clauses_are_embedded(&self) -> bool {
-        let is_ready = |clause: &accounting::Clause| {
-            clause.courtesy || clause.filler || !clause.embedding.is_empty()
-        };
-        !self.clauses.is_empty() && self.clauses.iter().all(is_ready)
+        let mut checked = self.clauses.iter().filter(|clause| is_checked(clause));
+        !self.clauses.is_empty() && checked.all(|clause| !clause.embedding.is_empty())
     }
 
     pub(crate) fn recorded(&self) -> Screened {
@@ -271,62 +230,7 @@ pub fn clause_encoder(covered: &Coverage) -> Duty {
     }
 }
 
-fn split_all(texts: &[String]) -> impl Iterator<Item = Sentence<'_>> {
-    texts.iter().flat_map(|text| clauses::split(text))
-}
-
-/// What the screen reads of a sentence. Courtesy is screened only with its sentence, since thanks
-/// can be a farewell.
-pub fn passages_of(sentence: &Sentence<'_>) -> Vec<String> {
-    let said = sentence.clauses.iter().filter(|clause| !clause.courtesy);
-    let gists: Vec<_> = said.map(|clause| clause.gist).collect();
-    screen::passages(sentence.text, &gists)
-}
-
-/// A sentence with a clause in another language goes to the encoder that reads those.
-fn add_for_screen(sentence: &Sentence<'_>, english: &mut Passages, foreign: &mut Passages) {
-    let said: Vec<_> = sentence
-        .clauses
-        .iter()
-        .filter(|clause| !clause.courtesy)
-        .collect();
-    let is_foreign = |clause: &Clause<'_>| {
-        clause
-            .language
-            .is_some_and(|language| language != Language::ENGLISH)
-    };
-    let into = if said.iter().any(|clause| is_foreign(clause)) {
-        for clause in said.iter().filter(|clause| !is_foreign(clause)) {
-            english.add(clause.gist).is_screened = true;
-        }
-        foreign
-    } else {
-        english
-    };
-    for passage in passages_of(sentence) {
-        into.add(&passage).is_screened = true;
-    }
-}
-
-impl Passages {
-    fn add(&mut self, text: &str) -> &mut Passage {
-        self.0.entry(text.into()).or_default()
-    }
-
-    fn for_accounting(&self, clause: &Clause<'_>) -> accounting::Clause {
-        let vector = self
-            .0
-            .get(clause.gist)
-            .and_then(|passage| passage.vector.clone());
-        accounting::Clause {
-            embedding: vector
-                .filter(|_| !clause.courtesy && !clause.filler)
-                .unwrap_or_default(),
-            words: clause.words,
-            courtesy: clause.courtesy,
-            filler: clause.filler,
-            negated: clause.negated,
-            withdraws: clause.withdraws,
-        }
-    }
+/// Whether it runs the model of [`Duty::Safeguards`].
+pub(crate) fn shares_encoder(backend: &Backend) -> bool {
+    backend.kind == BackendKind::Onnx && backend.model == Duty::Safeguards.model()
 }

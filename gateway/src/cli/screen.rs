@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use clap::Subcommand;
 use decigate_backend_api::Backends;
 use decigate_engine::bundle::SCREEN_MODEL;
-use decigate_engine::screening::passages_of;
+use decigate_engine::passages_of;
 use decigate_policies::Duty;
 use decigate_rulepacks::language::Language;
 use decigate_rulepacks::screen::{self, Example, Head, Model};
