@@ -36,8 +36,7 @@ impl Log {
         let latest_time = store.latest_time().await?;
         let shared = Arc::new(Shared::new(store.location().clone(), notary, latest_time));
         let writer = Writer::new(store, shared.clone()).await?;
-        let (inbox, entries) = mpsc::unbounded_channel();
-        tokio::spawn(writer.run(entries));
+        let inbox = writer.start();
         Ok(Self { inbox, shared })
     }
 

@@ -1,6 +1,7 @@
 //! Running a statement, which is written once, on either database.
 
-use sqlx::sqlite::SqliteRow;
+use futures::future::BoxFuture;
+use sqlx::sqlite::{SqliteConnection, SqliteRow};
 use sqlx::{AssertSqlSafe, Executor, FromRow};
 
 use crate::error::Error;
@@ -54,22 +55,12 @@ impl Store {
     ) -> Result<Vec<R>, Error> {
         let rows: Result<_, sqlx::Error> = match &mut self.connection {
             Connection::Sqlite(connection) => {
-                let mut query = sqlx::query(AssertSqlSafe(sql));
-                for value in values {
-                    query = match *value {
-                        Value::Null => query.bind(None::<i64>),
-                        Value::Int(number) => query.bind(number),
-                        Value::Text(text) => query.bind(text),
-                        Value::Bytes(bytes) => query.bind(bytes),
-                    };
-                }
-                let rows = connection.fetch_all(query).await?;
+                let rows = on_sqlite(connection, sql, values).await?;
                 rows.iter().map(R::from_row).collect()
             }
             #[cfg(feature = "postgres")]
             Connection::Postgres(connection) => {
-                let query = sqlx::raw_sql(AssertSqlSafe(with_literals(sql, values)));
-                let rows = connection.fetch_all(query).await?;
+                let rows = on_postgres(connection, sql, values).await?;
                 rows.iter().map(R::from_row).collect()
             }
         };
@@ -92,6 +83,32 @@ impl Store {
     pub(crate) async fn execute(&mut self, sql: &str) -> Result<(), Error> {
         self.run(sql, &[]).await
     }
+}
+
+fn on_sqlite<'a>(
+    connection: &'a mut SqliteConnection,
+    sql: &str,
+    values: &[Value<'_>],
+) -> BoxFuture<'a, sqlx::Result<Vec<SqliteRow>>> {
+    let mut query = sqlx::query(AssertSqlSafe(sql));
+    for value in values {
+        query = match *value {
+            Value::Null => query.bind(None::<i64>),
+            Value::Int(number) => query.bind(number),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+        };
+    }
+    connection.fetch_all(query)
+}
+
+#[cfg(feature = "postgres")]
+fn on_postgres<'a>(
+    connection: &'a mut sqlx::PgConnection,
+    sql: &str,
+    values: &[Value<'_>],
+) -> BoxFuture<'a, sqlx::Result<Vec<OtherRow>>> {
+    connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(with_literals(sql, values))))
 }
 
 /// `($1, $2), ($3, $4)` for two rows of two columns.

@@ -72,7 +72,14 @@ impl Writer {
         })
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Entry>) {
+    /// Runs until the last sender has gone.
+    pub fn start(self) -> mpsc::UnboundedSender<Entry> {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        tokio::spawn(self.run(inbox));
+        sender
+    }
+
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Entry>) {
         let mut queue = Queue::default();
         loop {
             if queue.is_empty() {

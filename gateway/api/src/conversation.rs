@@ -42,8 +42,13 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
+    // Spawned here, and not in an `async fn`, so that only this crate compiles the HTTP server.
+    pub fn start(self, tls: Option<TlsAcceptor>) {
+        self.tasks.clone().spawn(self.run(tls));
+    }
+
     /// Serves until the connection ends, or must close and has no request in hand.
-    pub async fn run(self, tls: Option<TlsAcceptor>) {
+    async fn run(self, tls: Option<TlsAcceptor>) {
         let connection = &self.place.connection;
         let opening = async {
             let stream = match tls {

@@ -114,7 +114,7 @@ impl Server {
                     router: router.clone(),
                     tasks: tasks.clone(),
                 };
-                tasks.spawn(conversation.run(self.tls.clone()));
+                conversation.start(self.tls.clone());
             }
         };
         tokio::select! {

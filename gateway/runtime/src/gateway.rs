@@ -226,12 +226,13 @@ impl Gateway {
         self.decide_while(submission, Listening::default()).await
     }
 
-    /// As [`Self::decide`], with a trace's parent or a stream's early events.
-    pub async fn decide_while(
+    /// As [`Self::decide`], with a trace's parent or a stream's early events. It starts at once.
+    // Not an `async fn`, whose body, and so the whole engine, each calling crate would compile.
+    pub fn decide_while(
         self: &Arc<Self>,
         submission: Submission,
         listening: Listening,
-    ) -> Reply {
+    ) -> impl Future<Output = Reply> + use<> {
         let gateway = self.clone();
         let deciding = self.tasks.spawn(async move {
             let principal = submission.principal.clone();
@@ -242,7 +243,7 @@ impl Gateway {
                 .run(principal.tenant(), weight.total(), work)
                 .await
         });
-        deciding.await.unwrap_or_else(|_| Reply::lost())
+        async { deciding.await.unwrap_or_else(|_| Reply::lost()) }
     }
 
     async fn run_engine(

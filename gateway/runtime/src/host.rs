@@ -74,7 +74,10 @@ impl Recorder for NativeHost {
             return Ok(receipt);
         };
         // An escalation is safe in the store, and is copied later.
-        let is_escalation = matches!(event, Event::Decision(decision) if decision.outcome == Some(Outcome::Escalate));
+        let is_escalation = match event {
+            Event::Decision(decision) => decision.outcome == Some(Outcome::Escalate),
+            _ => false,
+        };
         if is_escalation || Box::pin(copier.has_in_time(receipt.chain(), receipt.head().seq)).await
         {
             return Ok(receipt);

@@ -65,7 +65,7 @@ use self::output::note;
 struct Cli {
     #[command(flatten)]
     context: Context,
-    /// Threads that serve requests [default: one fewer than the cores]
+    /// Threads that serve requests [default: one for each core]
     #[arg(long, global = true, env = "DECIGATE_THREADS", hide_short_help = true)]
     threads: Option<NonZeroUsize>,
     #[command(subcommand)]
@@ -156,10 +156,8 @@ pub fn main() -> ExitCode {
         command,
     } = Cli::parse();
     logging::start();
-    // Every request waits for the audit writer, so it keeps a core to itself.
-    let spare_cores =
-        std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
-    let workers = threads.map_or(spare_cores, NonZeroUsize::get);
+    let workers = threads.or(std::thread::available_parallelism().ok());
+    let workers = workers.map_or(1, NonZeroUsize::get);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(workers)
         .enable_all()
