@@ -190,7 +190,11 @@ const checks = {
     await page.close();
 
     const syncing = await tab({ sync: true });
-    const uploaded = browser.waitForEvent("response", (response) => response.url().endsWith("/v1/sync"));
+    // The tab's first upload has no records, and its reply may come at any time.
+    const uploaded = browser.waitForEvent(
+      "response",
+      (response) => response.url().endsWith("/v1/sync") && response.request().postData().includes("escalate"),
+    );
     await decide(syncing, texts.crisis);
     assert.equal((await uploaded).status(), 200);
   },
