@@ -38,6 +38,11 @@ export class Sessions {
       else this.idle.push(copy);
     }
   }
+
+  /** Ends the workers. No run may be under way. */
+  end() {
+    for (const copy of this.idle) copy.end("the model was let go");
+  }
 }
 
 function start(): Copy {

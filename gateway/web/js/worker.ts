@@ -29,7 +29,13 @@ const calls: Calls = {
       const { files, session } = (await (loaded.pop() ?? load())) ?? {};
       const random = crypto.getRandomValues(new Uint8Array(32));
       const rules = new Uint8Array(file);
-      return store.inTurn(() => Engine.open(store, files, session, setup.trust, rules, setup.caller, random));
+      try {
+        return await store.inTurn(() => Engine.open(store, files, session, setup.trust, rules, setup.caller, random));
+      } catch (error) {
+        // Its workers would keep their weights for as long as the tab is open.
+        session?.end();
+        throw error;
+      }
     };
     engine = await bundle.use(openWith, warn("the served bundle was refused, so the last good one governs"));
     await calls.identity().catch(warn("nothing can be recorded"));
