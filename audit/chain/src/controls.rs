@@ -35,6 +35,9 @@ pub struct Controls {
     pub(crate) demoted: BTreeSet<(String, String)>,
     /// The last head that a heartbeat gave each chain.
     pub listed: BTreeMap<String, Listed>,
+    /// How many of a store's commits to the deployment's chain this is the sum of.
+    #[serde(skip)]
+    pub commits: i64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

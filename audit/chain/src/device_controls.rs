@@ -22,6 +22,9 @@ pub struct DeviceControls {
     roots: usize,
     at: Timestamp,
     held: BTreeSet<String>,
+    /// The gateway could not read that bundle, so `held` may lack some of its specs.
+    #[serde(default)]
+    pub may_lack_holds: bool,
     suspended: BTreeSet<String>,
     demoted: BTreeSet<String>,
 }
@@ -66,6 +69,7 @@ impl DeviceControls {
             roots: 0,
             at,
             held,
+            may_lack_holds: false,
             suspended,
             demoted,
         }
@@ -82,6 +86,13 @@ impl DeviceControls {
     /// A newer trust root counts for more than a later time, which a stolen key could state.
     pub fn is_older_than(&self, other: &Self) -> bool {
         (self.roots, self.at) < (other.roots, other.at)
+    }
+
+    /// A list that may lack holds can add one, and lifts none.
+    pub fn carry_over(&mut self, known: &Controls) {
+        if self.may_lack_holds {
+            self.held.extend(known.held.iter().cloned());
+        }
     }
 
     /// Replaces the holds, suspensions and demotions of a device's own controls.
@@ -131,5 +142,20 @@ mod tests {
         assert!(!device.is_demoted("acme", "ours"));
         told.apply_to(&mut device);
         assert!(device.is_demoted("acme", "ours"));
+    }
+
+    #[test]
+    fn a_list_that_may_lack_holds_lifts_none() {
+        for (may_lack_holds, expected) in [(true, &["new", "old"][..]), (false, &["new"])] {
+            let mut gateway = Controls::default();
+            gateway.held.insert("new".into());
+            let mut device = Controls::default();
+            device.held.insert("old".into());
+            let mut told = DeviceControls::of(&gateway, "acme~d01", "", |_| true, Timestamp::MIN);
+            told.may_lack_holds = may_lack_holds;
+            told.carry_over(&device);
+            told.apply_to(&mut device);
+            assert_eq!(Vec::from_iter(device.held), expected);
+        }
     }
 }

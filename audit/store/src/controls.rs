@@ -1,17 +1,41 @@
 //! Following the deployment's chain, whose sum is the controls.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use decigate_chain::{Controls, DEPLOYMENT_CHAIN, Head, Notary};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::CONTROL_LANE;
 use crate::compress::{compress, decompress};
 use crate::error::{Damage, Error};
+use crate::log::Log;
+use crate::shared::COMMIT_TIMEOUT;
 use crate::sql::Value;
 use crate::store::Store;
 
 const COMMITS_PER_READ: usize = 32;
 /// A start replays at most about this many records.
 const SUMMARISE_EVERY: u64 = 32;
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
+
+impl Log {
+    /// As [`Self::controls`], with all that any process had committed when this was called.
+    pub async fn current_controls(&self) -> Result<Arc<Controls>, Error> {
+        let waiting = async {
+            let lanes = self.control_reader().await?.lanes().await?;
+            let end = lanes.iter().find(|end| end.lane == CONTROL_LANE);
+            let commits = end.map_or(0, |end| end.number);
+            // The writer catches up at its next commit or poll.
+            while self.controls().commits < commits {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+            Ok(self.controls().clone())
+        };
+        let waited = tokio::time::timeout(COMMIT_TIMEOUT, waiting).await;
+        waited.unwrap_or(Err(Error::Timeout))
+    }
+}
 
 /// The controls as of one commit of the deployment's chain.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +59,7 @@ impl Summary {
             && summary.is_in(store).await?
         {
             summary.stored_at = summary.head.seq;
+            summary.controls.commits = summary.number;
             return Ok(summary);
         }
         Ok(Self {
@@ -91,6 +116,7 @@ impl Summary {
             let chain = DEPLOYMENT_CHAIN.into();
             return Err(Error::Damaged(Damage::Unsigned { chain }));
         }
+        newer.controls.commits = newer.number;
         *self = newer;
         Ok(true)
     }

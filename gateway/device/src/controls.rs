@@ -41,9 +41,14 @@ impl KnownControls {
 
     /// Obeys what the gateway has signed, unless the device knows of something newer. It obeys
     /// even if it cannot store it.
-    pub async fn keep(&self, told: DeviceControls, storage: &impl Storage) -> Result<(), Error> {
-        let json = serde_json::to_string(&told).unwrap_or_default();
+    pub async fn keep(
+        &self,
+        mut told: DeviceControls,
+        storage: &impl Storage,
+    ) -> Result<(), Error> {
         self.load(storage).await?;
+        told.carry_over(&self.in_force());
+        let json = serde_json::to_string(&told).unwrap_or_default();
         if self.take(told) {
             storage.set(TOLD, &json).await?;
         }

@@ -41,6 +41,16 @@ pub enum Error {
     )]
     ForeignControls,
     #[error(
+        "the reply has no controls, so a hold or suspension may have been missed; sync again, and \
+         if this lasts, have an operator run `decigate doctor`"
+    )]
+    NoControls,
+    #[error(
+        "the gateway cannot read this device's bundle, so a hold may have been missed; give the \
+         device the bundle that is in force, and sync again"
+    )]
+    HoldsUnknown,
+    #[error(
         "the gateway holds other records under this device's key, as after a restore of the \
          device's storage; start a new store, and enrol it"
     )]

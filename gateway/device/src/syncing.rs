@@ -72,14 +72,16 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         }))
     }
 
-    /// Takes the gateway's reply to an upload, whatever its status.
+    /// Takes the gateway's reply to an upload, whatever its status. A reply that lacks any of the
+    /// controls is an error, though the records that it acknowledges are not sent again.
     pub async fn acknowledge(&self, reply: &[u8]) -> Result<(), Error> {
         let mut answer: Answer = serde_json::from_slice(reply).map_err(|_| Error::StrangeReply)?;
         let (Answer::Stored(Stored { controls, .. }) | Answer::Refused(Refused { controls, .. })) =
             &mut answer;
-        if let Some(signed) = controls.take() {
-            self.obey(signed).await?;
-        }
+        let omission = match controls.take() {
+            Some(signed) => self.obey(signed).await?,
+            None => Some(Error::NoControls),
+        };
         let synced = match answer {
             Answer::Stored(Stored { stored, .. }) if self.has(stored).await? => stored.seq,
             Answer::Stored(_) => return Err(Error::Forked),
@@ -94,17 +96,23 @@ impl<P: Platform, R: Runtime> Device<P, R> {
         };
         let storage = &self.chain().platform;
         storage.set(SYNCED, &synced.to_string()).await?;
+        if let Some(omission) = omission {
+            return Err(omission);
+        }
         self.has_just_heard.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    async fn obey(&self, signed: SignedControls) -> Result<(), Error> {
+    /// Returns what the controls leave out, if anything.
+    async fn obey(&self, signed: SignedControls) -> Result<Option<Error>, Error> {
         let chain = self.chain();
         let current = chain.current().await?;
         let told = signed.verify(&chain.bundle.trust);
         match told {
             Some(told) if told.device == *current.name && told.bundle == chain.bundle.digest => {
-                chain.obey(told).await
+                let omission = told.may_lack_holds.then_some(Error::HoldsUnknown);
+                chain.obey(told).await?;
+                Ok(omission)
             }
             _ => Err(Error::ForeignControls),
         }

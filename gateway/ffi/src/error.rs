@@ -13,7 +13,7 @@ pub enum DecideError {
     Model(String),
     #[error("{0}")]
     Storage(String),
-    /// The records may not go, or the gateway did not take them.
+    /// The records may not go, the gateway did not take them, or its controls did not come.
     #[error("{0}")]
     Sync(String),
 }
@@ -31,6 +31,8 @@ impl From<Error> for DecideError {
             | Error::Refused { .. }
             | Error::StrangeReply
             | Error::ForeignControls
+            | Error::NoControls
+            | Error::HoldsUnknown
             | Error::Forked => Self::Sync(text),
         }
     }

@@ -94,21 +94,31 @@ impl Gateway {
         let checkpoint: Checkpoint = upload.checkpoint.parse().ok()?;
         let device = self.signer_of(&checkpoint).ok()?;
         let bundle = upload.bundle.as_ref()?;
-        // A gateway that is cut off from its store would put a new time on old controls.
-        self.stored_head(&checkpoint.chain).await.ok()?;
+        // Devices order controls by this time, so they must hold all that was committed before it.
         let now = self.now();
-        let controls = self.log.controls().clone();
-        // A past bundle is costly to compile, and only a hold needs it.
-        let rules = if controls.held.is_empty() {
-            self.snapshot().rules.clone()
-        } else {
-            self.rules_of_the_day(bundle).await.ok()?
+        let controls = match self.log.current_controls().await {
+            Ok(controls) => controls,
+            Err(error) => {
+                tracing::error!(%error, "a device could not be told its controls");
+                return None;
+            }
         };
+        let mut rules = self.snapshot().rules.clone();
+        let mut may_lack_holds = false;
+        // A past bundle is costly to compile, and only a hold needs it.
+        if !controls.held.is_empty() {
+            match self.rules_of_the_day(bundle).await {
+                Ok(of_device) => rules = of_device,
+                // The bundle in force still shows some of the holds to be this tenant's.
+                Err(_) => may_lack_holds = true,
+            }
+        }
         let has_spec = |id: &str| {
             let spec = rules.book.specs.get(id);
             spec.is_some_and(|spec| spec.admits(&device.tenant))
         };
-        let own = DeviceControls::of(&controls, &checkpoint.chain, bundle, has_spec, now);
+        let mut own = DeviceControls::of(&controls, &checkpoint.chain, bundle, has_spec, now);
+        own.may_lack_holds = may_lack_holds;
         own.sign(&self.log.notary()).ok()
     }
 

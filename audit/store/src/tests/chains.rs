@@ -38,6 +38,16 @@ async fn a_commit_has_seen_every_earlier_stop() {
 }
 
 #[tokio::test]
+async fn current_controls_have_a_stop_that_was_just_made_elsewhere() {
+    let folder = tempfile::tempdir().unwrap();
+    let serving = log(folder.path(), "a.db").await;
+    let command = log(folder.path(), "a.db").await;
+    assert!(!serving.current_controls().await.unwrap().egress_stopped);
+    command.commit(DEPLOYMENT_CHAIN, &stop()).await.unwrap();
+    assert!(serving.current_controls().await.unwrap().egress_stopped);
+}
+
+#[tokio::test]
 async fn a_once_only_record_is_committed_once() {
     let folder = tempfile::tempdir().unwrap();
     let log = log(folder.path(), "a.db").await;

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use decigate_conformance::{BILLING, CRISIS, Desk, QUEUE, Response, eventually};
+use decigate_conformance::{BILLING, CRISIS, Desk, QUEUE, Response};
 use futures::executor::block_on;
 use serde_json::{Value, json};
 
@@ -20,12 +20,11 @@ fn told(reply: &Response) -> Value {
     serde_json::from_slice(&STANDARD.decode(payload.unwrap()).unwrap()).unwrap()
 }
 
-/// Sends one upload until the reply's controls have this value. The device is not given it.
+/// The reply to an upload, whose controls must have this value at once. The device is not given it.
 fn reply_with(fleet: &Fleet, body: &str, member: &str, value: &Value) -> Response {
-    eventually("the gateway has the control", || {
-        told(&fleet.post(body))[member] == *value
-    });
-    fleet.post(body)
+    let reply = fleet.post(body);
+    assert_eq!(told(&reply)[member], *value);
+    reply
 }
 
 fn hear(device: &Device, reply: &str) -> Result<(), String> {
@@ -60,6 +59,37 @@ fn a_hold_reaches_a_device_with_nothing_to_upload_and_no_replay_or_restart_lifts
     assert_eq!(released.status, 200, "{}", released.text);
     assert_eq!(hear(device, &released.text), Ok(()));
     assert!(!is_held(device));
+}
+
+#[test]
+fn a_reply_with_no_controls_acknowledges_its_records_and_fails_the_sync() {
+    let fleet = Fleet::enrolled();
+    let device = &fleet.device;
+    decide(device, BILLING);
+    let mut reply = fleet.post(&next_body(device)).json;
+    reply.as_object_mut().unwrap().remove("controls").unwrap();
+    let heard = hear(device, &reply.to_string());
+    assert!(heard.unwrap_err().contains("sync again"));
+
+    let again = block_on(device.next_upload()).unwrap().unwrap();
+    assert_eq!(again.records, 0);
+    assert_eq!(hear(device, &fleet.post(&again.body).text), Ok(()));
+}
+
+#[test]
+fn a_bundle_that_the_gateway_cannot_read_loses_no_control_that_it_can_work_out() {
+    let fleet = Fleet::enrolled();
+    let Fleet { site, device, .. } = &fleet;
+    site.ok(&["spec", "hold", QUEUE]);
+    site.ok(&["caller", "suspend", "default", "app"]);
+    let body = next_body(device);
+    reply_with(&fleet, &body, "may_lack_holds", &json!(false));
+
+    let mut upload: Value = serde_json::from_str(&body).unwrap();
+    upload["bundle"] = "0".repeat(64).into();
+    let reply = reply_with(&fleet, &upload.to_string(), "may_lack_holds", &json!(true));
+    assert_eq!(told(&reply)["held"], json!([QUEUE]));
+    assert_eq!(told(&reply)["suspended"], json!(["default/app"]));
 }
 
 #[test]
