@@ -146,6 +146,7 @@ impl Errand<'_> {
             state.tried.note_failure(&notice.notice, clock.now());
             return Err(cause);
         }
+        state.tried.note_delivery();
         self.escalations.attempts.count("delivered");
         tracing::info!(
             tenant = self.desk.tenant,

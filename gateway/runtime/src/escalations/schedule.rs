@@ -1,7 +1,7 @@
 //! What a contact is owed at a given moment. It reads a ledger, and no clock.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use decigate_chain::escalation::Notice;
 use decigate_policies::Contact;
@@ -15,6 +15,9 @@ const MAX_PER_NOTICE: usize = 200;
 const TAKE_OVER_AFTER: SignedDuration = SignedDuration::from_secs(12);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(20);
+/// The pause between new notices to a contact that is failing altogether.
+const FIRST_OUTAGE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_OUTAGE_PAUSE: SignedDuration = SignedDuration::from_mins(15);
 
 /// One courier's question.
 pub(super) struct Asking<'a> {
@@ -33,6 +36,9 @@ pub(super) struct Tried {
     /// By the notice's id.
     failures: HashMap<String, Failures>,
     last_failure: Option<Timestamp>,
+    /// The notices that first failed after the last delivery. One that was failing before it shows
+    /// no outage.
+    failed_in_a_row: HashSet<String>,
     /// The last attempt was a notice's first.
     pub last_was_new: bool,
 }
@@ -55,13 +61,24 @@ pub(super) enum Due {
 
 impl Tried {
     pub fn note_failure(&mut self, notice: &str, now: Timestamp) {
+        if !self.failures.contains_key(notice) {
+            self.failed_in_a_row.insert(notice.into());
+        }
         self.failures.entry(notice.into()).or_default().add(now);
         self.last_failure = Some(now);
     }
 
+    pub fn note_delivery(&mut self) {
+        self.failed_in_a_row.clear();
+    }
+
     pub fn forget_delivered(&mut self, ledger: &Ledger) {
-        self.failures
-            .retain(|notice, _| ledger.undelivered.contains_key(notice));
+        let is_waiting = |notice: &String| ledger.undelivered.contains_key(notice);
+        // Another process may have got through.
+        if !self.failed_in_a_row.iter().all(is_waiting) {
+            self.note_delivery();
+        }
+        self.failures.retain(|notice, _| is_waiting(notice));
     }
 }
 
@@ -118,7 +135,8 @@ impl Ledger {
 
     fn new_notice(&self, asking: &Asking<'_>) -> Due {
         if let Some(last) = self.last_notice.get(asking.name) {
-            let pause_ends = after(*last, asking.contact.pause());
+            let pause = asking.contact.pause().max(self.outage_pause(asking));
+            let pause_ends = after(*last, pause);
             if pause_ends > asking.now && !asking.is_hurried {
                 return Due::Later(pause_ends);
             }
@@ -145,6 +163,21 @@ impl Ledger {
         owed.sort_unstable_by_key(|rank| Reverse(*rank));
         let keys = owed.into_iter().map(|(_, _, key)| key.clone());
         Due::New(keys.take(MAX_PER_NOTICE).collect())
+    }
+
+    /// One notice that fails may be at fault itself. From the second in a row the contact is taken
+    /// to be down, and the pause doubles with each, so that it comes back to few notices.
+    fn outage_pause(&self, asking: &Asking<'_>) -> SignedDuration {
+        let in_a_row = &asking.tried.failed_in_a_row;
+        // Only those that are still repeated count, since it takes a repeat to end the pause.
+        let waiting = self.waiting_notices(asking.name, asking.contact);
+        let failing = waiting.filter(|(_, notice)| in_a_row.contains(&notice.notice));
+        let count = u32::try_from(failing.count()).unwrap_or(u32::MAX);
+        let Some(doublings) = count.checked_sub(2) else {
+            return SignedDuration::ZERO;
+        };
+        let pause = FIRST_OUTAGE_PAUSE.saturating_mul(2_i32.saturating_pow(doublings));
+        pause.min(LONGEST_OUTAGE_PAUSE)
     }
 
     /// The contact's notices that have not arrived and still matter.

@@ -223,3 +223,41 @@ fn a_clock_that_is_put_back_does_not_put_off_a_retry() {
     let (ledger, tried) = with_a_rejected_notice();
     assert!(is_repeat_of("n", due(&ledger, 150, 0, &tried)));
 }
+
+#[test]
+fn an_hours_outage_gathers_into_few_notices_and_the_first_delivery_ends_the_pause() {
+    let mut ledger = Ledger::default();
+    let mut tried = Tried::default();
+    let mut made_at = Vec::new();
+    for minute in 0..60 {
+        let second = minute * 60;
+        ledger.add(Some(minute.to_string()), raised(second, Severity::High));
+        if let Due::New(keys) = due(&ledger, second, 0, &tried) {
+            let id = format!("n{minute}");
+            let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+            ledger.take_notice_event(at(second), notice(&id, &keys));
+            tried.note_failure(&id, at(second));
+            made_at.push(minute);
+        }
+    }
+    assert_eq!(made_at, [0, 1, 2, 4, 8, 16, 31, 46]);
+
+    ledger.take_notice_event(at(3600), delivered("n0"));
+    tried.forget_delivered(&ledger);
+    assert!(matches!(due(&ledger, 3600, 0, &tried), Due::New(keys) if keys.len() == 13));
+}
+
+#[test]
+fn notices_that_are_still_rejected_after_a_delivery_are_no_outage() {
+    let (mut ledger, mut tried) = with_a_rejected_notice();
+    ledger.add(Some("b".into()), raised(200, Severity::High));
+    ledger.take_notice_event(at(200), notice("m", &["b"]));
+    tried.note_failure("m", at(200));
+    ledger.add(Some("c".into()), raised(210, Severity::High));
+    assert!(!matches!(due(&ledger, 210, 0, &tried), Due::New(_)));
+
+    tried.note_delivery();
+    tried.note_failure("n", at(210));
+    tried.note_failure("m", at(210));
+    assert!(matches!(due(&ledger, 210, 0, &tried), Due::New(keys) if keys == ["c"]));
+}
