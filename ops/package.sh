@@ -6,7 +6,7 @@ set -euo pipefail
 umask 022
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-target=${CARGO_TARGET_DIR:-$root/target}
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 binary='' out=$target/package
 while [ $# -gt 0 ]; do
   case $1 in
@@ -17,7 +17,8 @@ while [ $# -gt 0 ]; do
   shift 2
 done
 if [ -z "$binary" ]; then
-  cargo build --profile dist --locked --manifest-path "$root/Cargo.toml" --package decigate
+  # Cargo looks for .cargo/config.toml from where it runs, and not from the manifest.
+  (cd "$root" && cargo build --profile dist --locked --target-dir "$target" --package decigate)
   binary=$target/dist/decigate
 fi
 binary=$(realpath -e "$binary")

@@ -102,6 +102,27 @@ fn the_archive_makes_audited_decisions_with_no_network_python_or_configuration()
     );
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_archives_build_runs_in_the_repository_wherever_the_script_is_started() {
+    let work = Site::empty();
+    // In place of a long build, this says where and how it was run, and ends the script.
+    let script = r#"cargo() { pwd -P; echo "$@"; return 7; }; export -f cargo; "$0""#;
+    let mut package = Command::new("bash");
+    package
+        .args(["-c", script])
+        .arg(tools::repository().join("ops/package.sh"))
+        .env("CARGO_TARGET_DIR", "built")
+        .current_dir(work.dir());
+    let output = Output::of(&mut package);
+    assert_eq!(output.code, 7, "{}", output.stderr);
+    let (folder, arguments) = output.stdout.split_once('\n').unwrap();
+    let root = tools::repository().canonicalize().unwrap();
+    assert_eq!(Some(folder), root.to_str());
+    let target = work.dir().canonicalize().unwrap().join("built");
+    assert!(arguments.contains(target.to_str().unwrap()), "{arguments}");
+}
+
 #[test]
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_the_unit_and_rates_it_as_confined() {
