@@ -26,7 +26,7 @@ copyFileSync("../../LICENSE", "dist/LICENSE");
 copyFileSync(`${pglite}/LICENSE`, "dist/LICENSE.pglite");
 
 await build({
-  entryPoints: ["js/index.ts", "js/worker.ts", "js/model.ts", "js/runtime.ts"],
+  entryPoints: ["js/index.ts", "js/worker.ts", "js/runtime.ts"],
   outdir: "dist",
   bundle: true,
   format: "esm",

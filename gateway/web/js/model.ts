@@ -1,15 +1,14 @@
-// A Web Worker that holds one copy of the model.
-import { answer } from "./calls.js";
+// What a worker that holds one copy of the model does.
 import type { ModelCalls } from "./messages.js";
 import { Session } from "./session.js";
 
 let session: Session;
 
-answer<ModelCalls>({
+export const modelCalls: ModelCalls = {
   async load(runtime, graph) {
     session = await Session.load(runtime, graph);
     return session.version;
   },
 
   run: (ids) => session.run(ids),
-});
+};

@@ -3,6 +3,8 @@
 import { Caller } from "./calls.js";
 import type { ModelCalls } from "./messages.js";
 
+/** The engine's own script runs the model when it is started under this name. */
+export const MODEL_WORKER = "decigate-model";
 /** Each holds its own weights. */
 const MOST_COPIES = 2;
 
@@ -46,7 +48,7 @@ export class Sessions {
 }
 
 function start(): Copy {
-  const worker = new Worker(new URL("./model.js", import.meta.url), { type: "module" });
-  const copy: Copy = new Caller(worker, (message) => copy.end(message ?? "model.js did not load"));
+  const worker = new Worker(location.href, { type: "module", name: MODEL_WORKER });
+  const copy: Copy = new Caller(worker, (message) => copy.end(message ?? "the model's worker did not start"));
   return copy;
 }

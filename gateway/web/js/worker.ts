@@ -3,7 +3,8 @@ import init, { CheckedModel, Engine } from "../generated/engine.js";
 import { answer, describe } from "./calls.js";
 import { cached, Changing, ownFile } from "./downloads.js";
 import type { Calls, Setup } from "./messages.js";
-import { Sessions } from "./sessions.js";
+import { modelCalls } from "./model.js";
+import { MODEL_WORKER, Sessions } from "./sessions.js";
 import { Store } from "./store.js";
 import type { Reply } from "./types.js";
 import { Uploader } from "./uploader.js";
@@ -81,4 +82,5 @@ async function loadModel(setup: Setup, started: Promise<unknown>) {
   return { files, session: await Sessions.load(runtime, files.takeGraph()) };
 }
 
-answer(calls);
+if (self.name === MODEL_WORKER) answer(modelCalls);
+else answer(calls);

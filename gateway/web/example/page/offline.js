@@ -1,7 +1,7 @@
-// A service worker that keeps the page and the package's scripts. The package keeps its large files itself.
+// A service worker that keeps the page and the package's two scripts. The package keeps its large files itself.
 
 const PAGE = ["./", "style.css", "main.js", "workflow.js", "files/trust.json"];
-const PACKAGE = ["decigate/index.js", "decigate/worker.js", "decigate/model.js"];
+const PACKAGE = ["decigate/index.js", "decigate/worker.js"];
 const kept = [...PAGE, ...PACKAGE].map((path) => new URL(path, location).href);
 
 addEventListener("install", (event) => event.waitUntil(caches.open("page").then((cache) => cache.addAll(kept))));
