@@ -11,7 +11,7 @@ use sqlx::{ConnectOptions, Connection as _};
 
 use crate::error::Error;
 use crate::location::{Location, beside};
-use crate::turn::{BUSY_TIMEOUT, Turn};
+use crate::turn::{BUSY_TIMEOUT, Turn, Turns};
 use crate::unfiled::Unfiled;
 use crate::urgency::Urgency;
 
@@ -35,6 +35,8 @@ pub struct Store {
     pub(crate) known_archived: HashMap<String, i64>,
     /// Which files were opened. SQLite would go on writing to one that has been deleted.
     inodes: [Option<u64>; 2],
+    /// Opened for the first write.
+    turns: Option<Turns>,
     /// Held for the length of an SQLite transaction.
     turn: Option<Turn>,
     /// Ends the statement that SQLite's thread is running.
@@ -112,6 +114,7 @@ impl Store {
             unfiled: Unfiled::default(),
             known_archived: HashMap::new(),
             inodes: location.inodes(),
+            turns: None,
             turn: None,
             abandoned,
         })
@@ -234,10 +237,14 @@ impl Store {
 
     /// There is none to wait for on Postgres, or within a transaction.
     pub(crate) async fn wait_for_turn(&mut self) -> Result<Option<Turn>, Error> {
-        match self.location.sqlite_path() {
-            Some(path) if self.turn.is_none() => Ok(Some(Turn::take(path).await?)),
-            _ => Ok(None),
-        }
+        let (Some(path), None) = (self.location.sqlite_path(), &self.turn) else {
+            return Ok(None);
+        };
+        let turns = match &self.turns {
+            Some(turns) => turns,
+            None => self.turns.insert(Turns::open(path)?),
+        };
+        turns.take().await.map(Some)
     }
 
     /// After a full disk, frees some of the reserve for a control. Returns whether to try again,
