@@ -19,7 +19,7 @@ use crate::{message, tripwires};
 const MAX_BRIEF_BYTES: usize = 16 << 10;
 
 /// Embeds the message's passages while its backend answers, where the screen is all but sure to
-/// need them. It changes no result: whatever it leaves undone is done afterwards.
+/// need them. It changes no result.
 pub(crate) async fn read_ahead<H: Host>(case: &Case<'_, H>) -> Option<Parted> {
     let request = case.request;
     let rules = &case.snapshot().rules;
@@ -40,7 +40,8 @@ pub(crate) async fn read_ahead<H: Host>(case: &Case<'_, H>) -> Option<Parted> {
     let screen = screen(case, None);
     let mut parted = screen.part(request.state);
     let passages = parted.passages(Duty::Safeguards);
-    let _tried_again_later = screen.embed(Duty::Safeguards, passages, asked).await;
+    let embedded = screen.embed(Duty::Safeguards, passages, asked).await;
+    parted.failure = embedded.err();
     Some(parted)
 }
 

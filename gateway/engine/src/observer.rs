@@ -2,6 +2,7 @@
 
 use decigate_chain::record::Decision;
 use decigate_policies::Backend;
+use futures::FutureExt;
 
 /// A part of a decision that takes time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -33,13 +34,15 @@ pub trait Observer {
     fn recording(&self, _record: &Decision) {}
 }
 
-pub(crate) async fn timed<T>(
+/// The step begins at once.
+// Not an `async fn`, which would hold two copies of `work`.
+pub(crate) fn timed<T>(
     observer: &impl Observer,
     step: Step,
     work: impl Future<Output = T>,
-) -> T {
-    let _span = observer.begin(step);
-    work.await
+) -> impl Future<Output = T> {
+    let span = observer.begin(step);
+    work.inspect(move |_| drop(span))
 }
 
 /// Hears nothing.

@@ -7,6 +7,7 @@ use decigate_policies::Duty;
 use decigate_rulepacks::clauses::{self, Clause, Sentence};
 use decigate_rulepacks::language::Language;
 use decigate_rulepacks::screen;
+use decigate_specs::Reason;
 use decigate_specs::calibration::accounting;
 use indexmap::IndexMap;
 
@@ -19,6 +20,8 @@ pub(crate) struct Parted {
     foreign: Passages,
     /// Each clause that must be answered for, with its gist. None has its embedding yet.
     clauses: Vec<(String, accounting::Clause)>,
+    /// Why the English passages could not be embedded, if that has been tried.
+    pub failure: Option<Reason>,
     pub is_readable: bool,
     /// It takes its own request back.
     pub is_reversed: bool,

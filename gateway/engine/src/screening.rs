@@ -106,7 +106,12 @@ impl<B: Backends> Screen<'_, B> {
         let mut signal = Signal::Clear;
         let mut gap = (!parted.is_readable).then_some(Reason::Unreadable);
         for duty in [Duty::Safeguards, Duty::OtherLanguages] {
-            match self.screen(duty, parted.passages(duty)).await {
+            // A second try would make an escalation wait for a second timeout.
+            let screened = match parted.failure.take() {
+                Some(reason) => Err(reason),
+                None => self.screen(duty, parted.passages(duty)).await,
+            };
+            match screened {
                 Ok(worst) => signal = signal.max(worst),
                 Err(Reason::ModelMissing) if duty == Duty::OtherLanguages => {
                     gap = Some(Reason::Unreadable);
