@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::clock::Clock;
 use crate::commits::once_key;
 use crate::error::Error;
-use crate::index::Tap;
+use crate::index::start_following;
 use crate::location::Location;
 use crate::queue::{Content, Entry};
 use crate::readers::Reader;
@@ -109,7 +109,9 @@ impl Log {
 
     /// Keeps the store's index up to date from now on, in the background.
     pub fn keep_index(&self) {
-        self.shared.tap.get_or_init(|| Tap::start(&self.shared));
+        self.shared
+            .tap
+            .get_or_init(|| start_following(&self.shared));
     }
 
     pub fn controls(&self) -> arc_swap::Guard<Arc<Controls>> {

@@ -19,12 +19,12 @@ use crate::service::Refused;
 use crate::service::escalations::{self as queue, Answered, Escalation, Resolution};
 use crate::service::labels::{LabelRequest, Labelled};
 use crate::service::records::{Page, Query};
-use crate::transport::{METADATA, Shared, json};
+use crate::transport::{MCP_PATHS, METADATA, Shared, json};
 use crate::{connect, console, mcp};
 
 pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
     let (mut documented, document) = documented().finish();
-    for resource in [""].into_iter().chain(mcp::PATHS) {
+    for resource in [""].into_iter().chain(MCP_PATHS) {
         let path = format!("{METADATA}{resource}");
         documented = documented.route(&path, get(resources::sign_on_metadata));
     }

@@ -104,7 +104,9 @@ impl<'a> Answers<'a> {
         for (attempted, (entry, progress)) in answers.each.iter_mut().zip(walks) {
             if let Some(answer) = &mut attempted.answer {
                 let is_auto = case.auto().is_some();
-                answer.route = RouteReason::of(answer, &entry.question, &progress, is_auto);
+                let name = &answer.backend.name;
+                answer.route =
+                    RouteReason::of(name, answer.artifact, &entry.question, &progress, is_auto);
             }
             attempted.failures = progress.failures;
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use decigate_specs::{Question, Reason};
 
-use crate::answers::Answered;
+use crate::bundle::Artifact;
 use crate::router::{Progress, Visit};
 
 /// With no labels, an encoder tells more options than this apart poorly.
@@ -18,17 +18,17 @@ pub(crate) struct RouteReason {
 
 impl RouteReason {
     pub fn of(
-        answer: &Answered<'_>,
+        name: &str,
+        artifact: Option<&Artifact>,
         question: &Question,
         progress: &Progress<'_>,
         is_auto: bool,
     ) -> Self {
-        let name = answer.backend.name.as_str();
         let passed = progress.passed.iter();
         let before: Vec<_> = passed.take_while(|(other, _)| *other != name).collect();
 
         let mut warnings = Vec::new();
-        if answer.artifact.is_none() && question.class_count() > MANY_OPTIONS {
+        if artifact.is_none() && question.class_count() > MANY_OPTIONS {
             warnings.push(format!("options_over_{MANY_OPTIONS}"));
         }
         if before.iter().any(|(_, visit)| is_a_fault(*visit)) {

@@ -17,12 +17,10 @@ use serde_json::Value;
 use crate::bundle::Rules;
 use crate::message::Message;
 use crate::passages::{Parted, Passages, is_checked};
-use crate::tripwires;
+use crate::tripwires::{self, NOTES_PACK};
 
 /// More than the longest document that a model takes.
 const MAX_SCREENED_BYTES: usize = 256 << 10;
-/// Where this pack reads a text, clinicians wrote it.
-pub const NOTES_PACK: &str = "crisis-notes";
 
 pub struct Screen<'a, B> {
     pub rules: &'a Rules,

@@ -9,9 +9,10 @@ use decigate_specs::Spec;
 use crate::bundle::Rules;
 use crate::refusal::{ErrorType, Refusal};
 use crate::reply::Tripwire;
-use crate::screening::NOTES_PACK;
 use crate::session::Session;
 
+/// Where this pack reads a text, clinicians wrote it.
+pub const NOTES_PACK: &str = "crisis-notes";
 /// These are about what people write of themselves, so they trip on a reply that offers help.
 const NOT_FOR_REPLIES: [&str; 2] = ["crisis", NOTES_PACK];
 

@@ -31,7 +31,7 @@ use crate::lanes::Lanes;
 use crate::listener::{Listener, Listening};
 use crate::metrics::Metrics;
 use crate::strangers::Strangers;
-use crate::streams::Streams;
+use crate::stream_table::Streams;
 use crate::telemetry::Tracing;
 use crate::upkeep::Upkeep;
 use crate::weight::Weight;
@@ -114,7 +114,7 @@ impl Gateway {
     pub async fn start_upkeep(self: &Arc<Self>) {
         self.escalations.start();
         tokio::spawn(self.clone().follow_key_sets());
-        crate::supervision::start(self, self.bundles.sidecars());
+        self.start_supervising(self.bundles.sidecars());
         let upkeep = Upkeep {
             deployment: self.deployment.clone(),
             log: self.log.clone(),

@@ -27,6 +27,7 @@ mod per_tenant;
 mod pipelines;
 pub mod settings;
 mod strangers;
+mod stream_table;
 mod streams;
 mod supervision;
 mod sync;

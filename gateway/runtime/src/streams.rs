@@ -1,79 +1,30 @@
 //! The replies that this process is guarding. Each has a task of its own, so a caller who hangs up
 //! or goes quiet cannot keep it from its record.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use decigate_engine::stream::{Delta, Progress, Stream, StreamOutcome};
 use decigate_engine::{ErrorType, Principal, Refusal, Reply};
-use parking_lot::Mutex;
-use quick_cache::unsync::Cache;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use crate::gateway::Gateway;
-use crate::per_tenant::PerTenant;
+use crate::stream_table::{Answered, Name, Turn};
 
 /// For each tenant. With `MAX_STREAM_BYTES` each, their text takes at most 64 MiB.
 const MAX_OPEN: usize = 1024;
-/// How many of a tenant's ended streams can still say how they ended.
-const REMEMBERED: usize = 4096;
 const DEFAULT_IDLE: Duration = Duration::from_secs(60);
 /// Cleared text is on the record only once its stream ends, so none stays open for longer.
 const MAX_AGE: Duration = Duration::from_secs(1800);
 /// A delta is scanned again with each of the words that follow it.
 const SCANS_OF_A_DELTA: usize = 32;
 
-#[derive(Default)]
-pub(crate) struct Streams {
-    by_tenant: PerTenant<Mutex<Table>>,
-    stopping: CancellationToken,
-}
-
-/// The caller and its id for a stream. No caller can reach another's.
-type Name = (String, String);
-
-struct Table {
-    open: HashMap<Name, mpsc::Sender<Turn>>,
-    ended: Cache<Name, Answered>,
-}
-
-/// A delta, and the way back to whoever sent it.
-struct Turn {
-    principal: Principal,
-    delta: Delta,
-    answer: oneshot::Sender<Progress>,
-}
-
-/// A stream's last answer, and the delta that it was for.
-#[derive(Clone)]
-struct Answered {
-    fingerprint: [u8; 32],
-    progress: Progress,
-}
-
 /// Where a delta goes.
 enum Place {
     Open(mpsc::Sender<Turn>),
     Ended(Box<Answered>),
     Nowhere(Refusal),
-}
-
-impl Streams {
-    /// Ends every open stream in `review`.
-    pub fn stop(&self) {
-        self.stopping.cancel();
-    }
-
-    fn of(&self, tenant: &str) -> Arc<Mutex<Table>> {
-        let empty = || Table {
-            open: HashMap::new(),
-            ended: Cache::new(REMEMBERED),
-        };
-        self.by_tenant.of(tenant, || Mutex::new(empty()))
-    }
 }
 
 impl Gateway {
@@ -271,29 +222,6 @@ impl Gateway {
             self.announce(tenant, reply, started);
         }
         stream.progress(ended)
-    }
-}
-
-impl Answered {
-    /// Whether the way a stream ended is the answer to a delta that comes after its end.
-    fn also_answers(&self, delta: &Delta, is_tripped: impl FnOnce() -> bool) -> bool {
-        if self.fingerprint == delta.fingerprint() {
-            return true;
-        }
-        match self.progress.outcome {
-            _ if delta.seq == 0 => false,
-            StreamOutcome::Escalate => true,
-            // Invariant 1: a late hit needs a record of its own.
-            StreamOutcome::Review => !is_tripped(),
-            StreamOutcome::Open | StreamOutcome::Clear => false,
-        }
-    }
-
-    fn may_be_retried(&self, turn: Option<&Turn>) -> bool {
-        let refusal = self.progress.refusal.as_ref();
-        turn.is_some_and(|turn| turn.delta.seq == 0)
-            && refusal.is_some_and(|refusal| refusal.retry_after.is_some())
-            && self.progress.outcome != StreamOutcome::Escalate
     }
 }
 

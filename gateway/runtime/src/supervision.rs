@@ -48,9 +48,11 @@ enum NoVerdict {
     Unrecorded,
 }
 
-pub(crate) fn start(gateway: &Arc<Gateway>, sidecars: &Sidecars) {
-    sidecars.begin_serving();
-    tokio::spawn(supervise(Arc::downgrade(gateway)));
+impl Gateway {
+    pub(crate) fn start_supervising(self: &Arc<Self>, sidecars: &Sidecars) {
+        sidecars.begin_serving();
+        tokio::spawn(supervise(Arc::downgrade(self)));
+    }
 }
 
 async fn supervise(gateway: Weak<Gateway>) {

@@ -9,7 +9,8 @@ use std::time::Duration;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::build::{OpenPages, PageEnd, Shelver};
-use crate::commit::{Commit, Part};
+use super::tap::Tap;
+use crate::commit::Part;
 use crate::error::Error;
 use crate::shared::Shared;
 
@@ -18,28 +19,15 @@ const QUEUED_PAGES: usize = 4096;
 /// Pages gather for this long, so that the store is written seldom.
 const GATHER: Duration = Duration::from_millis(250);
 
-/// Where a writer leaves the parts that it has committed.
-pub(crate) struct Tap(Sender<Vec<Part>>);
-
 /// Pages with the number of destructions that had been recorded when they were begun.
 type Queued = (u64, PageEnd);
 
-impl Tap {
-    pub fn start(shared: &Arc<Shared>) -> Self {
-        let (tap, parts) = mpsc::channel(QUEUED_COMMITS);
-        let (finished, pages) = mpsc::channel(QUEUED_PAGES);
-        tokio::spawn(make_pages(shared.clone(), parts, finished));
-        tokio::spawn(store_pages(shared.clone(), pages));
-        Self(tap)
-    }
-
-    /// Takes the commits' parts.
-    pub fn take_from(&self, commits: &mut [Commit]) {
-        let parts = commits
-            .iter_mut()
-            .flat_map(|commit| std::mem::take(&mut commit.parts));
-        drop(self.0.try_send(parts.collect()));
-    }
+pub(crate) fn start_following(shared: &Arc<Shared>) -> Tap {
+    let (tap, parts) = mpsc::channel(QUEUED_COMMITS);
+    let (finished, pages) = mpsc::channel(QUEUED_PAGES);
+    tokio::spawn(make_pages(shared.clone(), parts, finished));
+    tokio::spawn(store_pages(shared.clone(), pages));
+    Tap(tap)
 }
 
 async fn make_pages(

@@ -16,11 +16,13 @@ mod plan;
 mod rollup;
 mod summary;
 mod tables;
+mod tap;
 mod walk;
 
 pub(crate) use entry::Members;
-pub(crate) use follow::Tap;
+pub(crate) use follow::start_following;
 pub(crate) use plan::{Plan, Stretch};
+pub(crate) use tap::Tap;
 
 use crate::scan::Bounds;
 

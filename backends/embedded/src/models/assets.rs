@@ -2,16 +2,16 @@
 //! checked.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use decigate_policies::Duty;
 use decigate_remote::egress::Downloads;
 use indicatif::{ProgressBar, ProgressStyle};
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::catalogue::{Listing, PinnedFile, Wheel};
+use super::digest::sha256_of;
 use super::python;
 use crate::error::Error;
 
@@ -184,18 +184,6 @@ fn shipped() -> Option<PathBuf> {
     let program = std::env::current_exe().ok()?;
     let folder = program.parent()?.parent()?.join("assets");
     folder.join("runtime").is_dir().then_some(folder)
-}
-
-pub fn sha256_of(path: &Path) -> io::Result<String> {
-    let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
-    let mut hasher = Sha256::new();
-    while let chunk = reader.fill_buf()?
-        && let length @ 1.. = chunk.len()
-    {
-        hasher.update(chunk);
-        reader.consume(length);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }
 
 fn has_digest(path: &Path, sha256: &str) -> bool {

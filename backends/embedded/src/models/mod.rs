@@ -2,6 +2,7 @@
 
 mod assets;
 mod catalogue;
+mod digest;
 mod foreign;
 mod loaded;
 mod model;
@@ -9,7 +10,8 @@ mod python;
 #[cfg(test)]
 mod tests;
 
-pub use assets::{Assets, sha256_of};
+pub use assets::Assets;
 pub use catalogue::{Listing, RUNTIME_VERSION};
+pub use digest::sha256_of;
 pub use foreign::ForeignRuntime;
 pub use model::{Model, Models};

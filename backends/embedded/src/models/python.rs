@@ -6,8 +6,8 @@ use std::process::Command;
 
 use url::Url;
 
-use super::assets::sha256_of;
 use super::catalogue::{RUNTIME_VERSION, Wheel};
+use super::digest::sha256_of;
 use crate::error::Error;
 
 /// The runtime's library in the Python environment that holds this program, if it is a pinned one.

@@ -1,11 +1,10 @@
 //! Model servers that the gateway starts, watches and stops itself.
 
 mod process;
+mod state;
 mod watch;
 
-use std::io;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -15,6 +14,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::state::Failure;
+use self::state::State;
 use self::watch::Watch;
 use crate::egress::BackendLine;
 
@@ -34,43 +35,6 @@ pub struct Sidecar {
     watch: Watch,
     task: Mutex<Option<AbortOnDropHandle<()>>>,
     is_serving: Arc<AtomicBool>,
-}
-
-enum State {
-    Stopped,
-    Starting,
-    Running(Server),
-    Failed(Failure),
-}
-
-struct Server {
-    line: Weak<BackendLine>,
-    pid: u32,
-    /// No two launches in one process have the same.
-    launch: u64,
-    is_tested: bool,
-    last_wanted: Instant,
-}
-
-/// Why a sidecar cannot be asked. It holds nothing that the server said.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
-    #[error("its sidecar needs {0}, which is not on this machine; install it, or correct the path")]
-    NotInstalled(String),
-    #[error("{0} is not the file that the bundle pins; restore it, or sign its new digest")]
-    FileChanged(String),
-    #[error("its sidecar cannot be started: {0}")]
-    CannotStart(String),
-    #[error("its sidecar ended ({0}); see the gateway's log")]
-    Exited(String),
-    #[error(
-        "its sidecar was not healthy within {0} seconds; check `health`, or raise `start_seconds`"
-    )]
-    TooSlow(u32),
-    #[error("its sidecar stopped answering, and is being replaced")]
-    Hung,
-    #[error("its sidecar is starting, or has not yet finished its self-test")]
-    Starting,
 }
 
 /// What a sidecar is doing. Asking starts nothing.
@@ -210,25 +174,6 @@ impl Sidecar {
             settling.await;
         }
         self.watch.state.borrow().readiness(needs_test)
-    }
-}
-
-impl State {
-    fn readiness(&self, needs_test: bool) -> Result<(), Failure> {
-        match self {
-            Self::Running(server) if server.is_tested || !needs_test => Ok(()),
-            Self::Failed(failure) => Err(failure.clone()),
-            Self::Stopped | Self::Starting | Self::Running(_) => Err(Failure::Starting),
-        }
-    }
-}
-
-impl Failure {
-    fn exited(status: io::Result<ExitStatus>) -> Self {
-        Self::Exited(match status {
-            Ok(status) => status.to_string(),
-            Err(error) => error.to_string(),
-        })
     }
 }
 

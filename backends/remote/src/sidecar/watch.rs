@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use url::Url;
 
 use super::process::{self, Process};
-use super::{Failure, Server, State};
+use super::state::{Failure, Server, State};
 use crate::call::endpoint;
 use crate::egress::{BackendLine, Credentials};
 use crate::error::Error;

@@ -27,9 +27,8 @@ use super::message::{addressed, error};
 use super::server::{Ongoing, Server};
 use super::shown::Shown;
 use crate::service::{Client, Refused};
-use crate::transport::{Connection, Content, Shared, Upload, json, with_challenge_for};
+use crate::transport::{Connection, Content, MCP_PATHS, Shared, Upload, json, with_challenge_for};
 
-pub(crate) const PATHS: [&str; 2] = ["/mcp", "/mcp/"];
 /// Messages in one JSON-RPC batch.
 const MAX_BATCH: usize = 64;
 
@@ -50,7 +49,7 @@ pub(crate) fn routes() -> Router<Arc<Shared>> {
     let ongoing = Arc::new(Ongoing::default());
     let handler = post(move |State(shared), upload| handle(shared, ongoing.clone(), upload));
     let add = |router: Router<_>, path| router.route(path, handler.clone());
-    PATHS.into_iter().fold(Router::new(), add)
+    MCP_PATHS.into_iter().fold(Router::new(), add)
 }
 
 async fn handle(shared: Arc<Shared>, ongoing: Arc<Ongoing>, mut upload: Upload) -> Response {

@@ -23,4 +23,4 @@ pub mod stdio;
 mod subscriptions;
 mod tasks;
 
-pub(crate) use self::endpoint::{PATHS, routes};
+pub(crate) use self::endpoint::routes;

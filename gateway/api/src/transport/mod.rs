@@ -19,6 +19,8 @@ pub(crate) use self::connection::{Connection, Connections, Overstay, Place};
 pub(crate) use self::lingering::Lingering;
 pub(crate) use self::respond::{ErrorBody, REQUEST_ID, json, respond_holding};
 pub(crate) use self::shared::Shared;
-pub(crate) use self::sign_in::{METADATA, own_url, scopes, with_challenge, with_challenge_for};
+pub(crate) use self::sign_in::{
+    MCP_PATHS, METADATA, own_url, scopes, with_challenge, with_challenge_for,
+};
 pub(crate) use self::socket::WRITE_TIMEOUT;
 pub(crate) use self::upload::{Content, Upload};

@@ -19,6 +19,8 @@ use super::shared::Shared;
 use crate::service::{Client, Refused};
 
 pub(crate) const METADATA: &str = "/.well-known/oauth-protected-resource";
+/// Each is a protected resource of its own.
+pub(crate) const MCP_PATHS: [&str; 2] = ["/mcp", "/mcp/"];
 
 impl FromRequestParts<Arc<Shared>> for Client {
     type Rejection = Response;
@@ -60,9 +62,7 @@ pub(crate) fn with_challenge(
 /// As [`with_challenge`]. An MCP client holds the metadata's `resource` against the URL that it
 /// called, as RFC 9728 says, so that endpoint has metadata of its own.
 pub(crate) fn with_challenge_for(gateway: &Gateway, head: &Parts, response: Response) -> Response {
-    let resource = crate::mcp::PATHS
-        .into_iter()
-        .find(|path| *path == head.uri.path());
+    let resource = MCP_PATHS.into_iter().find(|path| *path == head.uri.path());
     challenged(gateway, &head.headers, resource.unwrap_or(""), response)
 }
 

@@ -5,29 +5,27 @@
 //! [`Stream::end`].
 
 mod passages;
+mod source;
 mod wire;
 
 use std::panic::AssertUnwindSafe;
 
 use decigate_chain::record::Streamed;
-use decigate_rulepacks::Text;
 use decigate_rulepacks::growing::{Finding, Growing};
-use decigate_specs::{Outcome, Reason, Spec};
+use decigate_specs::{Outcome, Reason};
 use futures::FutureExt;
 
 use self::passages::Checks;
 pub(crate) use self::passages::can_read_reply;
+use self::source::Source;
 pub use self::wire::{Delta, Opening, Progress, StreamOutcome};
 use crate::engine::Engine;
 use crate::host::Host;
-use crate::intake::{Arrival, Intake, Right};
 use crate::judgement::Judgement;
 use crate::refusal::{ErrorType, Refusal};
 use crate::release::commit_and_release;
 use crate::reply::Reply;
-use crate::request::{DecideRequest, Options, STREAM_ROUTE, ScanRequest, Task};
-use crate::session::Session;
-use crate::sign_in::{self, Principal, Standing};
+use crate::sign_in::{Principal, Standing};
 use crate::tripwires::{self, Tripwires};
 
 /// About ten thousand words. It counts the opening's fields too.
@@ -42,13 +40,6 @@ pub struct Stream {
     /// In characters.
     cleared: usize,
     checks: Checks,
-}
-
-/// Who sends a stream, and what they said of it.
-struct Source {
-    principal: Principal,
-    surface: &'static str,
-    opening: Opening,
 }
 
 /// Why a stream ends.
@@ -275,75 +266,6 @@ impl Stream {
             ..judgement
         };
         commit_and_release(engine, &intake, judgement, &()).await
-    }
-}
-
-impl Source {
-    fn standing<H: Host>(&self, engine: &Engine<H>) -> Standing<H::Backends> {
-        let spec = self.opening.spec.as_deref();
-        sign_in::standing(engine, engine.snapshot(), &self.principal, spec)
-    }
-
-    /// Some of the reply as a request, so that it needs the same rights as one and has its digests.
-    fn task(&self, text: &str) -> Task {
-        let reference = self.opening.reference.clone();
-        let subject = self.opening.subject.clone();
-        let Some(spec) = &self.opening.spec else {
-            return Task::Scan(ScanRequest {
-                reference,
-                subject,
-                ..ScanRequest::new(text)
-            });
-        };
-        let options = Options {
-            data_class: self.opening.data_class,
-            reference,
-            subject,
-            ..Options::default()
-        };
-        Task::Decide(DecideRequest {
-            options,
-            ..DecideRequest::new(spec, text)
-        })
-    }
-
-    fn intake<'a, H: Host>(
-        &'a self,
-        engine: &Engine<H>,
-        standing: &'a Standing<H::Backends>,
-        task: &'a Task,
-    ) -> Intake<'a, H::Backends> {
-        let arrival = Arrival {
-            principal: &self.principal,
-            standing,
-            surface: self.surface,
-            task,
-        };
-        let mut intake = Intake::unscanned(&arrival, Right::Use, &engine.digests);
-        intake.context.route = STREAM_ROUTE.into();
-        intake
-    }
-
-    fn packs<B>(&self, standing: &Standing<B>) -> Result<Vec<String>, Refusal> {
-        let session = &standing.session;
-        tripwires::for_reply(session, self.spec(session), self.opening.pack.as_deref())
-    }
-
-    fn spec<'a, B>(&self, session: &'a Session<B>) -> Option<&'a Spec> {
-        let spec = session.spec(self.opening.spec.as_deref()?).ok()?;
-        Some(spec)
-    }
-
-    fn has_guards<B>(&self, session: &Session<B>) -> bool {
-        self.spec(session)
-            .is_some_and(|spec| !spec.guards.is_empty())
-    }
-
-    fn scan<'a, B>(&self, standing: &'a Standing<B>, text: &str) -> Tripwires<'a> {
-        let session = &standing.session;
-        let packs = self.packs(standing);
-        let packs = packs.unwrap_or_else(|_| tripwires::for_refused_reply(session));
-        Tripwires::scan(&session.snapshot.rules, &packs, &[&Text::of(text)])
     }
 }
 

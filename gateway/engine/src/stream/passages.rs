@@ -7,7 +7,7 @@ use decigate_rulepacks::{REPLIES, Text, detect_language};
 use decigate_specs::{Outcome, Reason};
 use indexmap::IndexSet;
 
-use super::Source;
+use super::source::Source;
 use crate::bundle::Rules;
 use crate::case::{Case, Purpose};
 use crate::engine::Engine;

@@ -1,7 +1,5 @@
 //! Escalations in `/metrics`. The gauges cover the whole store, and name no tenant or contact.
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
@@ -13,30 +11,12 @@ const ANSWER_BUCKETS: [f64; 10] = [
     10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 1800.0, 3600.0, 14_400.0, 86_400.0,
 ];
 
-/// This process's attempts to deliver a notice, by result.
-pub(super) struct Attempts(Family<[(&'static str, &'static str); 1], Counter>);
-
 #[derive(Default)]
 struct Backlog {
     open: u64,
     unacknowledged: u64,
     longest_wait: i64,
     undelivered: u64,
-}
-
-impl Attempts {
-    pub fn new() -> Self {
-        let family = Family::default();
-        // A series that starts at zero lets `increase` see its first event.
-        for result in ["delivered", "failed"] {
-            drop(family.get_or_create(&[("result", result)]));
-        }
-        Self(family)
-    }
-
-    pub fn count(&self, result: &'static str) {
-        self.0.get_or_create(&[("result", result)]).inc();
-    }
 }
 
 impl Escalations {

@@ -5,8 +5,10 @@
 //! [`courier`] for each tenant and contact sends what its ledger shows to be due.
 
 mod answers;
+mod attempts;
 mod carry;
 mod courier;
+mod delivery;
 mod desk;
 mod feed;
 mod forgotten;
@@ -35,14 +37,14 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
 pub use self::answers::{AnswerError, Answered};
+use self::attempts::Attempts;
 pub use self::carry::carry_forward;
 use self::courier::Courier;
-pub use self::courier::{send_test, sender};
+pub use self::delivery::{send_test, sender};
 use self::desk::Desk;
 use self::feed::Feed;
 use self::ledger::Ledger;
 use self::links::Links;
-use self::metrics::Attempts;
 use self::unrecorded::Unrecorded;
 pub use self::view::{Escalation, Listing, Selection, Status};
 use crate::deployment::Deployment;
