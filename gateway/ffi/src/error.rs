@@ -1,5 +1,7 @@
 //! What a call throws. A decision never does: its reply says what went wrong.
 
+use std::io;
+
 use decigate_device::Error;
 
 /// Each one's text says what to do next.
@@ -8,30 +10,58 @@ use decigate_device::Error;
 pub enum DecideError {
     /// There are no rules to trust.
     #[error("{0}")]
-    Rules(String),
+    Rules(Cause),
     #[error("{0}")]
-    Model(String),
+    Model(Cause),
     #[error("{0}")]
-    Storage(String),
+    Storage(Cause),
     /// The records may not go, or the gateway did not take them.
     #[error("{0}")]
-    Sync(String),
+    Sync(Cause),
+}
+
+/// An app gets only its text.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Device(Box<Error>),
+    #[error("cannot read {file}: {cause}")]
+    Unread {
+        file: &'static str,
+        cause: io::Error,
+    },
+    #[error("cannot make a key: {0}")]
+    NoRandomness(getrandom::Error),
+    /// A process gets one try at starting it, so the error lasts as long.
+    #[error("ONNX Runtime could not load: {0}")]
+    NoRuntime(&'static StartError),
+    #[error("ONNX Runtime could not load the model: {0}")]
+    Graph(ort::Error),
+}
+
+/// Why ONNX Runtime did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Library(#[from] ort::LoadDynamicError),
+    #[error(transparent)]
+    Environment(#[from] ort::Error),
 }
 
 impl From<Error> for DecideError {
     fn from(error: Error) -> Self {
-        let text = error.to_string();
-        match error {
-            Error::Trust(_) | Error::Bundle(_) | Error::UnknownCaller { .. } => Self::Rules(text),
-            Error::CorruptModel { .. } | Error::Model(_) => Self::Model(text),
-            Error::Storage(_) | Error::Damaged => Self::Storage(text),
+        let kind = match error {
+            Error::Trust(_) | Error::Bundle(_) | Error::UnknownCaller { .. } => Self::Rules,
+            Error::CorruptModel { .. } | Error::Model(_) => Self::Model,
+            Error::Storage(_) | Error::Damaged => Self::Storage,
             Error::NoGrant { .. }
             | Error::GrantExpired
             | Error::NotCovered { .. }
             | Error::Refused { .. }
             | Error::StrangeReply
             | Error::ForeignControls
-            | Error::Forked => Self::Sync(text),
-        }
+            | Error::Forked => Self::Sync,
+        };
+        kind(Cause::Device(Box::new(error)))
     }
 }

@@ -9,7 +9,7 @@ mod reply;
 mod runtime;
 mod sqlite;
 
-pub use error::DecideError;
+pub use error::{Cause, DecideError, StartError};
 pub use provider::{DecisionProvider, Identity, Options, Upload};
 pub use reply::{Outcome, Reply};
 pub use runtime::CalibrationRuntime;

@@ -5,7 +5,7 @@ use std::path::Path;
 use decigate_device::{Device, Setup};
 use futures::executor::block_on;
 
-use crate::error::DecideError;
+use crate::error::{Cause, DecideError};
 use crate::reply::Reply;
 use crate::runtime::{self, NativeRuntime};
 use crate::sqlite::App;
@@ -55,11 +55,15 @@ impl DecisionProvider {
     #[uniffi::constructor]
     pub fn new(options: Options) -> Result<Self, DecideError> {
         let folder = Path::new(&options.files);
-        let bundle = std::fs::read(folder.join(BUNDLE))
-            .map_err(|cause| DecideError::Rules(format!("cannot read {BUNDLE}: {cause}")))?;
+        let bundle = std::fs::read(folder.join(BUNDLE)).map_err(|cause| {
+            DecideError::Rules(Cause::Unread {
+                file: BUNDLE,
+                cause,
+            })
+        })?;
         let mut random = [0; 32];
         getrandom::fill(&mut random)
-            .map_err(|cause| DecideError::Storage(format!("cannot make a key: {cause}")))?;
+            .map_err(|cause| DecideError::Storage(Cause::NoRandomness(cause)))?;
         let mut warnings = Vec::new();
         let model = match runtime::load(folder, &options.runtime) {
             Ok((files, runtime)) => Some(files.on(runtime)),

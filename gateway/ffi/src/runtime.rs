@@ -14,7 +14,7 @@ use ort::session::Session;
 use ort::value::Tensor;
 use parking_lot::Mutex;
 
-use crate::error::DecideError;
+use crate::error::{Cause, DecideError, StartError};
 
 pub(crate) struct NativeRuntime {
     session: Mutex<Session>,
@@ -54,12 +54,14 @@ pub(crate) fn load(
     library: &str,
 ) -> Result<(ModelFiles, NativeRuntime), DecideError> {
     let [onnx, tokenizer] = minilm::FILES.map(|[name, ..]| {
-        let unread = |cause| DecideError::Model(format!("cannot read {name}: {cause}"));
+        let unread = |cause| DecideError::Model(Cause::Unread { file: name, cause });
         std::fs::read(folder.join(name)).map_err(unread)
     });
     let mut files = ModelFiles::check(&onnx?, &tokenizer?)?;
-    let session = session(library, &std::mem::take(&mut files.graph))
-        .map_err(|cause| DecideError::Model(format!("ONNX Runtime could not load: {cause}")))?;
+    let environment =
+        environment(library).map_err(|cause| DecideError::Model(Cause::NoRuntime(cause)))?;
+    let session = session(environment, &std::mem::take(&mut files.graph))
+        .map_err(|cause| DecideError::Model(Cause::Graph(cause)))?;
     let outputs = session.outputs().iter();
     let runtime = NativeRuntime {
         outputs: outputs.map(|output| output.name().into()).collect(),
@@ -69,24 +71,23 @@ pub(crate) fn load(
     Ok((files, runtime))
 }
 
-/// No other execution provider is asked for, so XNNPACK stays off.
-fn session(library: &str, graph: &[u8]) -> Result<Session, String> {
-    static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
-    let environment = ENVIRONMENT.get_or_init(|| {
-        let builder = ort::init_from(library).map_err(text)?;
-        let environment = builder.with_telemetry(false).build().map_err(text)?;
+fn environment(library: &str) -> Result<&'static Environment, &'static StartError> {
+    static ENVIRONMENT: OnceLock<Result<Environment, StartError>> = OnceLock::new();
+    let started = ENVIRONMENT.get_or_init(|| {
+        let environment = ort::init_from(library)?.with_telemetry(false).build()?;
         // Its messages can describe an input.
         environment.set_log_level(LogLevel::Fatal);
         Ok(environment)
     });
-    let builder = Session::builder(environment.as_ref()?).map_err(text)?;
-    let builder = builder.with_intra_threads(1).map_err(text)?;
-    let mut builder = builder.with_memory_pattern(false).map_err(text)?;
-    builder.commit_from_memory(graph).map_err(text)
+    started.as_ref()
 }
 
-fn text(error: impl ToString) -> String {
-    error.to_string()
+/// No other execution provider is asked for, so XNNPACK stays off.
+fn session(environment: &Environment, graph: &[u8]) -> Result<Session, ort::Error> {
+    Session::builder(environment)?
+        .with_intra_threads(1)?
+        .with_memory_pattern(false)?
+        .commit_from_memory(graph)
 }
 
 impl Runtime for NativeRuntime {
