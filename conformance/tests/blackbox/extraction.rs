@@ -163,6 +163,14 @@ fn an_extraction_is_under_the_controls_of_any_decision() {
         "committed"
     );
     assert!(!hidden.text.contains(WRITTEN) && !hidden.text.contains(QUOTED));
+    for keyless in [
+        &["extract", SPEC, PAGE][..],
+        &["decide", "plain", PAGE],
+        &["decide", "plain", PAGE, "--model", "checker"],
+    ] {
+        let said = rig.site.run(keyless).stderr;
+        assert!(said.contains("Set DECIGATE_KEY"), "{keyless:?}: {said}");
+    }
     assert!(
         rig.site
             .ok(&["extract", SPEC, PAGE, "--key", &rig.key])

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use decigate_specs::{DataClass, json};
+use decigate_specs::{DataClass, Outcome, Reason, json};
 use serde_json::{Value, json};
 
 use super::context::{AsCaller, Context, Status};
@@ -17,7 +17,6 @@ use decigate_engine::{
 };
 use decigate_runtime::Gateway;
 use decigate_runtime::{Error, files, outbox};
-use decigate_specs::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -142,7 +141,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let (gateway, submission) = begin(context, &args).await?;
     let reply = gateway.decide(submission).await;
     context.show(&reply, || describe(&reply))?;
-    end(&gateway, reply).await
+    end(&gateway, &args, reply).await
 }
 
 pub(super) async fn begin(context: &Context, args: &Args) -> Result<(Arc<Gateway>, Submission)> {
@@ -163,7 +162,13 @@ pub(super) async fn begin(context: &Context, args: &Args) -> Result<(Arc<Gateway
     Ok((gateway, submission))
 }
 
-pub(super) async fn end(gateway: &Gateway, reply: Reply) -> Result<Status> {
+pub(super) async fn end(gateway: &Gateway, args: &Args, reply: Reply) -> Result<Status> {
+    if args.caller.key().is_none() && may_want_a_grant(gateway, &reply) {
+        note(
+            "Without a key, a command reaches no backend with a `url`. Set DECIGATE_KEY to the key \
+             of a caller whose tenant has the backend in `destinations`.",
+        );
+    }
     gateway.finish().await;
     if reply.receipt().is_some() {
         drop(outbox::drain(&gateway.deployment, &gateway.log).await);
@@ -179,6 +184,17 @@ pub(super) async fn end(gateway: &Gateway, reply: Reply) -> Result<Status> {
         }
         Some(refusal) => Err(refusal.into()),
     }
+}
+
+fn may_want_a_grant(gateway: &Gateway, reply: &Reply) -> bool {
+    let refusal = reply.refusal.as_ref();
+    let is_refused = refusal.is_some_and(|refusal| refusal.error_type == ErrorType::Policy);
+    let of_questions = reply.results.values().flat_map(|result| &result.reasons);
+    let mut reasons = reply.reasons.iter().chain(of_questions);
+    let is_barred = is_refused || reasons.any(|&reason| reason == Reason::NoEligibleBackend);
+    let snapshot = gateway.snapshot();
+    let mut backends = snapshot.rules.book.backends.values();
+    is_barred && backends.any(|backend| !backend.in_process())
 }
 
 /// A reply for a person to read.

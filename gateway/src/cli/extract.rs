@@ -12,7 +12,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let (gateway, submission) = decide::begin(context, &args).await?;
     let extraction = gateway.extract(submission, Listening::default()).await;
     context.show(&extraction, || describe(&extraction))?;
-    decide::end(&gateway, extraction.reply).await
+    decide::end(&gateway, &args, extraction.reply).await
 }
 
 fn describe(extraction: &Extraction) -> String {
