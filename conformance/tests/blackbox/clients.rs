@@ -259,10 +259,7 @@ fn another_decigate_is_a_backend_and_both_keep_records() {
         [&reply.json["model"], &reply.json["answers"]["q"]["choice"]],
         ["minilm", "shipping"]
     );
-    assert_eq!(
-        host.advise("central", CLEAN).error(),
-        (422, "upstream_refused")
-    );
+    assert_eq!(host.advise("central", CLEAN).error(), (422, "unanswerable"));
     assert_eq!(
         [
             rig.require_disclosed().len(),
@@ -270,4 +267,6 @@ fn another_decigate_is_a_backend_and_both_keep_records() {
         ],
         [2, 2]
     );
+    let tested = rig.site.ok(&["backends", "test", "central"]);
+    assert!(tested.contains("unsupported"), "{tested}");
 }

@@ -35,7 +35,10 @@ const TOO_MANY_OPTIONS: [&str; 6] = [
     "can label at most",       // SGLang
     "more than 26 options",    // SGLang
 ];
-const TOO_LONG: [&str; 8] = [
+/// Another Decigate, whose model answers only choices.
+const WRONG_KIND: [&str; 1] = ["needs_labels: "];
+const TOO_LONG: [&str; 9] = [
+    "input_too_long: ",          // Decigate
     "state too large",           // laya-serve
     "max_tokens_exceeded",       // Jev
     "exceed_context_size_error", // llama.cpp
@@ -70,6 +73,7 @@ fn reason(status: u16, body: &[u8]) -> Reason {
         403 if is_from_firewall(body) => Reason::BackendBlocked,
         401 | 403 => Reason::BackendCredentials,
         400 | 413 | 422 if says(&TOO_MANY_OPTIONS) => Reason::Unsupported,
+        422 if says(&WRONG_KIND) => Reason::Unsupported,
         400 | 413 | 422 if says(&TOO_LONG) => Reason::InputTooLong,
         _ => Reason::BackendRefused,
     }
@@ -132,6 +136,14 @@ mod tests {
             for body in bodies {
                 assert_eq!(reason(400, body.to_string().as_bytes()), expected, "{body}");
             }
+        }
+        for (message, expected) in [
+            ("needs_labels: Without a head", Reason::Unsupported),
+            ("input_too_long: Send less", Reason::InputTooLong),
+            ("unsupported_language: Not read", Reason::BackendRefused),
+        ] {
+            let body = json!({"detail": {"error_type": "unanswerable", "message": message}});
+            assert_eq!(reason(422, body.to_string().as_bytes()), expected);
         }
         let too_large = br#"{"detail": "state too large (50001 > 50000 chars)"}"#;
         assert_eq!(reason(413, too_large), Reason::InputTooLong);
