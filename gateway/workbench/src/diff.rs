@@ -3,6 +3,7 @@
 use decigate_engine::bundle::{Artifact, Calibrated, Rules};
 use decigate_policies::workbench::{Calibration, Diff, Edition, QuestionFit};
 use decigate_runtime::{Deployment, pipelines};
+use decigate_specs::calibration::Calibrator;
 use jiff::Timestamp;
 
 use crate::working::{WorkingError, signed_rules};
@@ -28,6 +29,7 @@ fn edition(rules: &Rules, now: Timestamp) -> Result<Edition<'_>, WorkingError> {
             file: artifact.path.clone(),
             spec: artifact.spec.clone(),
             acts: acting_routes(artifact),
+            always_held: always_held(rules, artifact),
             void: validity.err().map(|invalid| invalid.to_string()),
             expires: artifact.expires(),
             questions: questions
@@ -57,6 +59,32 @@ fn acting_routes(artifact: &Artifact) -> Vec<(String, String)> {
         }
     }
     routes
+}
+
+/// The answers in `act` whose clearest case is held at every stage, in every group.
+fn always_held(rules: &Rules, artifact: &Artifact) -> Vec<(String, usize)> {
+    let Some(spec) = rules.book.specs.get(&artifact.spec) else {
+        return Vec::new();
+    };
+    let mut groups = vec![None];
+    groups.extend(spec.groups.iter().map(|group| Some(group.as_str())));
+    let mut held = Vec::new();
+    for (name, entry) in &spec.questions {
+        let Some(calibrated) = artifact.questions.get(name) else {
+            continue;
+        };
+        for &class in &entry.act {
+            let lets_it_act = |stage: &Calibrator| {
+                let clearest = |&group| stage.assess_clearest(entry, class, group);
+                let mut assessments = groups.iter().filter_map(clearest);
+                assessments.any(|assessment| assessment.holds.is_empty())
+            };
+            if !calibrated.fitted.stages.iter().any(lets_it_act) {
+                held.push((name.clone(), class));
+            }
+        }
+    }
+    held
 }
 
 fn question_fit(

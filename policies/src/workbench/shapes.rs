@@ -50,7 +50,7 @@ impl<'a> Shapes<'a> {
         let backends: Vec<_> = book
             .backends
             .values()
-            .map(|b| (&b.name, b.locality(), &b.url))
+            .map(|b| (&b.name, b.locality(), &b.url, book.can_decide(b)))
             .collect();
         Self {
             common: numbering.of(format!("{common:?} {backends:?}")),

@@ -205,6 +205,22 @@ fn diff_with(before: &Rulebook, after: &Rulebook, void: [Option<&str>; 2]) -> Di
     Diff::new(&edition(before, void[0]), &edition(after, void[1]))
 }
 
+#[test]
+fn the_jev_route_opens_to_a_backend_only_once_it_can_decide() {
+    let deciding = book(TENANTS, "");
+    let mut extracting = book(TENANTS, "");
+    Arc::make_mut(&mut extracting.backends["device"]).kind = crate::BackendKind::Extract;
+    let ungranted = book("[tenant.open]\nadvisory = true", "");
+    let opens_it = |before: &Rulebook, after: &Rulebook| {
+        let opened = diff_with(before, after, [None, None]).opened;
+        let mut lines = opened.iter().map(ToString::to_string);
+        lines.any(|line| line.contains("data to device (") && line.contains("the Jev route"))
+    };
+    assert!(opens_it(&ungranted, &deciding));
+    assert!(!opens_it(&ungranted, &extracting));
+    assert!(opens_it(&extracting, &deciding));
+}
+
 /// The diff and the matrix skip what they take to be alike, so each row is asked for afresh too.
 #[test]
 fn a_diff_agrees_with_the_two_matrices() {

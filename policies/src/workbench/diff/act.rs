@@ -17,7 +17,30 @@ pub struct ActChange {
     pub answers: Vec<String>,
     pub tenants: Vec<String>,
     /// What bars Act in the bundle that lacks it.
-    pub barred_by: &'static str,
+    barred_by: Bar,
+    #[serde(skip)]
+    direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Direction {
+    Gained,
+    Lost,
+}
+
+/// What bars an answer from Act.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+enum Bar {
+    #[serde(rename = "the lack of this spec")]
+    NoSpec,
+    #[serde(rename = "its stage")]
+    Stage,
+    #[serde(rename = "the list of tenants")]
+    Tenants,
+    #[serde(rename = "the lack of a valid calibration for its plan")]
+    NoCalibration,
+    #[serde(rename = "its calibration, its `act` list or the clinical rule")]
+    Answer,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -29,7 +52,12 @@ pub struct Voided {
 }
 
 /// The answers that can reach Act in one bundle and not in the other.
-pub(super) fn only_in(one: &Edition<'_>, cast: &Cast<'_>, other: &Edition<'_>) -> Vec<ActChange> {
+pub(super) fn only_in(
+    one: &Edition<'_>,
+    cast: &Cast<'_>,
+    other: &Edition<'_>,
+    direction: Direction,
+) -> Vec<ActChange> {
     let mut grouped = IndexMap::<_, Vec<String>>::new();
     for tenant in one.book.tenants.keys() {
         for spec in cast.specs(tenant) {
@@ -39,9 +67,7 @@ pub(super) fn only_in(one: &Edition<'_>, cast: &Cast<'_>, other: &Edition<'_>) -
             let theirs = actable(other, tenant, &spec.id);
             answers.retain(|answer| !theirs.iter().flatten().any(|own| own == answer));
             if !answers.is_empty() {
-                let barred_by = theirs
-                    .err()
-                    .unwrap_or("its calibration, its `act` list or the clinical rule");
+                let barred_by = theirs.err().unwrap_or(Bar::Answer);
                 grouped
                     .entry((spec.id.clone(), answers, barred_by))
                     .or_default()
@@ -54,50 +80,50 @@ pub(super) fn only_in(one: &Edition<'_>, cast: &Cast<'_>, other: &Edition<'_>) -
         answers,
         tenants,
         barred_by,
+        direction,
     };
     grouped.into_iter().map(change).collect()
 }
 
 /// The error says what bars every answer.
-fn actable(edition: &Edition<'_>, tenant: &str, spec: &str) -> Result<Vec<String>, &'static str> {
-    let spec = edition
-        .book
-        .specs
-        .get(spec)
-        .ok_or("the lack of this spec")?;
+fn actable(edition: &Edition<'_>, tenant: &str, spec: &str) -> Result<Vec<String>, Bar> {
+    let spec = edition.book.specs.get(spec).ok_or(Bar::NoSpec)?;
     if spec.stage != Stage::Act {
-        return Err("its stage");
+        return Err(Bar::Stage);
     }
     let tenant = edition
         .book
         .tenants
         .get(tenant)
         .filter(|_| spec.admits(tenant))
-        .ok_or("the list of tenants")?;
+        .ok_or(Bar::Tenants)?;
     let plan = edition.book.plan(spec);
     let clinical = spec.is_clinical(tenant.clinical);
-    let valid = edition
-        .calibrations
-        .iter()
-        .filter(|found| found.spec == spec.id && found.void.is_none());
-    let planned = valid
-        .flat_map(|found| &found.acts)
-        .filter(|(_, backend)| plan.iter().any(|b| b.name == *backend));
-    let calibrated: Vec<_> = planned.map(|(question, _)| question).collect();
+    let mut calibrated = Vec::new();
+    for found in &edition.calibrations {
+        if found.spec != spec.id || found.void.is_some() {
+            continue;
+        }
+        for (question, backend) in &found.acts {
+            if plan.iter().any(|planned| planned.name == *backend) {
+                calibrated.push((question, found));
+            }
+        }
+    }
     if calibrated.is_empty() {
-        return Err("the lack of a valid calibration for its plan");
+        return Err(Bar::NoCalibration);
     }
     let mut answers = Vec::new();
-    for (name, entry) in spec
-        .questions
-        .iter()
-        .filter(|(name, _)| calibrated.contains(name))
-    {
-        let classes = entry
-            .act
-            .iter()
-            .filter(|class| !clinical || entry.non_clinical_effect.contains(class));
-        answers.extend(classes.map(|&class| format!("{name}={}", entry.question.class(class))));
+    for (name, entry) in &spec.questions {
+        for &class in &entry.act {
+            let answer = (name.clone(), class);
+            let is_covered = calibrated
+                .iter()
+                .any(|(question, found)| *question == name && !found.always_held.contains(&answer));
+            if is_covered && (!clinical || entry.non_clinical_effect.contains(&class)) {
+                answers.push(format!("{name}={}", entry.question.class(class)));
+            }
+        }
     }
     Ok(answers)
 }
@@ -131,10 +157,22 @@ impl fmt::Display for ActChange {
             answers,
             tenants,
             barred_by,
+            direction,
         } = self;
+        let because = match (barred_by, direction) {
+            (Bar::NoSpec, Direction::Gained) => "the spec is new",
+            (Bar::NoSpec, Direction::Lost) => "the spec is gone",
+            (Bar::Stage, Direction::Gained) => "its stage is now act",
+            (Bar::Stage, Direction::Lost) => "its stage is no longer act",
+            (Bar::Tenants, Direction::Gained) => "the tenant may now use it",
+            (Bar::Tenants, Direction::Lost) => "the tenant may no longer use it",
+            (Bar::NoCalibration, Direction::Gained) => "its plan now has a calibration that acts",
+            (Bar::NoCalibration, Direction::Lost) => "its plan now has no calibration that acts",
+            (Bar::Answer, _) => "its calibration, its `act` list or the clinical rule has changed",
+        };
         write!(
             f,
-            "{spec}, on {}, for {} (the difference: {barred_by})",
+            "{spec}, on {}, for {}: {because}",
             list(answers),
             list(tenants)
         )

@@ -22,6 +22,8 @@ pub struct Calibration {
     pub spec: String,
     /// Each question on which it can reach Act, with a backend of that question's route.
     pub acts: Vec<(String, String)>,
+    /// Each question and class that it holds whatever the input, as for want of labels.
+    pub always_held: Vec<(String, usize)>,
     /// Why it does not count.
     pub void: Option<String>,
     pub expires: Timestamp,

@@ -12,6 +12,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use self::act::Direction;
 pub use self::act::{ActChange, Voided};
 pub use self::edition::{Calibration, Edition, QuestionFit};
 pub use self::paths::Paths;
@@ -62,8 +63,8 @@ impl Diff {
         Self {
             opened,
             closed,
-            act_gained: act::only_in(after, &now, before),
-            act_lost: act::only_in(before, &then, after),
+            act_gained: act::only_in(after, &now, before, Direction::Gained),
+            act_lost: act::only_in(before, &then, after, Direction::Lost),
             recalibrated: refit::changes(before, after),
             calibrations_voided: act::voided(before, after),
             loosened,

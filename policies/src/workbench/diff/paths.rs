@@ -261,6 +261,9 @@ impl<'a> Side<'a> {
             .get(&backend.name)
             .filter(same)
             .ok_or("the backend is gone, or has moved")?;
+        if spec.is_inline() && !self.book.can_decide(own) {
+            return Err("the backend can no longer decide");
+        }
         if !sender.classes.contains(&class) {
             return Err("the caller is no longer trusted for this data class");
         }
