@@ -227,7 +227,8 @@ impl Rulebook {
     }
 
     fn load_backends(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
-        let (mut read, mut file) = TomlFile::read::<BackendsFile>(sources.backends);
+        let (mut read, mut file) =
+            TomlFile::read::<BackendsFile>(sources.backends, "docs/backends.md");
         check_format(read.format, &mut file);
         for model in Duty::DefaultPlan.models() {
             read.backend
@@ -293,7 +294,7 @@ impl Rulebook {
     }
 
     fn load_tenants(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
-        let (read, mut file) = TomlFile::read::<TenantsFile>(sources.tenants);
+        let (read, mut file) = TomlFile::read::<TenantsFile>(sources.tenants, "docs/bundle.md");
         check_format(read.format, &mut file);
         for (name, entry) in read.tenant {
             let (tenant, callers) = entry.check(&name, sources.is_excerpt, &mut file);
@@ -324,7 +325,7 @@ impl Rulebook {
     }
 
     fn load_site(&mut self, sources: &Sources<'_>) -> Vec<Problem> {
-        let (site, mut file) = TomlFile::read::<Site>(sources.site);
+        let (site, mut file) = TomlFile::read::<Site>(sources.site, "docs/bundle.md");
         check_format(site.format, &mut file);
         let proxy = site
             .proxy

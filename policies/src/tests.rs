@@ -63,6 +63,20 @@ fn host(book: &Rulebook, tenant: &str, class: DataClass) -> Caller {
     Caller::new(book.tenants[tenant].clone(), "app", vec![Role::Host], class)
 }
 
+#[test]
+fn a_toml_error_names_its_key_and_the_files_own_guide() {
+    let problem = |backends| {
+        let (_, problems) = Rulebook::load(&Sources {
+            backends,
+            ..Sources::default()
+        });
+        let mut found = problems.iter().map(ToString::to_string);
+        found.find(|text| text.contains("backends.toml")).unwrap()
+    };
+    assert!(problem("[backend.own]\n[backend.own]").contains("2: duplicate key `own`"));
+    assert!(problem("[backend").contains("docs/backends.md"));
+}
+
 /// Invariants 5 and 6, under a policy that permits everything.
 #[test]
 fn eligibility_only_narrows_and_hosted_gets_nothing_sensitive() {

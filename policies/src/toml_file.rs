@@ -12,15 +12,18 @@ const MAX_PROBLEMS: usize = 50;
 /// A parsed file, and the problems found in it so far.
 pub struct TomlFile<'a> {
     source: &'a str,
+    /// The page of the manual that describes the file.
+    guide: &'static str,
     table: Option<Spanned<DeTable<'a>>>,
     pub problems: Vec<Problem>,
 }
 
 impl<'a> TomlFile<'a> {
     /// Reads as much as is valid: each bad entry is reported and left out.
-    pub fn read<T: DeserializeOwned + Default>(source: &'a str) -> (T, Self) {
+    pub fn read<T: DeserializeOwned + Default>(source: &'a str, guide: &'static str) -> (T, Self) {
         let mut file = Self {
             source,
+            guide,
             table: None,
             problems: Vec::new(),
         };
@@ -116,10 +119,18 @@ impl<'a> TomlFile<'a> {
                 (["missing", "field"], Some(name)) => {
                     Problem::new(line, format!("`{name}` is missing"), "add it to this table")
                 }
+                (["duplicate", "key"], _) => {
+                    let key = error.span().and_then(|span| self.source.get(span));
+                    Problem::new(
+                        line,
+                        format!("duplicate key `{}`", key.unwrap_or_default()),
+                        "an earlier line sets it too; keep one, or rename this one",
+                    )
+                }
                 _ => Problem::new(
                     line,
                     error.message(),
-                    "correct this line; docs/bundle.md shows each setting",
+                    format!("correct this line; {} shows each setting", self.guide),
                 ),
             },
         );

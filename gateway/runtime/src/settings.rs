@@ -56,7 +56,7 @@ pub struct Telemetry {
 
 impl Settings {
     pub(crate) fn parse(source: &str) -> Result<Self, Error> {
-        let (settings, file) = TomlFile::read(source);
+        let (settings, file) = TomlFile::read(source, "docs/operators.md");
         if file.problems.is_empty() {
             return Ok(settings);
         }

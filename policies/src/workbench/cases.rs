@@ -35,7 +35,7 @@ pub fn run_tests<'a>(
         ..TestReport::default()
     };
     for (path, source) in files {
-        let (read, mut file) = TomlFile::read::<TestsFile>(source);
+        let (read, mut file) = TomlFile::read::<TestsFile>(source, "docs/policies.md");
         // A case that lost a mistyped line would test something else.
         let readable = file.problems.is_empty();
         for (name, case) in read.case.iter().filter(|_| readable) {
