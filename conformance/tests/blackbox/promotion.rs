@@ -51,7 +51,9 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
     let url = format!("{}/v1/chat/completions", guard.url);
     let follow = |heading: &str| {
         let script = guide::blocks(GUIDE, heading, "sh").concat();
-        site.shell(&script, &[("GUARD_URL", &url)]).success();
+        let output = site.shell(&script, &[("GUARD_URL", &url)]);
+        output.success();
+        output.stderr
     };
     let pages = labelled(&[
         ("mri_report", "The lumbar MRI shows a disc bulge on image #"),
@@ -81,7 +83,8 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
     {
         add_to_spec(&site, id, fields);
     }
-    follow("Fit");
+    let advice = follow("Fit");
+    assert!(advice.contains(r#"set "stage": "review""#), "{advice}");
     let key = site.read("app.key");
     for (stage, expected) in [
         ("shadow", "stage_shadow"),

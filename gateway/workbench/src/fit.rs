@@ -190,17 +190,21 @@ impl Candidate {
 
 /// What is left to do once a spec's calibration has been written.
 pub fn how_to_put_in_force(spec: &Spec) -> String {
-    let mut first = String::new();
-    if spec.stage != Stage::Act {
-        first += r#"set "stage": "act" in the spec, and "#;
-    }
+    let (mut first, later) = match spec.stage {
+        Stage::Shadow => (
+            r#"set "stage": "review" in the spec, and "#.to_owned(),
+            r#" Raise the stage to "act" once staff are content with its proposals."#,
+        ),
+        Stage::Review => (r#"set "stage": "act" in the spec, and "#.to_owned(), ""),
+        Stage::Act => (String::new(), ""),
+    };
     if spec.has_tag("clinical") {
         first += &format!(
             "have a clinical key run `decigate spec approve {}`, and ",
             spec.id
         );
     }
-    format!("To put it in force, {first}run `decigate bundle sign`.")
+    format!("To put it in force, {first}run `decigate bundle sign`.{later}")
 }
 
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
