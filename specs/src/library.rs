@@ -59,12 +59,20 @@ pub fn from_file(id: &str, source: &str) -> Result<String, NewSpecError> {
     }
 }
 
-/// A copy of a spec under another id.
+/// A copy of a spec under another id. A checklist that came with the old id is written into it.
 pub fn renamed(template_json: &str, id: &str) -> Result<String, NewSpecError> {
     // Checked as it stands, so that the lines in an error are the template's own.
-    lint(template_json)?;
+    let template = lint(template_json)?;
     let mut spec = object(template_json)?;
     spec.insert("id".into(), checked_id(id)?.into());
+    let checklist = template.checklist_to_confirm();
+    let copy = lint(&json!(spec).to_string())?;
+    if template.has_tag("clinical")
+        && !checklist.is_empty()
+        && copy.checklist_to_confirm() != checklist
+    {
+        spec.insert("checklist".into(), json!(checklist));
+    }
     Ok(format!("{:#}\n", Value::Object(spec)))
 }
 
@@ -111,7 +119,7 @@ pub fn from_jev_request(id: &str, request_json: &str) -> Result<String, NewSpecE
         "questions": questions,
     });
     let source = format!("{spec:#}\n");
-    lint(&source).map(|()| source)
+    lint(&source).map(|_| source)
 }
 
 fn object(source: &str) -> Result<Map<String, Value>, NewSpecError> {
@@ -130,9 +138,9 @@ fn checked_id(id: &str) -> Result<&str, NewSpecError> {
     }
 }
 
-fn lint(source: &str) -> Result<(), NewSpecError> {
+fn lint(source: &str) -> Result<Spec, NewSpecError> {
     match Spec::parse(source) {
-        Ok(_) => Ok(()),
+        Ok(spec) => Ok(spec),
         Err(problems) => Err(NewSpecError::Problems(problems)),
     }
 }
@@ -291,6 +299,17 @@ mod tests {
             .unwrap(),
             source
         );
+    }
+
+    #[test]
+    fn a_copy_keeps_the_checklist_under_any_id() {
+        let source = get("pa.doctype.v1").unwrap();
+        let template = Spec::parse(source).unwrap();
+        for (id, is_written) in [("pa.own", false), ("own", true), ("counselme.own", true)] {
+            let copy = Spec::parse(&renamed(source, id).unwrap()).unwrap();
+            assert_eq!(copy.checklist_to_confirm(), template.checklist_to_confirm());
+            assert_eq!(copy.checklist.is_empty(), !is_written, "{id}");
+        }
     }
 
     #[test]
