@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use decigate_chain::record::{Disclosure, Event, Record};
 use decigate_engine::bundle::Rules;
-use decigate_policies::{Backend, Rulebook};
+use decigate_policies::{Backend, LOCAL_TENANT, Rulebook};
 use decigate_report::accounting::{Accounting, Described, Recipient};
 use decigate_runtime::files::{self, Access};
 use decigate_runtime::history;
@@ -97,18 +97,19 @@ fn years_before(end: Timestamp) -> Result<Timestamp> {
     Ok(day.start_of_day()?.timestamp())
 }
 
-/// One id in two tenants may be two people, so their records never share a page.
+/// One id in two tenants may be two people, so their records never share a page. Commands
+/// without a key are no organisation, and can disclose nothing.
 fn only_tenant<'a>(
     with_records: impl Iterator<Item = &'a String>,
     book: &'a Rulebook,
 ) -> Result<String> {
-    let with_records: Vec<_> = with_records.collect();
+    let with_records: Vec<_> = with_records.filter(|&name| name != LOCAL_TENANT).collect();
     let in_bundle: Vec<_> = book.tenants.keys().collect();
     match (with_records.as_slice(), in_bundle.as_slice()) {
         ([tenant], _) | ([], [tenant]) => Ok((*tenant).clone()),
         ([], _) => bail!(
-            "no record that can be read has that subject; check the id, or pass --tenant for a \
-             page that says so"
+            "no tenant's record that can be read has that subject; check the id, or pass \
+             --tenant for a page that says so"
         ),
         (several, _) => bail!(
             "that subject has records in {}, and may be a different person in each; pass --tenant",
@@ -180,7 +181,10 @@ fn describe(disclosure: &Disclosure, then: &Rulebook, today: &Rulebook) -> Descr
 /// What to put right before the page is handed over.
 fn warn_the_officer(accounting: &Accounting, records: &[Record]) {
     if records.is_empty() {
-        note("No record has that subject. Check that the id is exactly as the host sends it.");
+        note(format_args!(
+            "No record of {} has that subject. Check that the id is exactly as the host sends it.",
+            accounting.tenant
+        ));
     }
     let mut unnamed = BTreeSet::new();
     for entry in &accounting.disclosures {

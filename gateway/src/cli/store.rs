@@ -89,8 +89,9 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
     }
     store.close().await;
     note(
-        "Egress is stopped. Repeat any suspension made since the backup, then run \
-         `decigate egress resume`.",
+        "Egress is stopped. Controls set since the backup are lost: repeat each suspension, spec \
+         hold, legal hold, and enrolment or revocation of a device, and refit what had drifted. \
+         Then run `decigate egress resume`.",
     );
     context.show(&json!({"records": count}), || {
         format!("Restored {count} records. Every chain now ends in a record of this restore.")

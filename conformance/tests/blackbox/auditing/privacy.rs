@@ -105,6 +105,18 @@ fn an_accounting_names_each_recipient_as_the_bundle_of_its_day_did() {
         (&json!(2), &json!(1))
     );
 
+    let spec = &trail.site.json(&["spec", "list"])[0]["id"];
+    site.run(&[
+        "decide",
+        spec.as_str().unwrap(),
+        "Hello",
+        "--subject",
+        "keyless",
+    ]);
+    site.ok(&["audit", "match", "--subject", "keyless"]);
+    site.run(&["audit", "accounting", "--subject", "keyless"])
+        .fails(2, "no tenant's record");
+
     trail.decide_about(&trail.other_host, "p-1");
     site.run(&["audit", "accounting", "--subject", "p-1"])
         .fails(2, "may be a different person");
@@ -246,7 +258,7 @@ fn only_an_expired_segment_under_no_hold_is_destroyed_and_every_answer_then_says
             site.path(&format!("audit.db{ending}")),
         ));
     }
-    site.ok(&["restore", "backup"]);
+    site.run(&["restore", "backup"]).fails(0, "legal hold");
     let left_out = site.json(&["audit", "index", "--segments", "segments"])["left_out"].take();
     assert!(
         left_out[0]["destroyed"].is_string() && left_out[1].is_null(),
