@@ -66,6 +66,14 @@ export const auditChecks = {
       await page.reload();
       await sees(page, "This search named a subject or a ref");
       assert.equal(await rows(page).count(), 0);
+
+      // This tenant has no devices, so the gateway's reply is given the count.
+      await page.route("**/console/api/search", async (route) => {
+        const found = await (await route.fetch()).json();
+        await route.fulfill({ json: { ...found, devices_left_out: 2 } });
+      });
+      await search(page, { subject: "patient-8" });
+      await sees(page, "Left out: the records of 2 devices.");
     });
   },
 

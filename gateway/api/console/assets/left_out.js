@@ -1,7 +1,7 @@
-// Says which archived records a search or a count could not look at.
+// Says which records a search or a count could not look at.
 
 import { h } from "./dom.js";
-import { moment } from "./format.js";
+import { moment, plural } from "./format.js";
 import { notice } from "./widgets.js";
 
 export function leftOut(omissions) {
@@ -11,4 +11,12 @@ export function leftOut(omissions) {
     const text = `Left out: records ${first_seq} to ${last_seq}, ${period}, which ${fate}.`;
     return notice("review", h("p", text));
   });
+}
+
+export function devicesLeftOut(devices) {
+  if (!devices) return [];
+  const text =
+    `Left out: the records of ${plural(devices, "device")}. A device keys its own digests, so ` +
+    "only the subject that it was enrolled for finds its records.";
+  return [notice("review", h("p", text))];
 }

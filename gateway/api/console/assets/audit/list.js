@@ -3,7 +3,7 @@
 import { post } from "../api.js";
 import { fill, form, h } from "../dom.js";
 import { ending, moment, plural, refusalInWords, specName, words } from "../format.js";
-import { leftOut } from "../left_out.js";
+import { devicesLeftOut, leftOut } from "../left_out.js";
 import { patch } from "../patch.js";
 import { labelledHere } from "../review.js";
 import { badge, empty, problem, recordLink, wideTable } from "../widgets.js";
@@ -49,11 +49,11 @@ export async function recordList(query, values) {
     }
   }
 
-  const { left_out } = await addPage();
+  const { left_out, devices_left_out } = await addPage();
   const found = records.length
     ? h("section.panel", rows, footer)
     : empty("No record matches", advice(values));
-  return { content: [leftOut(left_out), found], redraw };
+  return { content: [leftOut(left_out), devicesLeftOut(devices_left_out), found], redraw };
 }
 
 function advice({ kind, caller, subject, ref, spec }) {
