@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use decigate_specs::counted;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde::{Serialize, Serializer};
@@ -31,9 +32,8 @@ impl Retention {
             "second" => Span::new().try_seconds(number),
             _ => return None,
         };
-        let plural = if number == 1 { "" } else { "s" };
         Some(Self {
-            words: format!("{number} {unit}{plural}"),
+            words: counted(number, unit),
             span: span.ok()?,
         })
     }

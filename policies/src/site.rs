@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use decigate_specs::{DataClass, Locality};
+use decigate_specs::{DataClass, Locality, counted};
 use indexmap::IndexMap;
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -150,7 +150,7 @@ impl Issuer {
             words += &format!(", with any key at {}", outlet.describe());
         }
         if let Some(limit) = self.requests_per_minute {
-            words += &format!(", for {limit} requests a minute each");
+            words += &format!(", for {} a minute each", counted(limit, "request"));
         }
         words
     }

@@ -3,6 +3,7 @@
 mod answer;
 pub mod calibration;
 mod checklist;
+mod counted;
 pub mod escapes;
 mod extract;
 pub mod jev;
@@ -21,6 +22,7 @@ mod spec;
 
 pub use answer::{Answer, top_class};
 pub use calibration::outcome;
+pub use counted::counted;
 pub use extract::{Extract, Generated};
 pub use jurisdiction::{JurisdictionRule, Jurisdictions, Ruling};
 pub use lint::Problem;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use decigate_specs::counted;
 use jiff::Timestamp;
 
 use crate::report::{Flow, Incidents, Report};
@@ -220,10 +221,9 @@ impl Report {
             .map(String::as_str)
             .collect::<Vec<_>>()
             .join(", ");
-        let count = grouped(self.records);
-        let plural = if self.records == 1 { "" } else { "s" };
+        let records = counted(grouped(self.records), "record");
         format!(
-            "{count} record{plural} of {chains}{about}, from {} to {} UTC.",
+            "{records} of {chains}{about}, from {} to {} UTC.",
             time(period.first),
             time(period.last)
         )

@@ -156,7 +156,7 @@ fn invariant_1_while_the_disk_fails_escalations_arrive_and_join_the_chain_later(
         .collect();
     desk.site
         .run(&["doctor"])
-        .fails(1, "1 escalations in outbox/");
+        .fails(1, "1 escalation in outbox/");
     for _ in 0..2 {
         held.iter()
             .for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());

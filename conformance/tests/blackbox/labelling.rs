@@ -235,7 +235,7 @@ fn labels_sent_for_an_uncalibrated_spec_become_its_first_fit() {
     site.run(&fit).fails(2, "--ref-column");
     let fitted = site.run(&[fit.as_slice(), &["--ref-column", "ticket", "--json"]].concat());
     for note in [
-        "1 rows were left out: their text differs",
+        "left out 1 row whose text differs",
         "as on line 7",
         "none of these decisions was sampled",
     ] {

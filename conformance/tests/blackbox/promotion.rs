@@ -52,7 +52,7 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
     let follow = |heading: &str| {
         let script = guide::blocks(GUIDE, heading, "sh").concat();
         let output = site.shell(&script, &[("GUARD_URL", &url)]);
-        output.success();
+        assert_eq!(output.code, 0, "{output:?}");
         output.stderr
     };
     let pages = labelled(&[
@@ -94,17 +94,9 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
         if stage != "shadow" {
             add_to_spec(&site, PAGES, json!({"stage": stage}));
             add_to_spec(&site, CHECKINS, json!({"stage": stage}));
-            let before = site.copy();
-            follow("Raise the stage");
-            if stage == "act" {
-                add_to_spec(&before, PAGES, json!({"stage": "shadow"}));
-                add_to_spec(&before, CHECKINS, json!({"stage": "shadow"}));
-                let before = before.dir().to_str().unwrap();
-                let diff = site.ok(&["bundle", "diff", "--against", before]);
-                let labelled =
-                    "on kind=mri_report and kind=pt_notes, for default: its stage is now act";
-                assert!(diff.contains(labelled), "{diff}");
-            }
+            let signing = follow("Raise the stage");
+            let gain = "on kind=mri_report and kind=pt_notes, for default: its stage is now act";
+            assert_eq!(signing.contains(gain), stage == "act", "{signing}");
         }
         for (id, rows) in [(PAGES, &pages), (CHECKINS, &checkins)] {
             let text = rows[60]["state"].as_str().unwrap();

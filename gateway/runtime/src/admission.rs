@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use decigate_engine::{ErrorType, Refusal};
 use decigate_policies::Caller;
+use decigate_specs::counted;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use parking_lot::Mutex;
@@ -55,7 +56,8 @@ impl Limits {
             return Ok(());
         };
         let wait = not_until.wait_time_from(limiter.clock().now());
-        let message = format!("this caller may make {limit} requests a minute; slow down");
+        let requests = counted(limit, "request");
+        let message = format!("this caller may make {requests} a minute; slow down");
         Err(Refusal {
             retry_after: Some(wait.as_secs_f32().ceil() as u32),
             ..Refusal::new(ErrorType::RateLimit, message)

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use decigate_engine::bundle::VerifiedBundle;
 use decigate_runtime::anchoring::AnchorError;
+use decigate_specs::counted;
 use decigate_store::Log;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -19,8 +20,9 @@ pub(super) async fn run(context: &Context) -> Result<Status> {
             &json!({"ok": true, "anchored": anchored}),
             || match &anchored {
                 Some(anchored) => format!(
-                    "The authority timestamped the heads of {} chains at {:.0}.",
-                    anchored.chains, anchored.at
+                    "The authority timestamped the heads of {} at {:.0}.",
+                    counted(anchored.chains, "chain"),
+                    anchored.at
                 ),
                 None => "Every record already has a timestamp.".into(),
             },

@@ -10,6 +10,7 @@ use decigate_chain::{Omission, tenant_of};
 use decigate_report::{Report, derived};
 use decigate_runtime::files::{self, Access};
 use decigate_runtime::{exports, history};
+use decigate_specs::counted;
 use decigate_store::{Filter, Urgency};
 use serde_json::json;
 
@@ -241,7 +242,7 @@ async fn export(
     writer.flush()?;
     drop(writer);
     files::publish(file, out)?;
-    let text = format!("Wrote {count} records to {}.", out.display());
+    let text = format!("Wrote {} to {}.", counted(count, "record"), out.display());
     let result = json!({"file": out, "records": count, "left_out": left_out});
     context.show(&result, || with_omissions(&text, &left_out))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use decigate_embedded::{Assets, Listing};
+use decigate_specs::counted;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -154,10 +155,10 @@ fn report(context: &Context, checked: &Checked) -> Result<Status> {
         &json!({"ok": problems.is_empty(), "problems": problems, "warnings": warnings}),
         || match problems.len() {
             0 => format!(
-                "The bundle is sound: {} specs, {} policies, {} tenants.",
-                rules.book.specs.len(),
-                rules.book.policies.len(),
-                rules.book.tenants.len()
+                "The bundle is sound: {}, {}, {}.",
+                counted(rules.book.specs.len(), "spec"),
+                counted(rules.book.policies.len(), "policy"),
+                counted(rules.book.tenants.len(), "tenant")
             ),
             count => format!(
                 "{}{count} to fix.",
@@ -238,11 +239,11 @@ fn excerpt(
     });
     context.show(&result, || {
         format!(
-            "{} holds version {version} of the rules of {tenant}: {} specs and {} policies. It \
-             verifies against trust.json.",
+            "{} holds version {version} of the rules of {tenant}: {} and {}. It verifies against \
+             trust.json.",
             out.display(),
-            bundle.rules.book.specs.len(),
-            bundle.rules.book.policies.len()
+            counted(bundle.rules.book.specs.len(), "spec"),
+            counted(bundle.rules.book.policies.len(), "policy")
         )
     })
 }

@@ -10,7 +10,7 @@ use decigate_chain::Omission;
 use decigate_engine::bundle::{Artifact, Rules, calibration_warnings};
 use decigate_runtime::files::{self, Access};
 use decigate_runtime::{Deployment, pipelines};
-use decigate_specs::{Spec, Stage, calibration};
+use decigate_specs::{Spec, Stage, calibration, counted};
 use decigate_workbench::evaluate::evaluate;
 use decigate_workbench::fit::{self, Candidate};
 use decigate_workbench::job::Job;
@@ -155,7 +155,8 @@ async fn fit(context: &Context, args: &Labelled, page: Option<&Path>) -> Result<
     };
     let (spec, mut candidate) = args.run(context, fitting).await?;
     if let reused @ 1.. = ledger.reused() {
-        let resumed = format!("{reused} answers came from an earlier run, and were not sent again");
+        let answers = counted(reused, "answer");
+        let resumed = format!("{answers} came from an earlier run, with nothing sent again");
         candidate.notes.push(resumed);
     }
     save(context, &candidate, &fit::how_to_put_in_force(&spec))?;

@@ -11,6 +11,7 @@ use decigate_chain::retention::{Destruction, Hold};
 use decigate_chain::{Omission, tenant_of};
 use decigate_policies::Retention;
 use decigate_runtime::files::{self, Access};
+use decigate_specs::counted;
 use decigate_store::{Error, Filter, Log, Segment, Store};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -332,7 +333,7 @@ fn text(verdicts: &[Verdict], is_dry_run: bool) -> String {
         because,
     } in verdicts
     {
-        let segment = format!("{} ({records} records)", file.display());
+        let segment = format!("{} ({})", file.display(), counted(records, "record"));
         lines.push(match because {
             Some(because) => format!("Kept {segment}: {because}."),
             None => format!("{done} {segment}."),

@@ -12,6 +12,7 @@ use decigate_engine::bundle::{EXPIRY_WARNING, VerifiedBundle, calibration_warnin
 use decigate_policies::{BackendKind, Duty};
 use decigate_runtime::deployment::{AUDIT_KEY, DIGEST_KEY};
 use decigate_runtime::{Deployment, outbox};
+use decigate_specs::counted;
 use decigate_store::{Filter, Log};
 use decigate_workbench::renewal_outlook;
 use jiff::{SignedDuration, Timestamp};
@@ -341,8 +342,8 @@ async fn store(deployment: &Deployment, log: &Log) -> Result<String> {
     let waiting = outbox::waiting(deployment).len();
     if waiting > 0 {
         problems.push(format!(
-            "{waiting} escalations in outbox/ have not joined the chain; start `decigate serve`, \
-             which adds them"
+            "the chain lacks {} in outbox/; start `decigate serve`, which adds what is there",
+            counted(waiting, "escalation")
         ));
     }
     let controls = log.controls();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use decigate_runtime::files::{self, Access};
+use decigate_specs::counted;
 use decigate_workbench::finetune;
 use decigate_workbench::working::working_rules;
 use serde_json::json;
@@ -41,8 +42,9 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     let calibration = export.calibration.len();
     ensure!(
         train > 0 && calibration > 0,
-        "that leaves {train} rows to train on and {calibration} to calibrate on; label more real \
-         rows, from more subjects"
+        "that leaves {} to train on and {calibration} to calibrate on; label more real rows, from \
+         more subjects",
+        counted(train, "row")
     );
     let parts = [
         (args.out.join("train.jsonl"), &export.train),
@@ -70,8 +72,9 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<Status> {
     });
     context.show(&result, || {
         format!(
-            "Wrote {train} rows to train on and {calibration} to calibrate on into {}, and left \
-             out {left_out}.",
+            "Wrote {} to train on and {calibration} to calibrate on into {}, and left out \
+             {left_out}.",
+            counted(train, "row"),
             args.out.display()
         )
     })

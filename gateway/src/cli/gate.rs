@@ -12,7 +12,7 @@ use decigate_policies::Duty;
 use decigate_rulepacks::gate::{self, Example};
 use decigate_runtime::Fleet;
 use decigate_runtime::files::{self, Access};
-use decigate_specs::json;
+use decigate_specs::{counted, json};
 use decigate_workbench::labels::{Columns, read_states};
 use decigate_workbench::working::working_draft;
 use futures::{StreamExt, stream};
@@ -119,8 +119,8 @@ async fn scan(
         })?;
     }
     note(format_args!(
-        "{vetoed} of {} rows would be kept off a hosted backend.",
-        states.len()
+        "{vetoed} of {} would be kept off a hosted backend.",
+        counted(states.len(), "row")
     ));
     Ok(Status::Success)
 }

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use decigate_engine::bundle::Rules;
 use decigate_rulepacks::{Failure, Located, Pack, REPLIES, SHIPPED, Text, Update, is_outdated};
 use decigate_runtime::files::{self, Access};
-use decigate_specs::nearest;
+use decigate_specs::{counted, nearest};
 use decigate_workbench::working::working_draft;
 use serde_json::{Value, json};
 
@@ -83,8 +83,9 @@ fn test(context: &Context, packs: &[PackFile]) -> Result<Status> {
         passed &= failures.is_empty();
         text += &failures_as_text(path, &failures);
         text += &format!(
-            "{name}: {} rules, {examples} examples, {} wrong\n",
-            pack.rules().len(),
+            "{name}: {}, {}, {} wrong\n",
+            counted(pack.rules().len(), "rule"),
+            counted(examples, "example"),
             failures.len()
         );
         let failures = failures_as_json(&failures);
@@ -196,7 +197,7 @@ fn update(context: &Context, rules: &Rules) -> Result<Status> {
 
 fn update_as_text(path: &str, update: &Update) -> String {
     let mut text = format!(
-        "bundle/{path}: {} rules and lists added, {} updated, {} removed\n",
+        "bundle/{path}: of its rules and lists, {} added, {} updated, {} removed\n",
         update.added.len(),
         update.updated.len(),
         update.removed.len()

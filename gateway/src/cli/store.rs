@@ -12,6 +12,7 @@ use decigate_chain::record::Event;
 use decigate_runtime::escalations::carry_forward;
 use decigate_runtime::exports;
 use decigate_runtime::files::{self, Access};
+use decigate_specs::counted;
 use decigate_store::{Error, Filter, Log, Store, backup};
 use decigate_workbench::working::signed_rules;
 use jiff::Timestamp;
@@ -69,7 +70,11 @@ pub(super) async fn backup(context: &Context, args: Backup) -> Result<Status> {
     files::publish(file, &args.out)?;
     let left_out = reading.left_out(&Filter::default().stored_only()).await?;
     note("A restore also needs trust.json, bundle.signed and keys/, which are not in this file.");
-    let text = format!("Wrote {count} records to {}.", args.out.display());
+    let text = format!(
+        "Wrote {} to {}.",
+        counted(count, "record"),
+        args.out.display()
+    );
     let result = json!({"file": args.out, "records": count, "left_out": left_out});
     context.show(&result, || with_omissions(&text, &left_out))
 }
@@ -94,7 +99,8 @@ pub(super) async fn restore(context: &Context, args: Restore) -> Result<Status> 
          Then run `decigate egress resume`.",
     );
     context.show(&json!({"records": count}), || {
-        format!("Restored {count} records. Every chain now ends in a record of this restore.")
+        let records = counted(count, "record");
+        format!("Restored {records}. Every chain now ends in a record of this restore.")
     })
 }
 
@@ -147,7 +153,8 @@ pub(super) async fn archive(context: &Context, args: Archive) -> Result<Status> 
             return "There is nothing that old to archive.".into();
         }
         let line = |segment: &Segment| {
-            format!("{}: {} records\n", segment.file.display(), segment.records)
+            let records = counted(segment.records, "record");
+            format!("{}: {records}\n", segment.file.display())
         };
         let lines: String = segments.iter().map(line).collect();
         lines

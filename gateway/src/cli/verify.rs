@@ -12,6 +12,7 @@ use decigate_runtime::anchoring::check_token;
 use decigate_runtime::deployment::AUDIT_PUBLIC;
 use decigate_runtime::files;
 use decigate_signing::{PublicKey, Trust};
+use decigate_specs::counted;
 use decigate_workbench::sign::Validity;
 use jiff::SignedDuration;
 use serde_json::json;
@@ -116,7 +117,8 @@ pub(super) fn verified(summary: &Summary) -> String {
         ..
     } = summary;
     let mut lines = vec![format!(
-        "Verified: {records} records of deployment {deployment}, exported on {created:.0}."
+        "Verified: {} of deployment {deployment}, exported on {created:.0}.",
+        counted(records, "record")
     )];
     if let Some(from) = scope.from {
         lines.push(format!("It covers only the time from {from}."));

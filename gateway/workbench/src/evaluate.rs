@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use decigate_engine::Judged;
 use decigate_specs::calibration::{Figures, Rate, Tally};
-use decigate_specs::{Outcome, Reason, SpecQuestion};
+use decigate_specs::{Outcome, Reason, SpecQuestion, counted};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -157,7 +157,8 @@ impl std::fmt::Display for Evaluation {
         } = self.latency;
         writeln!(
             f,
-            "Latency: {p50_ms:.1} ms at the median and {p95_ms:.1} ms at p95, over {rows} rows"
+            "Latency: {p50_ms:.1} ms at the median and {p95_ms:.1} ms at p95, over {}",
+            counted(rows, "row")
         )?;
         if !self.other_labels.is_empty() {
             let labels: Vec<_> = self

@@ -8,7 +8,7 @@ use decigate_engine::trial::Sample;
 use decigate_engine::tripwires::NOTES_PACK;
 use decigate_policies::{AUTO, Auto};
 use decigate_runtime::{Deployment, files};
-use decigate_specs::{Spec, SpecQuestion, Stage, calibration};
+use decigate_specs::{Spec, SpecQuestion, Stage, calibration, counted};
 use indexmap::IndexMap;
 
 use crate::job::{Job, JobError};
@@ -208,7 +208,7 @@ pub fn how_to_put_in_force(spec: &Spec) -> String {
 }
 
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
-    let note = format!("{rows} rows were left out: they {why}");
+    let note = format!("left out {}: such rows {why}", counted(rows, "row"));
     if rows > 0 && !notes.contains(&note) {
         notes.push(note);
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use decigate_specs::{DataClass, UnknownVariant, named_enum, nearest};
+use decigate_specs::{DataClass, UnknownVariant, counted, named_enum, nearest};
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -426,10 +426,10 @@ impl fmt::Display for TestReport {
         }
         write!(
             f,
-            "{} of {} cases pass. They cover {covered} of {} policies.",
+            "{} of {} pass. They cover {covered} of {}.",
             self.passed,
-            self.cases,
-            self.coverage.len()
+            counted(self.cases, "case"),
+            counted(self.coverage.len(), "policy")
         )
     }
 }

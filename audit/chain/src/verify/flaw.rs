@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use decigate_specs::counted;
 use jiff::{SignedDuration, Timestamp};
 
 use super::wait::Wait;
@@ -20,7 +21,7 @@ pub enum Failure {
 /// What is wrong with one line. Names that no signature has covered yet are shown escaped.
 #[derive(Debug, thiserror::Error)]
 pub enum Flaw {
-    #[error("the export is cut short after {records} records: it has no trailer")]
+    #[error("the export is cut short after {}: it has no trailer", counted(.records, "record"))]
     NoTrailer { records: u64 },
     #[error("the export is cut short in the middle of a line")]
     PartLine,

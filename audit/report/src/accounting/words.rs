@@ -1,7 +1,7 @@
 //! An accounting's sentences. They are for a patient, so they use none of the records' codes.
 
 use decigate_chain::record::Context;
-use decigate_specs::{DataClass, Locality};
+use decigate_specs::{DataClass, Locality, counted};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Accounting, Entry};
@@ -73,17 +73,16 @@ impl Accounting {
     pub(super) fn summary(&self) -> String {
         let found = match self.disclosures.len() {
             0 => "The records show no disclosure of your information in this period.".into(),
-            1 => "The records show 1 disclosure of your information in this period.".into(),
             count => {
-                format!("The records show {count} disclosures of your information in this period.")
+                let disclosures = counted(count, "disclosure");
+                format!("The records show {disclosures} of your information in this period.")
             }
         };
         let attempts = match self.never_sent {
             0 => return found,
-            1 => "1 attempt to send it".into(),
-            count => format!("{count} attempts to send it"),
+            count => counted(count, "attempt"),
         };
-        format!("{found} Not listed: {attempts} that ended before anything was sent.")
+        format!("{found} Not listed: {attempts} to send it that ended before anything was sent.")
     }
 
     /// Why the list may not be whole.

@@ -105,14 +105,7 @@ fn an_accounting_names_each_recipient_as_the_bundle_of_its_day_did() {
         (&json!(2), &json!(1))
     );
 
-    let spec = &trail.site.json(&["spec", "list"])[0]["id"];
-    site.run(&[
-        "decide",
-        spec.as_str().unwrap(),
-        "Hello",
-        "--subject",
-        "keyless",
-    ]);
+    site.ok(&["decide", SPEC, "Hello", "--subject", "keyless"]);
     site.ok(&["audit", "match", "--subject", "keyless"]);
     site.run(&["audit", "accounting", "--subject", "keyless"])
         .fails(2, "no tenant's record");

@@ -89,7 +89,7 @@ fn a_fit_waits_out_a_rate_limit_and_leaves_out_what_the_server_cannot_take() {
             state.contains("shell").then(|| error(403, BLOCKED))
         }
     }));
-    rig.site.run(&FIT).fails(0, "2 rows were left out");
+    rig.site.run(&FIT).fails(0, "left out 2 rows");
     assert_eq!(rig.count("own"), labelled.len() + 10);
     rig.require_disclosed();
 }

@@ -2,6 +2,7 @@
 
 use decigate_chain::Receipt;
 use decigate_engine::{ErrorType, Refusal};
+use decigate_specs::counted;
 use decigate_workbench::fit::Candidate;
 use indexmap::IndexMap;
 use rmcp::model::{CallToolResponse, CallToolResult, JsonObject, ProgressNotificationParam};
@@ -150,8 +151,8 @@ async fn respond(
     } = read(call.tool, call.arguments)?;
     let verb = if evaluate { "Evaluate" } else { "Fit" };
     let question = format!(
-        "{verb} {spec} on {} labelled rows? Its backends will read them. Nothing is put in force.",
-        rows.len()
+        "{verb} {spec} on {}? Its backends will read them. Nothing is put in force.",
+        counted(rows.len(), "labelled row")
     );
     let work = Work::new(client, FitRequest { spec, rows, model })?;
     if consent == Consent::Wanted {

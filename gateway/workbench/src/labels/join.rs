@@ -6,7 +6,7 @@ use std::path::Path;
 use decigate_chain::DigestKey;
 use decigate_chain::record::{Context, Event, Label};
 use decigate_runtime::Deployment;
-use decigate_specs::Spec;
+use decigate_specs::{Spec, counted};
 use decigate_store::{Filter, Store};
 use serde_json::Value;
 
@@ -261,8 +261,9 @@ impl Joining<'_> {
             );
         } else if volunteered > 0 {
             notes.push(format!(
-                "{volunteered} rows only train: their decisions were not sampled, so only the \
-                 other {} count toward the floors and the error bound",
+                "{} will only train, not having been sampled, so only the other {} will count \
+                 toward the floors and the error bound",
+                counted(volunteered, "row"),
                 all - volunteered
             ));
         }
@@ -275,19 +276,19 @@ impl LeftOut {
     fn notes(self) -> Vec<String> {
         let mut notes = self.archives;
         for (count, why) in [
-            (self.archived, "their decisions are archived"),
+            (self.archived, "whose decision is archived"),
             (
                 self.without_reference,
-                "their decisions were sent with no `ref`",
+                "whose decision was sent with no `ref`",
             ),
-            (self.without_row, "no row has their `ref`"),
+            (self.without_row, "whose `ref` is in no row"),
             (
                 self.outdated,
-                "the spec no longer has their question or option",
+                "whose question or option the spec no longer has",
             ),
         ] {
             if count > 0 {
-                notes.push(format!("{count} labels were left out: {why}"));
+                notes.push(format!("left out {} {why}", counted(count, "label")));
             }
         }
         if !self.differing.is_empty() {
@@ -298,9 +299,9 @@ impl LeftOut {
                 .map(usize::to_string)
                 .collect();
             notes.push(format!(
-                "{} rows were left out: their text differs from what was decided under their \
-                 `ref`, as on line {}",
-                self.differing.len(),
+                "left out {} whose text differs from what was decided under its `ref`, as on \
+                 line {}",
+                counted(self.differing.len(), "row"),
                 lines.join(", ")
             ));
         }

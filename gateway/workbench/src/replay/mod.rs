@@ -15,6 +15,7 @@ use decigate_engine::bundle::Rules;
 use decigate_runtime::Deployment;
 use decigate_runtime::history::bundle_of_the_day;
 use decigate_signing::Trust;
+use decigate_specs::counted;
 use decigate_store::{Filter, Store};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -165,8 +166,8 @@ impl fmt::Display for Totals {
         } = self;
         write!(
             f,
-            "Of {decisions} decisions, {changed} would change, {same} would not, and {unjudged} \
-             cannot be judged."
+            "Of {}, {changed} would change, {same} would not, and {unjudged} cannot be judged.",
+            counted(decisions, "decision")
         )
     }
 }

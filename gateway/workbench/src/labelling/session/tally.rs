@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
+use decigate_specs::counted;
+
 use super::Session;
 use crate::labelling::deck::is_teaching;
 use crate::labelling::view::Tally;
@@ -31,7 +33,8 @@ impl Session {
         }
         if unscanned > 0 {
             notes.push(format!(
-                "the tripwires have not yet read the last {unscanned} rows"
+                "the tripwires have not yet read the last {}",
+                counted(unscanned, "row")
             ));
         }
         if outside > 0 {
@@ -42,8 +45,8 @@ impl Session {
         }
         if skipped > 0 {
             notes.push(format!(
-                "{skipped} random rows were skipped. If they were the hard ones, the figures are \
-                 too good"
+                "the figures leave out {}, and are too good if skipped rows are the hard ones",
+                counted(skipped, "skipped random row")
             ));
         }
         notes
