@@ -51,7 +51,9 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
     let url = format!("{}/v1/chat/completions", guard.url);
     let follow = |heading: &str| {
         let script = guide::blocks(GUIDE, heading, "sh").concat();
-        site.shell(&script, &[("GUARD_URL", &url)]).success();
+        let output = site.shell(&script, &[("GUARD_URL", &url)]);
+        assert_eq!(output.code, 0, "{output:?}");
+        output.stderr
     };
     let pages = labelled(&[
         ("mri_report", "The lumbar MRI shows a disc bulge on image #"),
@@ -81,7 +83,8 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
     {
         add_to_spec(&site, id, fields);
     }
-    follow("Fit");
+    let advice = follow("Fit");
+    assert!(advice.contains(r#"set "stage": "review""#), "{advice}");
     let key = site.read("app.key");
     for (stage, expected) in [
         ("shadow", "stage_shadow"),
@@ -91,7 +94,9 @@ fn the_guide_takes_two_clinical_specs_from_the_library_to_act() {
         if stage != "shadow" {
             add_to_spec(&site, PAGES, json!({"stage": stage}));
             add_to_spec(&site, CHECKINS, json!({"stage": stage}));
-            follow("Raise the stage");
+            let signing = follow("Raise the stage");
+            let gain = "on kind=mri_report and kind=pt_notes, for default: its stage is now act";
+            assert_eq!(signing.contains(gain), stage == "act", "{signing}");
         }
         for (id, rows) in [(PAGES, &pages), (CHECKINS, &checkins)] {
             let text = rows[60]["state"].as_str().unwrap();

@@ -4,11 +4,11 @@ use decigate_backend_api::Backends;
 use decigate_chain::Omission;
 use decigate_engine::Clock;
 use decigate_engine::bundle::{Artifact, AutoFit, Calibrated, Comparison, RouteStage};
-use decigate_engine::screening::NOTES_PACK;
 use decigate_engine::trial::Sample;
+use decigate_engine::tripwires::NOTES_PACK;
 use decigate_policies::{AUTO, Auto};
 use decigate_runtime::{Deployment, files};
-use decigate_specs::{Spec, SpecQuestion, Stage, calibration};
+use decigate_specs::{Spec, SpecQuestion, Stage, calibration, counted};
 use indexmap::IndexMap;
 
 use crate::job::{Job, JobError};
@@ -190,21 +190,25 @@ impl Candidate {
 
 /// What is left to do once a spec's calibration has been written.
 pub fn how_to_put_in_force(spec: &Spec) -> String {
-    let mut first = String::new();
-    if spec.stage != Stage::Act {
-        first += r#"set "stage": "act" in the spec, and "#;
-    }
+    let (mut first, later) = match spec.stage {
+        Stage::Shadow => (
+            r#"set "stage": "review" in the spec, and "#.to_owned(),
+            r#" Raise the stage to "act" once staff are content with its proposals."#,
+        ),
+        Stage::Review => (r#"set "stage": "act" in the spec, and "#.to_owned(), ""),
+        Stage::Act => (String::new(), ""),
+    };
     if spec.has_tag("clinical") {
         first += &format!(
             "have a clinical key run `decigate spec approve {}`, and ",
             spec.id
         );
     }
-    format!("To put it in force, {first}run `decigate bundle sign`.")
+    format!("To put it in force, {first}run `decigate bundle sign`.{later}")
 }
 
 fn note_left_out(notes: &mut Vec<String>, rows: usize, why: &str) {
-    let note = format!("{rows} rows were left out: they {why}");
+    let note = format!("left out {}: such rows {why}", counted(rows, "row"));
     if rows > 0 && !notes.contains(&note) {
         notes.push(note);
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use decigate_specs::{DataClass, UnknownVariant, named_enum, nearest};
+use decigate_specs::{DataClass, UnknownVariant, counted, named_enum, nearest};
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ pub fn run_tests<'a>(
         ..TestReport::default()
     };
     for (path, source) in files {
-        let (read, mut file) = TomlFile::read::<TestsFile>(source);
+        let (read, mut file) = TomlFile::read::<TestsFile>(source, "docs/policies.md");
         // A case that lost a mistyped line would test something else.
         let readable = file.problems.is_empty();
         for (name, case) in read.case.iter().filter(|_| readable) {
@@ -426,10 +426,10 @@ impl fmt::Display for TestReport {
         }
         write!(
             f,
-            "{} of {} cases pass. They cover {covered} of {} policies.",
+            "{} of {} pass. They cover {covered} of {}.",
             self.passed,
-            self.cases,
-            self.coverage.len()
+            counted(self.cases, "case"),
+            counted(self.coverage.len(), "policy")
         )
     }
 }
