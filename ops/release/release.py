@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Builds a release: the archive, the wheel and the npm packages, checked, under one signed manifest.
 
-It publishes nothing. It needs Cargo, Node, OpenSSL 3, GNU tar and pip.
+It publishes nothing. It needs Cargo, Node, OpenSSL 3, GNU tar, pip, and what build-guided.sh needs.
 """
 
 import argparse
@@ -93,7 +93,7 @@ def release(key: Path, out: Path, binary: Path | None) -> None:
     if binary is None:
         step("Checking the source")
         check_source(version)
-        run("cargo", "build", "--profile", "dist", "--locked", "--package", "decigate")
+        run(HERE / "build-guided.sh")
         run(ROOT / "gateway/web/build.sh")
         binary = TARGET / "dist/decigate"
     with tempfile.TemporaryDirectory() as folder:
