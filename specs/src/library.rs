@@ -262,10 +262,12 @@ mod tests {
     #[test]
     fn a_copy_differs_only_in_its_id() {
         for (id, source) in all() {
-            let copy = from_file("mine.v1", source).unwrap();
-            assert_eq!(Spec::parse(&copy).unwrap().id, "mine.v1");
+            // Its prefix stays, and so does the checklist that comes with that.
+            let new_id = format!("{id}.mine");
+            let copy = from_file(&new_id, source).unwrap();
+            assert_eq!(Spec::parse(&copy).unwrap().id, new_id);
             assert_eq!(
-                copy.replacen("mine.v1", id, 1),
+                copy.replacen(&new_id, id, 1),
                 format!("{:#}\n", json::parse(source.as_bytes()).unwrap())
             );
         }
@@ -328,7 +330,7 @@ mod tests {
             ),
             (
                 from_file("a", &REQUEST.replace(r#""calm", "#, "")),
-                "line 4: a score needs",
+                "line 6: a score needs",
             ),
         ] {
             let error = result.unwrap_err().to_string();

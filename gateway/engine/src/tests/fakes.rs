@@ -33,6 +33,8 @@ pub struct World {
     pub outbox: Vec<Decision>,
     /// Each backend that was sent content, with the state.
     pub sent: Vec<(String, Value)>,
+    /// The passages of each call to an encoder.
+    pub embedded: Vec<Vec<String>>,
     pub commits_fail: bool,
     pub encoder_is_missing: bool,
     /// Happens while the next connection is being made.
@@ -214,6 +216,7 @@ impl Backends for FakeBackends {
     ) -> Result<Vec<Arc<[f32]>>, Reason> {
         static CLEAR: LazyLock<Arc<[f32]>> = LazyLock::new(|| vector_that_gives(Signal::Clear));
         static STRONG: LazyLock<Arc<[f32]>> = LazyLock::new(|| vector_that_gives(Signal::Strong));
+        self.world.lock().embedded.push(passages.clone());
         if duty == Duty::OtherLanguages || self.world.lock().encoder_is_missing {
             return Err(Reason::ModelMissing);
         }

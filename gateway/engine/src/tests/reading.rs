@@ -85,6 +85,23 @@ fn invariant_15_without_the_crisis_screen_there_is_no_act() {
 }
 
 #[test]
+fn reading_ahead_asks_the_encoder_once_even_if_it_fails() {
+    let rig = Rig::new();
+    let state = format!("{ROUTINE}. Close the account too");
+    for encoder_is_missing in [false, true] {
+        rig.world.lock().encoder_is_missing = encoder_is_missing;
+        rig.decide("calibrated", state.as_str());
+        let embedded = std::mem::take(&mut rig.world.lock().embedded);
+        assert_eq!(
+            embedded,
+            [[&format!("{ROUTINE}."), "Close the account too"]]
+        );
+    }
+    rig.decide("uncalibrated", state);
+    assert!(rig.world.lock().embedded.is_empty());
+}
+
+#[test]
 fn all_of_a_clinical_tenants_traffic_is_screened() {
     let rig = Rig::new();
     let state = format!("My legs are {GRAVE}");
