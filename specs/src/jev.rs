@@ -1,11 +1,14 @@
 //! The Jev wire as a client sees it: the request that it accepts, and a strict reading of what
 //! comes back.
 
+mod wire;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::wire::{Object, Text};
 use crate::question::Members;
 use crate::{Question, QuestionType, Reason, json, top_class};
 
@@ -64,56 +67,44 @@ impl std::ops::AddAssign for Usage {
 
 /// Reads a 200 body. One bad answer fails the whole reply.
 pub fn read_reply(body: &[u8], questions: &[(&str, &Question)]) -> Result<Reply, Reason> {
-    let reply = json::parse(body).map_err(|_| Reason::BackendInvalid)?;
-    let usage = |field| reply.get("usage").and_then(|usage| usage.get(field));
-    let flagged = |flag: Option<&Value>| {
-        flag.is_some_and(|flag| !flag.is_null() && flag != false && flag != 0)
-    };
-    if [
-        reply.get("truncated"),
+    let reply: wire::Reply<'_> =
+        serde_json::from_slice(json::without_bom(body)).or(Err(Reason::BackendInvalid))?;
+    let usage = |field| reply.usage.get(field).unwrap_or(&Value::Null);
+    let is_set = |flag: &Value| !flag.is_null() && flag != false && flag != 0;
+    let signs_of_a_cut = [
+        &reply.truncated,
         usage("truncated"),
         usage("state_tokens_dropped"),
-    ]
-    .into_iter()
-    .any(flagged)
-    {
+    ];
+    if signs_of_a_cut.into_iter().any(is_set) {
         return Err(Reason::InputTooLong);
     }
     // Laya reports options that its cuts made identical.
-    if flagged(usage("options")) {
+    if is_set(usage("options")) {
         return Err(Reason::Unsupported);
     }
-    let answers = reply
-        .get("answers")
-        .and_then(Value::as_object)
-        .ok_or(Reason::BackendInvalid)?;
-    let model = reply
-        .get("model")
-        .and_then(Value::as_str)
-        .filter(|name| is_model_name(name));
-    let model = model.ok_or(Reason::BackendInvalid)?;
-    if answers.len() > questions.len() {
+    let (Some(Object(answers)), Some(Text(model))) = (reply.answers, wire::read(reply.model))
+    else {
+        return Err(Reason::BackendInvalid);
+    };
+    if !is_model_name(&model) || answers.len() > questions.len() {
         return Err(Reason::BackendInvalid);
     }
-    let probabilities = questions.iter().map(|(name, question)| {
-        let answer = answers.get(*name).ok_or(Reason::IncompleteScores)?;
-        let diagnostics = reply
-            .get("diagnostics")
-            .and_then(|all| all.get(name)?.get("label_mass"));
-        if answer
-            .get("x_label_mass")
-            .or(diagnostics)
-            .and_then(Value::as_f64)
-            .is_some_and(|m| m < MIN_LABEL_MASS)
-        {
+    let mut probabilities = Vec::with_capacity(questions.len());
+    for &(name, question) in questions {
+        let answer = answers.get(name).ok_or(Reason::IncompleteScores)?;
+        let answer = answer.as_ref().ok_or(Reason::BackendInvalid)?;
+        let diagnosed = || reply.diagnostics.get(name)?.get("label_mass")?.as_f64();
+        let label_mass = wire::read(answer.x_label_mass).or_else(diagnosed);
+        if label_mass.is_some_and(|mass| mass < MIN_LABEL_MASS) {
             return Err(Reason::IncompleteScores);
         }
-        read_answer(answer, question)
-    });
-    let count = |field| usage(field).and_then(Value::as_u64).unwrap_or(0);
+        probabilities.push(read_answer(answer, question)?);
+    }
+    let count = |field| usage(field).as_u64().unwrap_or(0);
     Ok(Reply {
-        model: model.to_owned(),
-        probabilities: probabilities.collect::<Result<_, _>>()?,
+        model: model.into_owned(),
+        probabilities,
         usage: Usage {
             input_tokens: count("input_tokens"),
             output_tokens: count("output_tokens"),
@@ -158,43 +149,29 @@ pub fn pieces<'a>(
     }
 }
 
-fn read_answer(answer: &Value, question: &Question) -> Result<Vec<f64>, Reason> {
-    let number = |field| {
-        answer
-            .get(field)
-            .and_then(Value::as_f64)
-            .ok_or(Reason::BackendInvalid)
-    };
-    if answer.get("type").and_then(Value::as_str) != Some(question.kind().as_str()) {
+fn read_answer(answer: &wire::Answer<'_>, question: &Question) -> Result<Vec<f64>, Reason> {
+    let number = |field| wire::read::<f64>(field).ok_or(Reason::BackendInvalid);
+    if wire::read(answer.kind).is_none_or(|Text(kind)| kind != question.kind().as_str()) {
         return Err(Reason::BackendInvalid);
     }
     let probabilities = if question.kind() == QuestionType::Noul {
-        vec![1.0 - number("noul")?, number("noul")?]
+        let yes = number(answer.noul)?;
+        vec![1.0 - yes, yes]
     } else {
-        let given = answer
-            .get("probabilities")
-            .and_then(Value::as_object)
-            .ok_or(Reason::IncompleteScores)?;
+        let given = answer.probabilities.ok_or(Reason::IncompleteScores)?;
+        let Object::<f64>(given) = wire::read(Some(given)).ok_or(Reason::BackendInvalid)?;
         if given.len() > question.class_count() {
             return Err(Reason::BackendInvalid);
         }
-        let read = |class| {
-            given
-                .get(class)
-                .ok_or(Reason::IncompleteScores)?
-                .as_f64()
-                .ok_or(Reason::BackendInvalid)
-        };
+        let read = |class| given.get(class).copied().ok_or(Reason::IncompleteScores);
         question.classes().map(read).collect::<Result<_, _>>()?
     };
     check_distribution(question, &probabilities)?;
     let agrees = match question.kind() {
         QuestionType::Noul => true,
         QuestionType::Choice => {
-            let chosen = answer
-                .get("choice")
-                .and_then(Value::as_str)
-                .and_then(|label| question.class_index(label));
+            let chosen =
+                wire::read(answer.choice).and_then(|Text(label)| question.class_index(&label));
             chosen.is_some_and(|chosen| {
                 probabilities.get(chosen) == probabilities.get(top_class(&probabilities))
             })
@@ -206,7 +183,7 @@ fn read_answer(answer: &Value, question: &Question) -> Result<Vec<f64>, Reason> 
                 .map(|(level, p)| level as f64 * p)
                 .sum();
             let level_total = (0..probabilities.len()).sum::<usize>() as f64;
-            (number("score")? - expected).abs() <= ROUNDING * (1.0 + level_total)
+            (number(answer.score)? - expected).abs() <= ROUNDING * (1.0 + level_total)
         }
     };
     if agrees {
@@ -271,6 +248,22 @@ mod tests {
         };
         assert!(score(2.0).is_ok());
         assert_eq!(score(0.0), Err(Reason::BackendInvalid));
+    }
+
+    #[test]
+    fn a_reply_may_add_fields_and_escapes_but_say_nothing_twice() {
+        let question = json!({"type": "choice", "criteria": {"é": null, "b": null}});
+        let question = Question::from_value(question).unwrap();
+        let read = |body: &str| read_reply(body.as_bytes(), &[("q", &question)]);
+        let body = r#"{"id": "\ud83d", "model": "m", "usage": {"truncated": false}, "answers":
+            {"q": {"type": "choice", "choice": "\u00e9", "score": "none",
+            "probabilities": {"\u00e9": 1, "b": 0}}}}"#;
+        let marked = format!("\u{feff}{body}");
+        assert_eq!(read(&marked).unwrap().probabilities, [[1.0, 0.0]]);
+        for member in [r#""model": "m""#, r#""truncated": false"#, r#""b": 0"#] {
+            let twice = body.replace(member, &format!("{member}, {member}"));
+            assert_eq!(read(&twice), Err(Reason::BackendInvalid), "{member}");
+        }
     }
 
     #[test]

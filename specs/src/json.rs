@@ -28,16 +28,23 @@ pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
 }
 
 fn parse_exactly(bytes: &[u8]) -> Result<Value, serde_json::Error> {
-    let mut reader = serde_json::Deserializer::from_slice(
-        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes),
-    );
-    let value = Strict {
-        depth: 0,
-        values: &Cell::new(0),
-    }
-    .deserialize(&mut reader)?;
+    let mut reader = serde_json::Deserializer::from_slice(without_bom(bytes));
+    let value = strictly(&mut reader)?;
     reader.end()?;
     Ok(value)
+}
+
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// One value, with no duplicate key and within the limits.
+pub(crate) fn strictly<'de, D: serde::Deserializer<'de>>(reader: D) -> Result<Value, D::Error> {
+    let strict = Strict {
+        depth: 0,
+        values: &Cell::new(0),
+    };
+    strict.deserialize(reader)
 }
 
 /// Appends every string, key and number in `value`, in document order.
