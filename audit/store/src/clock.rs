@@ -27,8 +27,12 @@ impl Clock {
 
     pub fn now(&self) -> Timestamp {
         let (system_origin, elapsed) = self.system_origin();
-        let known_origin = self.origin.fetch_max(system_origin, Ordering::Relaxed);
-        let origin = known_origin.max(system_origin);
+        let mut origin = self.origin.load(Ordering::Relaxed);
+        // Every core reads this for every request, so it is written only when it moves.
+        if system_origin > origin {
+            self.origin.fetch_max(system_origin, Ordering::Relaxed);
+            origin = system_origin;
+        }
         Timestamp::from_millisecond(origin + elapsed).unwrap_or(Timestamp::MAX)
     }
 
