@@ -7,7 +7,7 @@ use decigate_specs::Reason;
 
 use super::pass::{Pass, Stages};
 use super::reader::Reader;
-use crate::workers::{MIN_SIZE, ROUND};
+use crate::workers::MIN_SIZE;
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
 
@@ -63,13 +63,14 @@ impl Batch {
         }
     }
 
-    /// Batches that each fit a round. Together they give a vector for each passage, in order.
-    pub fn split(passages: Vec<Passage>) -> Vec<Self> {
+    /// Batches of at most `room` bytes, or of one passage. Together they give a vector for each
+    /// passage, in order.
+    pub fn split(passages: Vec<Passage>, room: usize) -> Vec<Self> {
         let mut batches: Vec<Self> = Vec::new();
         for passage in passages {
             let size = passage.size();
             match batches.last_mut() {
-                Some(batch) if batch.size + size <= ROUND => {
+                Some(batch) if batch.size + size <= room => {
                     batch.size += size;
                     batch.waiting.push(passage);
                 }

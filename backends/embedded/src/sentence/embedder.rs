@@ -171,8 +171,10 @@ impl Embedder {
             // A thread that ends a batch finds the next one waiting.
             Length::Long => 2 * self.workers.threads(),
         };
+        // Even a few passages are shared out, so that no thread idles while a caller waits.
+        let room = size_of_all(&passages).div_ceil(at_once).min(ROUND);
         let mut runs = Vec::new();
-        for batch in Batch::split(passages) {
+        for batch in Batch::split(passages, room) {
             runs.push(self.run(tenant, length, batch));
         }
         stream::iter(runs).buffered(at_once).try_concat().await
