@@ -1,17 +1,25 @@
-// Run by conformance/bench/browser. Usage: device_bench.mjs FOLDER TEXTS, where FOLDER holds the prepared example.
+// Run by conformance/bench/browser. Usage: device_bench.mjs FOLDER FILE..., where FOLDER holds the prepared example.
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { brotliCompressSync, constants, gzipSync } from "node:zlib";
 import { launch, serve } from "./visitor.mjs";
 
-const [dir, count] = process.argv.slice(2);
+const [dir, ...files] = process.argv.slice(2);
 const WARM_UP = 30;
 const STARTS = 5;
-const rows = readFileSync(join(dir, "support.queue.v1.jsonl"), "utf8").trim().split("\n");
-const texts = rows.slice(0, Number(count)).map((row) => JSON.parse(row).state);
+const MOST_TEXTS = 1000;
 const trust = readFileSync(join(dir, "trust.json"), "utf8");
 const quantile = (times, share) => times.toSorted((a, b) => a - b)[Math.floor(share * (times.length - 1))];
 const mean = (times) => times.reduce((sum, time) => sum + time) / times.length;
+const rounded = (all) =>
+  Object.fromEntries(Object.entries(all).map(([name, value]) => [name, Number(value.toFixed(2))]));
+
+/** Spread over the whole file, since its rows may be sorted by class. */
+function readTexts(file) {
+  const rows = readFileSync(file, "utf8").trim().split("\n");
+  const step = Math.ceil(rows.length / MOST_TEXTS);
+  return rows.filter((_, index) => index % step === 0).map((row) => JSON.parse(row).state);
+}
 
 function reportSizes() {
   const sizes = {};
@@ -46,7 +54,8 @@ async function openOurs(trust) {
   const provider = await DecisionProvider.open({ files: "/site/files", trust, caller: "page" });
   globalThis.once = async (state) => {
     const reply = await provider.decide({ spec: "support.queue.v1", state });
-    if (reply.audit.status !== "committed" || !reply.results.queue.answer) throw new Error(JSON.stringify(reply));
+    const isDecided = reply.results.queue.answer || reply.outcome === "escalate";
+    if (reply.audit.status !== "committed" || !isDecided) throw new Error(JSON.stringify(reply));
   };
   const opened = performance.now();
   await globalThis.once("I was charged twice");
@@ -73,6 +82,28 @@ async function timeEach(texts) {
   return times;
 }
 
+async function compare(pages, file) {
+  const texts = readTexts(file);
+  const times = Object.fromEntries(Object.keys(pages).map((name) => [name, []]));
+  for (const page of Object.values(pages)) await page.evaluate(timeEach, texts.slice(0, WARM_UP));
+  // In turns, so that a change in the machine's load falls on all alike.
+  for (let start = 0; start < texts.length; start += 10) {
+    for (const [name, page] of Object.entries(pages)) {
+      times[name].push(...(await page.evaluate(timeEach, texts.slice(start, start + 10))));
+    }
+  }
+  const [own] = Object.values(times);
+  const figures = (all) => ({
+    "p50 ms": quantile(all, 0.5),
+    "p95 ms": quantile(all, 0.95),
+    "mean ms": mean(all),
+    "Decigate / this, p50": quantile(own, 0.5) / quantile(all, 0.5),
+    "Decigate / this, mean": mean(own) / mean(all),
+  });
+  console.log(`${texts.length} texts of ${file}:`);
+  console.table(Object.fromEntries(Object.entries(times).map(([name, all]) => [name, rounded(figures(all))])));
+}
+
 reportSizes();
 layOutModel();
 const site = await serve(dir);
@@ -90,26 +121,8 @@ const pages = {
   "transformers.js, an embedding": (await tab(openTheirs, ".asyncify"))[0],
   "the same, on the plain runtime": (await tab(openTheirs, ""))[0],
 };
-const times = Object.fromEntries(Object.keys(pages).map((name) => [name, []]));
-for (const page of Object.values(pages)) await page.evaluate(timeEach, texts.slice(0, WARM_UP));
-// In turns, so that a change in the machine's load falls on all alike.
-for (let start = 0; start < texts.length; start += 10) {
-  for (const [name, page] of Object.entries(pages)) {
-    times[name].push(...(await page.evaluate(timeEach, texts.slice(start, start + 10))));
-  }
-}
+for (const file of files) await compare(pages, file);
 await browser.close();
-const [own] = Object.values(times);
-const figures = (all) => ({
-  "p50 ms": quantile(all, 0.5),
-  "p95 ms": quantile(all, 0.95),
-  "mean ms": mean(all),
-  "Decigate / this, p50": quantile(own, 0.5) / quantile(all, 0.5),
-  "Decigate / this, mean": mean(own) / mean(all),
-});
-const rounded = (all) =>
-  Object.fromEntries(Object.entries(all).map(([name, value]) => [name, Number(value.toFixed(2))]));
-console.table(Object.fromEntries(Object.entries(times).map(([name, all]) => [name, rounded(figures(all))])));
 
 const starts = { "first visit": rounded(first) };
 for (let start = 1; start <= STARTS; start++) {

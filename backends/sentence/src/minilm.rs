@@ -6,7 +6,7 @@ use decigate_policies::ModelProfile;
 use prost::Message;
 
 use crate::bert::onnx::{Graph, Model, Tensor};
-use crate::bert::wiring::{self, Lookup, Shape};
+use crate::bert::wiring::{self, Gelu, Lookup, Shape};
 use crate::error::Error;
 use crate::identity;
 
@@ -27,24 +27,35 @@ pub const FILES: [[&str; 3]; 2] = [
 /// Numbers in a hidden state.
 pub const WIDTH: usize = 384;
 
+/// On a gateway, whose stored calibrations rest on its exact numbers.
 pub const SHAPE: Shape = Shape {
     layers: 6,
     heads: 12,
     epsilon: 1e-12,
     lookup: Lookup::InGraph,
+    gelu: Gelu::Exact,
 };
 
-/// What a calibration of MiniLM on this runtime is bound to.
-pub fn pipeline(runtime: &str, long_documents: bool) -> String {
+pub const DEVICE_SHAPE: Shape = Shape {
+    gelu: Gelu::Approximate,
+    ..SHAPE
+};
+
+/// What a calibration of MiniLM in this shape, on this runtime, is bound to.
+pub fn pipeline(shape: Shape, runtime: &str, long_documents: bool) -> String {
     let files = FILES.map(|[name, _, sha256]| (name, sha256));
     let files = identity::of_files(ModelProfile::Embedding, files);
     let pooling = identity::of_pooling(long_documents);
-    identity::of_pipeline(&files, runtime, &format!("{} {pooling}", wiring::VERSION))
+    let recipe = match shape.gelu {
+        Gelu::Exact => format!("{} {pooling}", wiring::VERSION),
+        Gelu::Approximate => format!("{} tanh {pooling}", wiring::VERSION),
+    };
+    identity::of_pipeline(&files, runtime, &recipe)
 }
 
-/// An ONNX file of all the stages. It has an output for each, in order.
+/// A device's ONNX file, of all the stages. It has an output for each, in order.
 pub fn in_one_graph(published: &[u8]) -> Result<Vec<u8>, Error> {
-    let mut stages = wiring::graphs(SHAPE).into_iter();
+    let mut stages = wiring::graphs(DEVICE_SHAPE).into_iter();
     let mut whole: Graph = stages.next().unwrap_or_default();
     for stage in stages {
         whole.node.extend(stage.node);

@@ -14,8 +14,8 @@ use crate::answering::{self, Embeds};
 use crate::error::Error;
 use crate::tokeniser::{MAX_DOCUMENT_TOKENS, MAX_TOKENS, Tokeniser, windows};
 
-/// Runs that wait on the runtime together, since it may hold several copies of the graph.
-const AT_ONCE: usize = 8;
+/// Runs that wait on the runtime together, since it may share them among copies of the graph.
+const AT_ONCE: usize = 32;
 
 /// A runtime that holds [`in_one_graph`](crate::minilm::in_one_graph).
 pub trait Graph {

@@ -42,7 +42,9 @@ impl<P: Platform, R: Runtime> OnDevice<P, R> {
                 && backend.model == Duty::Safeguards.model()
             {
                 let version = model.runtime.version();
-                pipelines.add(&backend.name, |long| minilm::pipeline(version, long));
+                pipelines.add(&backend.name, |long| {
+                    minilm::pipeline(minilm::DEVICE_SHAPE, version, long)
+                });
             }
         }
         Self {

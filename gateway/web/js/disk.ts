@@ -10,6 +10,8 @@ const FILE = 0o100000;
 /** The template databases, which are never opened again. They are most of a new cluster. */
 const TEMPLATES = /^\/base\/[14]\//;
 
+const STORES = ["files", "pages", "saves"];
+
 /** Storage that hangs must not hold an escalation up for good. */
 const TIMEOUT_MS = 20_000;
 
@@ -48,17 +50,17 @@ export class Disk extends BaseFilesystem {
     opening.onupgradeneeded = () => {
       opening.result.createObjectStore("files", { keyPath: "id" });
       opening.result.createObjectStore("pages");
-      opening.result.createObjectStore("state");
+      opening.result.createObjectStore("saves");
     };
     const disk = new Disk(await result(opening));
     // Whoever deletes the store need not wait for this tab, whose next save then fails.
     disk.database.onversionchange = () => disk.database.close();
-    const reading = disk.database.transaction(["files", "pages", "state"]);
-    const [entries, keys, pages, generation] = await Promise.all([
+    const reading = disk.database.transaction(STORES);
+    const [entries, keys, pages, lastSave] = await Promise.all([
       result<Entry[]>(reading.objectStore("files").getAll()),
       result(reading.objectStore("pages").getAllKeys()),
       result<Uint8Array[]>(reading.objectStore("pages").getAll()),
-      result<number | undefined>(reading.objectStore("state").get("generation")),
+      result(reading.objectStore("saves").openKeyCursor(null, "prev")),
     ]);
     const byId = new Map<number, File>();
     for (const entry of entries) {
@@ -68,7 +70,7 @@ export class Disk extends BaseFilesystem {
       disk.#lastId = Math.max(disk.#lastId, file.id);
     }
     (keys as [number, number][]).forEach(([id, number], index) => byId.get(id)?.pages.set(number, pages[index]));
-    disk.#generation = generation ?? 0;
+    disk.#generation = Number(lastSave?.key ?? 0);
     if (disk.isEmpty) disk.#create("", FOLDER | 0o700);
     return disk;
   }
@@ -78,26 +80,21 @@ export class Disk extends BaseFilesystem {
   }
 
   async isOutdated(): Promise<boolean> {
-    const generation = await result(this.database.transaction("state").objectStore("state").get("generation"));
-    return (generation ?? 0) !== this.#generation;
+    const saves = this.database.transaction("saves").objectStore("saves");
+    return (await result(saves.count(this.#generation + 1))) > 0;
   }
 
   /** Returns once every change is durable. After a failure, memory is ahead of what is saved: load it again. */
   async save(): Promise<void> {
-    const saving = this.database.transaction(["files", "pages", "state"], "readwrite", { durability: "strict" });
-    const state = saving.objectStore("state");
-    let outdated: Outdated | undefined;
-    const reading = state.get("generation");
-    reading.onsuccess = () => {
-      if ((reading.result ?? 0) === this.#generation) return;
-      outdated = new Outdated("another tab is writing");
-      saving.abort();
-    };
-    state.put(this.#generation + 1, "generation");
+    const saving = this.database.transaction(STORES, "readwrite", { durability: "strict" });
+    // Each save takes the next number. If another tab has taken it, the whole transaction fails.
+    saving.objectStore("saves").add(true, this.#generation + 1);
     this.#putChanges(saving.objectStore("files"), saving.objectStore("pages"));
+    // Otherwise it would first wait for the reply to each request.
+    saving.commit();
     await inTime((resolve, reject) => {
       saving.oncomplete = resolve;
-      saving.onabort = () => reject(outdated ?? saving.error ?? new Error("the save was cut off"));
+      saving.onabort = () => reject(whyAborted(saving));
     });
     this.#generation += 1;
   }
@@ -265,6 +262,11 @@ function* inPages(bytes: Uint8Array, position: number) {
 function stats({ id, mode, size }: Entry): FsStats {
   const unused = { dev: 0, nlink: 1, uid: 0, gid: 0, rdev: 0, atime: 0, mtime: 0, ctime: 0 };
   return { ...unused, ino: id, mode, size, blksize: PAGE, blocks: Math.ceil(size / PAGE) };
+}
+
+function whyAborted({ error }: IDBTransaction): Error {
+  if (error?.name === "ConstraintError") return new Outdated("another tab is writing");
+  return error ?? new Error("the save was cut off");
 }
 
 function fail(code: number): never {

@@ -18,7 +18,6 @@ export interface Calls {
 
 /** What the engine's worker asks of a worker that runs the model. */
 export interface ModelCalls {
-  /** Gives the runtime's version. */
-  load(runtime: ArrayBuffer, graph: Uint8Array): Promise<string>;
+  load(runtime: ArrayBuffer, graph: Uint8Array): Promise<void>;
   run(ids: Uint32Array): Promise<Float32Array[]>;
 }

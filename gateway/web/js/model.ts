@@ -1,4 +1,4 @@
-// What a worker that holds one copy of the model does.
+// What the worker that holds the second copy of the model does.
 import type { ModelCalls } from "./messages.js";
 import { Session } from "./session.js";
 
@@ -7,7 +7,6 @@ let session: Session;
 export const modelCalls: ModelCalls = {
   async load(runtime, graph) {
     session = await Session.load(runtime, graph);
-    return session.version;
   },
 
   run: (ids) => session.run(ids),

@@ -26,4 +26,8 @@ export class Session {
     });
     return this.session.outputNames.map((name) => outputs[name].data as Float32Array);
   }
+
+  release() {
+    void this.session.release();
+  }
 }

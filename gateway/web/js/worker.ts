@@ -33,7 +33,7 @@ const calls: Calls = {
       try {
         return await store.inTurn(() => Engine.open(store, files, session, setup.trust, rules, setup.caller, random));
       } catch (error) {
-        // Its workers would keep their weights for as long as the tab is open.
+        // It would keep its weights for as long as the tab is open.
         session?.end();
         throw error;
       }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use decigate_sentence::bert::onnx::Tensor;
-use decigate_sentence::bert::wiring::{self, Lookup, SQUARE, Shape};
+use decigate_sentence::bert::wiring::{self, Gelu, Lookup, SQUARE, Shape};
 use serde::Deserialize;
 
 use super::stages;
@@ -60,6 +60,7 @@ pub(crate) fn load(folder: &Path, config: &[u8], threads: usize) -> Result<Netwo
         heads: config.num_attention_heads,
         epsilon: config.layer_norm_eps,
         lookup: Lookup::Outside,
+        gelu: Gelu::Exact,
     };
     let mut checkpoint = Checkpoint {
         config,

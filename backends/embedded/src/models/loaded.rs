@@ -37,7 +37,7 @@ pub(super) fn pipeline(listing: &Listing, long_documents: bool) -> String {
     let recipe = match (listing.profile, listing.form) {
         (ModelProfile::Embedding, Form::Graph) => pooling,
         (ModelProfile::Embedding, Form::QuantisedBert) => {
-            return minilm::pipeline(&runtime, long_documents);
+            return minilm::pipeline(minilm::SHAPE, &runtime, long_documents);
         }
         (ModelProfile::Embedding, Form::Safetensors) => format!(
             "{} {} prefix={:?} {pooling}",

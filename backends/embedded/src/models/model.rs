@@ -163,7 +163,8 @@ impl Model {
     pub fn pipeline(&self, long_documents: bool) -> String {
         match &self.foreign {
             Some(runtime) if self.listing.name == Duty::Safeguards.model() => {
-                minilm::pipeline(&runtime.introduction.version, long_documents)
+                let version = &runtime.introduction.version;
+                minilm::pipeline(minilm::DEVICE_SHAPE, version, long_documents)
             }
             _ => loaded::pipeline(&self.listing, long_documents),
         }

@@ -23,6 +23,15 @@ pub struct Shape {
     pub heads: u16,
     pub epsilon: f32,
     pub lookup: Lookup,
+    pub gelu: Gelu,
+}
+
+/// How a layer's activation is computed.
+#[derive(Clone, Copy)]
+pub enum Gelu {
+    Exact,
+    /// By tanh. It is quicker, and its error is far below that of int8.
+    Approximate,
 }
 
 /// Where tokens become vectors.
@@ -134,7 +143,11 @@ impl Wiring {
         let projected = self.dense(&projection, &attended);
         let middle = self.normalised(&format!("{name}.attention.output"), &projected, input);
         let widened = self.dense(&format!("{name}.intermediate.dense"), &middle);
-        let activated = self.add(MICROSOFT, "Gelu", &[&widened], None);
+        let gelu = match self.shape.gelu {
+            Gelu::Exact => "Gelu",
+            Gelu::Approximate => "FastGelu",
+        };
+        let activated = self.add(MICROSOFT, gelu, &[&widened], None);
         let narrowed = self.dense(&format!("{name}.output.dense"), &activated);
         self.normalised(&format!("{name}.output"), &narrowed, &middle)
     }
