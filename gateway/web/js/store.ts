@@ -2,6 +2,7 @@
 import { PGlite } from "@electric-sql/pglite";
 import { Disk, Outdated } from "./disk.js";
 import { ownFile } from "./downloads.js";
+import { takeLock } from "./lock.js";
 
 const TABLES = `
   CREATE TABLE records (seq bigint PRIMARY KEY, line text NOT NULL, checkpoint text NOT NULL);
@@ -10,8 +11,6 @@ const TABLES = `
 const SMALL = ["min_wal_size=2MB", "max_wal_size=2MB", "wal_recycle=off", "shared_buffers=4MB"];
 /** Commits between checkpoints. With no background process, Postgres makes none by the clock. */
 const CHECKPOINT_EVERY = 256;
-/** How long to wait for another tab. Going on without its lock is safe, since a save checks for others' saves. */
-const LOCK_WAIT_MS = 5000;
 
 interface Open {
   postgres: PGlite;
@@ -23,22 +22,22 @@ export class Store {
   #open?: Promise<Open>;
   #modules?: Promise<[WebAssembly.Module, WebAssembly.Module, ArrayBuffer]>;
   #turn: Promise<unknown> = Promise.resolve();
+  #locked = Promise.resolve();
   #commits = 0;
 
   constructor(name: string) {
     this.#name = `decigate/${name}`;
   }
 
-  /** Runs one piece of work at a time, among all the tabs that share this store. */
+  /** Runs one piece of work at a time. Its use of the database also waits for the other tabs that share it. */
   inTurn<T>(work: () => Promise<T>): Promise<T> {
     const done = this.#turn.then(async () => {
-      let started = false;
-      const start = () => ((started = true), work());
+      const lock = takeLock(this.#name);
+      this.#locked = lock.taken;
       try {
-        return await navigator.locks.request(this.#name, { signal: AbortSignal.timeout(LOCK_WAIT_MS) }, start);
-      } catch (error) {
-        if (started) throw error;
-        return work();
+        return await work();
+      } finally {
+        lock.release();
       }
     });
     this.#turn = done.catch(() => {});
@@ -99,7 +98,8 @@ export class Store {
     }
   }
 
-  #opened(): Promise<Open> {
+  async #opened(): Promise<Open> {
+    await this.#locked;
     this.#open ??= this.#start().catch((error) => {
       this.#open = undefined;
       throw error;
