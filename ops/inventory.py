@@ -106,16 +106,20 @@ def crate_notices(crates: list[Json], binary: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def runtime(stage: Path) -> Json:
-    """Copies ONNX Runtime's notices out of its wheel, and returns its component."""
-    [library] = (stage / "assets/runtime").iterdir()
-    [version] = re.findall(r"\d+\.\d+\.\d+", library.name)
+def runtime_notices(version: str) -> bytes:
+    """ONNX Runtime's licence and third-party notices. Only its wheel holds them."""
     with tempfile.TemporaryDirectory() as folder:
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"]
         subprocess.check_call([*pip, "--dest", folder, f"onnxruntime=={version}"], stdout=sys.stderr)
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            texts = [wheel.read(f"onnxruntime/{name}") for name in ("LICENSE", "ThirdPartyNotices.txt")]
-    (stage / "licences/onnxruntime.txt").write_bytes(b"\n".join(texts))
+            return b"\n".join(wheel.read(f"onnxruntime/{name}") for name in ("LICENSE", "ThirdPartyNotices.txt"))
+
+
+def runtime(stage: Path) -> Json:
+    """Writes ONNX Runtime's notices, and returns its component."""
+    [library] = (stage / "assets/runtime").iterdir()
+    [version] = re.findall(r"\d+\.\d+\.\d+", library.name)
+    (stage / "licences/onnxruntime.txt").write_bytes(runtime_notices(version))
     return {
         "type": "library",
         "bom-ref": "onnxruntime",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the npm package into dist/. It needs Rust with the wasm32-unknown-unknown target, Node and Python 3.11.
+# Builds the npm package into dist/. It needs Rust with the wasm32-unknown-unknown target, Node, and Python 3.11 with pip.
 # With --module it stops once it has compiled the WebAssembly module.
 # WEB_BINDINGS may name this crate's example web-bindings, if that has been built already.
 set -euo pipefail
@@ -21,4 +21,4 @@ if ! cmp -s package-lock.json node_modules/installed; then
 fi
 node_modules/.bin/tsc
 node bundle.mjs
-python3 -B ../../ops/web_notices.py dist/LICENSE.crates
+python3 -B ../../ops/web_notices.py dist

@@ -43,6 +43,8 @@ fn install_package(site: &Site) {
     ]);
     let notices = site.read("node_modules/@decigate/web/dist/LICENSE.crates");
     assert!(notices.contains("\nwasm-bindgen ") && !notices.contains("\ntokio "));
+    let notices = site.read("node_modules/@decigate/web/dist/LICENSE.onnxruntime");
+    assert!(notices.starts_with("MIT License") && notices.contains("Eigen"));
 }
 
 /// Fits [`HELD`] on two rows in three, and gives the others.
