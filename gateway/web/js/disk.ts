@@ -1,8 +1,6 @@
-// PGlite's disk: files in memory, whose changed pages are saved in one IndexedDB transaction.
-//
-// A save is so whole or absent, whenever a tab is closed, and Postgres recovers from it as from a power cut. PGlite's
-// own IndexedDB disk rewrites whole files at each commit, and its OPFS one can lose its directory if it is cut off.
+// PGlite's disk: files in memory, and a note of what has changed in them.
 import { BaseFilesystem, ERRNO_CODES, type FsStats } from "@electric-sql/pglite/basefs";
+import type { Changes, Entry, Image } from "./saves.js";
 
 const PAGE = 8192;
 const FOLDER = 0o40000;
@@ -10,119 +8,51 @@ const FILE = 0o100000;
 /** The template databases, which are never opened again. They are most of a new cluster. */
 const TEMPLATES = /^\/base\/[14]\//;
 
-const STORES = ["files", "pages", "saves"];
-
-/** Storage that hangs must not hold an escalation up for good. */
-const TIMEOUT_MS = 20_000;
-
-/** What is saved of a file or a folder. Its pages are saved under its id, so a rename does not move them. */
-interface Entry {
-  id: number;
-  path: string;
-  mode: number;
-  size: number;
-}
-
 interface File extends Entry {
   /** One that is absent holds zeros. */
   pages: Map<number, Uint8Array>;
 }
-
-/** Another tab has saved since this one loaded. */
-export class Outdated extends Error {}
 
 export class Disk extends BaseFilesystem {
   #files = new Map<string, File>();
   #descriptors = new Map<number, File>();
   #lastDescriptor = 0;
   #lastId = 0;
-  /** How many saves there have been. */
-  #generation = 0;
   #changedFiles = new Set<File>();
   #changedPages = new Map<File, Set<number>>();
 
-  private constructor(private readonly database: IDBDatabase) {
+  constructor({ entries, pages }: Image) {
     super("/");
-  }
-
-  static async load(name: string): Promise<Disk> {
-    const opening = indexedDB.open(name);
-    opening.onupgradeneeded = () => {
-      opening.result.createObjectStore("files", { keyPath: "id" });
-      opening.result.createObjectStore("pages");
-      opening.result.createObjectStore("saves");
-    };
-    const disk = new Disk(await result(opening));
-    // Whoever deletes the store need not wait for this tab, whose next save then fails.
-    disk.database.onversionchange = () => disk.database.close();
-    const reading = disk.database.transaction(STORES);
-    const [entries, keys, pages, lastSave] = await Promise.all([
-      result<Entry[]>(reading.objectStore("files").getAll()),
-      result(reading.objectStore("pages").getAllKeys()),
-      result<Uint8Array[]>(reading.objectStore("pages").getAll()),
-      result(reading.objectStore("saves").openKeyCursor(null, "prev")),
-    ]);
     const byId = new Map<number, File>();
     for (const entry of entries) {
       const file = { ...entry, pages: new Map() };
       byId.set(file.id, file);
-      disk.#files.set(file.path, file);
-      disk.#lastId = Math.max(disk.#lastId, file.id);
+      this.#files.set(file.path, file);
+      this.#lastId = Math.max(this.#lastId, file.id);
     }
-    (keys as [number, number][]).forEach(([id, number], index) => byId.get(id)?.pages.set(number, pages[index]));
-    disk.#generation = Number(lastSave?.key ?? 0);
-    if (disk.isEmpty) disk.#create("", FOLDER | 0o700);
-    return disk;
+    for (const { file, number, bytes } of pages) {
+      if (bytes) byId.get(file)?.pages.set(number, bytes);
+    }
+    if (entries.length === 0) this.#create("", FOLDER | 0o700);
   }
 
-  get isEmpty(): boolean {
-    return this.#generation === 0;
-  }
-
-  async isOutdated(): Promise<boolean> {
-    const saves = this.database.transaction("saves").objectStore("saves");
-    return (await result(saves.count(this.#generation + 1))) > 0;
-  }
-
-  /** Returns once every change is durable. After a failure, memory is ahead of what is saved: load it again. */
-  async save(): Promise<void> {
-    const saving = this.database.transaction(STORES, "readwrite", { durability: "strict" });
-    // Each save takes the next number. If another tab has taken it, the whole transaction fails.
-    saving.objectStore("saves").add(true, this.#generation + 1);
-    this.#putChanges(saving.objectStore("files"), saving.objectStore("pages"));
-    // Otherwise it would first wait for the reply to each request.
-    saving.commit();
-    await inTime((resolve, reject) => {
-      saving.oncomplete = resolve;
-      saving.onabort = () => reject(whyAborted(saving));
-    });
-    this.#generation += 1;
-  }
-
-  release() {
-    this.database.close();
-  }
-
-  #putChanges(files: IDBObjectStore, pages: IDBObjectStore) {
+  /** What has changed since this was last called. */
+  takeChanges(): Changes {
+    const changes: Changes = { entries: [], pages: [], removedFiles: [] };
     const isKept = (file: File) => this.#files.get(file.path) === file && !TEMPLATES.test(file.path);
     for (const file of this.#changedFiles) {
       const { id, path, mode, size } = file;
-      if (isKept(file)) {
-        files.put({ id, path, mode, size });
-      } else if (!this.isEmpty) {
-        files.delete(id);
-        pages.delete(IDBKeyRange.bound([id], [id, Infinity]));
-      }
+      if (isKept(file)) changes.entries.push({ id, path, mode, size });
+      else changes.removedFiles.push(id);
     }
     for (const [file, numbers] of this.#changedPages) {
       for (const number of isKept(file) ? numbers : []) {
-        const page = file.pages.get(number);
-        if (page) pages.put(page, [file.id, number]);
-        else pages.delete([file.id, number]);
+        changes.pages.push({ file: file.id, number, bytes: file.pages.get(number) });
       }
     }
     this.#changedFiles.clear();
     this.#changedPages.clear();
+    return changes;
   }
 
   #find(path: string): File {
@@ -264,26 +194,6 @@ function stats({ id, mode, size }: Entry): FsStats {
   return { ...unused, ino: id, mode, size, blksize: PAGE, blocks: Math.ceil(size / PAGE) };
 }
 
-function whyAborted({ error }: IDBTransaction): Error {
-  if (error?.name === "ConstraintError") return new Outdated("another tab is writing");
-  return error ?? new Error("the save was cut off");
-}
-
 function fail(code: number): never {
   throw Object.assign(new Error(`file error ${code}`), { code });
-}
-
-function result<T>(request: IDBRequest<T>): Promise<T> {
-  return inTime((resolve, reject) => {
-    request.onsuccess = () => resolve(request.result);
-    request.onerror = () => reject(request.error);
-  });
-}
-
-function inTime<T>(start: (resolve: (value: T) => void, reject: (error: unknown) => void) => void): Promise<T> {
-  let timer: ReturnType<typeof setTimeout>;
-  return new Promise<T>((resolve, reject) => {
-    timer = setTimeout(() => reject(new Error("IndexedDB did not answer")), TIMEOUT_MS);
-    start(resolve, reject);
-  }).finally(() => clearTimeout(timer));
 }

@@ -1,20 +1,20 @@
 // The device's records and settings, in PGlite. src/browser.rs calls this, and takes each result as JSON text.
 import { PGlite } from "@electric-sql/pglite";
-import { Disk, Outdated } from "./disk.js";
+import { Disk } from "./disk.js";
 import { ownFile } from "./downloads.js";
 import { takeLock } from "./lock.js";
+import { Outdated, Saves } from "./saves.js";
 
 const TABLES = `
   CREATE TABLE records (seq bigint PRIMARY KEY, line text NOT NULL, checkpoint text NOT NULL);
   CREATE TABLE settings (name text PRIMARY KEY, value text NOT NULL);`;
-/** A small log, so that the disk is small and a start has little to replay. */
+/** A small log, so that the disk is small. */
 const SMALL = ["min_wal_size=2MB", "max_wal_size=2MB", "wal_recycle=off", "shared_buffers=4MB"];
-/** Commits between checkpoints. With no background process, Postgres makes none by the clock. */
-const CHECKPOINT_EVERY = 256;
 
 interface Open {
   postgres: PGlite;
   disk: Disk;
+  saves: Saves;
 }
 
 export class Store {
@@ -23,7 +23,6 @@ export class Store {
   #modules?: Promise<[WebAssembly.Module, WebAssembly.Module, ArrayBuffer]>;
   #turn: Promise<unknown> = Promise.resolve();
   #locked = Promise.resolve();
-  #commits = 0;
 
   constructor(name: string) {
     this.#name = `decigate/${name}`;
@@ -46,8 +45,8 @@ export class Store {
 
   /** Opens the database, or opens it again if another tab has written to it. */
   async catchUp(): Promise<void> {
-    const { disk } = await this.#opened();
-    if (await disk.isOutdated().catch(() => true)) this.#forget();
+    const { saves } = await this.#opened();
+    if (await saves.isOutdated().catch(() => true)) this.#forget();
   }
 
   async last() {
@@ -59,9 +58,12 @@ export class Store {
     return JSON.stringify(await this.#read("SELECT * FROM records WHERE seq > $1 ORDER BY seq LIMIT $2", seq, limit));
   }
 
-  append(seq: number, line: string, checkpoint: string) {
+  async append(seq: number, line: string, checkpoint: string) {
     // One simple query is a single call into Postgres, where one with parameters is six.
-    return this.#write(`INSERT INTO records VALUES (${seq}, ${literal(line)}, ${literal(checkpoint)})`);
+    const values = `${seq}, ${literal(line)}, ${literal(checkpoint)}`;
+    const rows = await this.#write(`INSERT INTO records VALUES (${values}) ON CONFLICT DO NOTHING`);
+    if (rows !== 1) throw new Error("another tab has written that record");
+    return "null";
   }
 
   async get(name: string) {
@@ -69,8 +71,9 @@ export class Store {
     return JSON.stringify(row?.value ?? null);
   }
 
-  set(name: string, value: string) {
-    return this.#write(`${insertSetting(name, value)} ON CONFLICT (name) DO UPDATE SET value = excluded.value`);
+  async set(name: string, value: string) {
+    await this.#write(`${insertSetting(name, value)} ON CONFLICT (name) DO UPDATE SET value = excluded.value`);
+    return "null";
   }
 
   async setOnce(name: string, value: string) {
@@ -83,17 +86,24 @@ export class Store {
     return (await postgres.query<Record<string, unknown>>(sql, parameters)).rows;
   }
 
-  async #write(sql: string, mayRetry = true): Promise<string> {
-    const { postgres, disk } = await this.#opened();
-    await postgres.exec(sql);
+  /** Gives the rows written, once they are durable. A later start may run the statement again, so none may fail. */
+  async #write(statement: string, mayRetry = true): Promise<number> {
+    const { postgres, disk, saves } = await this.#opened();
+    const run = async () => (await postgres.exec(statement))[0].affectedRows ?? 0;
     try {
-      if (this.#commits++ % CHECKPOINT_EVERY === CHECKPOINT_EVERY - 1) await postgres.exec("CHECKPOINT");
-      await disk.save();
-      return "null";
+      if (saves.needsPages) {
+        const rows = await run();
+        await postgres.exec("CHECKPOINT");
+        await saves.addPages(disk.takeChanges());
+        return rows;
+      }
+      // The browser syncs the statement while Postgres runs it.
+      const [, rows] = await Promise.all([saves.addStatement(statement), run()]);
+      return rows;
     } catch (error) {
-      // What was not saved did not happen.
+      // Only what was saved has happened.
       this.#forget();
-      if (error instanceof Outdated && mayRetry) return this.#write(sql, false);
+      if (error instanceof Outdated && mayRetry) return this.#write(statement, false);
       throw error;
     }
   }
@@ -108,7 +118,7 @@ export class Store {
   }
 
   #forget() {
-    const close = ({ postgres, disk }: Open) => (disk.release(), postgres.close());
+    const close = ({ postgres, saves }: Open) => (saves.release(), postgres.close());
     // What Postgres writes as it shuts down stays in memory, and is dropped.
     this.#open?.then(close).catch(() => {});
     this.#open = undefined;
@@ -125,8 +135,9 @@ export class Store {
       this.#modules = undefined;
       throw error;
     });
-    const disk = await Disk.load(this.#name);
+    const { saves, image, statements } = await Saves.load(this.#name);
     try {
+      const disk = new Disk(image);
       const postgres = await PGlite.create({
         fs: disk,
         pgliteWasmModule,
@@ -136,10 +147,10 @@ export class Store {
         startParams: [...PGlite.defaultStartParams, ...SMALL.flatMap((setting) => ["-c", setting])],
       });
       // The first write saves the tables with it.
-      if (disk.isEmpty) await postgres.exec(TABLES);
-      return { postgres, disk };
+      await postgres.exec(saves.isEmpty ? TABLES : statements.join(";"));
+      return { postgres, disk, saves };
     } catch (error) {
-      disk.release();
+      saves.release();
       throw error;
     }
   }
