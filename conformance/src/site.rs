@@ -11,6 +11,8 @@ use crate::{Output, Server, tools};
 /// The spec of [`Site::calibrated`]: one choice, `queue`, that acts on billing and tech and
 /// escalates fraud.
 pub const QUEUE: &str = "support.queue.v1";
+/// The demo's option for a message that no team should take.
+const NO_TEAM: &str = "other";
 
 pub struct Site {
     folder: TempDir,
@@ -39,10 +41,7 @@ impl Site {
         static CALIBRATION: std::sync::OnceLock<String> = std::sync::OnceLock::new();
         let site = Self::init();
         let file = format!("bundle/calibration/{QUEUE}.json");
-        site.spec(
-            &serde_json::from_str(include_str!("../../gateway/demo/support.queue.v1.json"))
-                .unwrap(),
-        );
+        site.spec(&Self::queue_spec());
         let calibration = CALIBRATION.get_or_init(|| {
             site.write("labels.jsonl", Self::labels());
             site.ok(&["calibrate", "fit", QUEUE, "labels.jsonl"]);
@@ -52,19 +51,27 @@ impl Site {
         site
     }
 
-    /// The demo's model-written rows without their `synthetic` mark, so that in a test they count.
+    /// The demo's spec, with only its three teams as options.
+    pub fn queue_spec() -> Value {
+        let file = include_str!("../../gateway/demo/support.queue.v1.json");
+        let mut spec: Value = serde_json::from_str(file).unwrap();
+        let options = spec["questions"]["queue"]["criteria"].as_object_mut();
+        options.unwrap().retain(|option, _| option != NO_TEAM);
+        spec
+    }
+
+    /// The demo's model-written rows for those teams, without their `synthetic` mark, so that in a
+    /// test they count.
     pub fn labels() -> String {
-        let unmarked = |line| {
+        let mut labels = String::new();
+        for line in include_str!("../../gateway/demo/support.queue.v1.jsonl").lines() {
             let row: Value = serde_json::from_str(line).unwrap();
-            format!(
-                "{}\n",
-                json!({"state": row["state"], "label": row["label"]})
-            )
-        };
-        include_str!("../../gateway/demo/support.queue.v1.jsonl")
-            .lines()
-            .map(unmarked)
-            .collect()
+            if row["label"] != NO_TEAM {
+                let unmarked = json!({"state": row["state"], "label": row["label"]});
+                labels += &format!("{unmarked}\n");
+            }
+        }
+        labels
     }
 
     /// The same files in another folder, as on a second machine. Nothing may be writing to them.

@@ -41,7 +41,7 @@ fn the_demo_shows_each_outcome_a_veto_and_a_verified_chain() {
 }
 
 #[test]
-fn the_demos_curl_line_reaches_act() {
+fn the_demos_curl_line_reaches_act_and_an_unrelated_request_does_not() {
     let site = Site::empty();
     let mut server = Server::start(site.command(&["demo", "--listen", "127.0.0.1:0"]));
     let key = server
@@ -65,6 +65,13 @@ fn the_demos_curl_line_reaches_act() {
     )
     .unwrap();
     assert_eq!(server.post("/v1/decide", &key, &body).outcome(), "act");
+    for unrelated in ["Please book me a taxi", "can you sell my shares for me"] {
+        let request = json!({"spec": QUEUE, "state": unrelated});
+        assert_eq!(
+            server.post("/v1/decide", &key, &request).outcome(),
+            "review"
+        );
+    }
     assert_eq!(server.stop(), Some(0));
 }
 

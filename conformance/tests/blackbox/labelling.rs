@@ -13,9 +13,7 @@ const CALIBRATION: &str = "bundle/calibration/support.queue.v1.json";
 
 fn site() -> Site {
     let site = Site::init();
-    site.spec(
-        &serde_json::from_str(include_str!("../../../gateway/demo/support.queue.v1.json")).unwrap(),
-    );
+    site.spec(&Site::queue_spec());
     site.write("inbox.csv", Site::inbox());
     site
 }

@@ -49,8 +49,7 @@ fn install_package(site: &Site) {
 
 /// Fits [`HELD`] on two rows in three, and gives the others.
 fn fit_with_rows_held_out(site: &Site) -> Vec<Value> {
-    let mut spec: Value =
-        serde_json::from_str(&site.read("bundle/specs/support.queue.v1.json")).unwrap();
+    let mut spec = Site::queue_spec();
     spec["id"] = HELD.into();
     site.spec(&spec);
     let mut fitted = String::new();

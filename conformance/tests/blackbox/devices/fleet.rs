@@ -24,8 +24,7 @@ impl Fleet {
     }
 
     pub fn at(site: Site) -> Self {
-        let spec = include_str!("../../../../gateway/demo/support.queue.v1.json");
-        site.spec(&serde_json::from_str(spec).unwrap());
+        site.spec(&Site::queue_spec());
         site.caller("default", "app", &["--data-class", "personal"]);
         let auditor = site.caller("default", "ada", &["--role", "auditor"]);
         site.sign();

@@ -9,8 +9,7 @@ use super::memory::{Memory, ask, decide};
 
 fn site_with_files() -> Site {
     let site = Site::init();
-    let spec = include_str!("../../../../gateway/demo/support.queue.v1.json");
-    site.spec(&serde_json::from_str(spec).unwrap());
+    site.spec(&Site::queue_spec());
     site.caller("default", "app", &[]);
     site.caller("zebra", "other", &[]);
     site.sign();
