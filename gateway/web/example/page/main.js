@@ -51,8 +51,8 @@ function showReply(step, reply, milliseconds) {
   box.dataset.outcome = reply.outcome ?? "review";
   result.textContent = `${box.dataset.outcome} in ${milliseconds.toFixed(0)} ms`;
   const probabilities = reply.results?.[step.question]?.answer?.probabilities ?? {};
-  for (const [answer, share] of Object.entries(probabilities)) {
-    shares.get(answer).textContent = `${(100 * share).toFixed(0)}%`;
+  for (const [answer, edge] of shares) {
+    if (answer in probabilities) edge.textContent = `${(100 * probabilities[answer]).toFixed(0)}%`;
   }
   if (reply.audit.status === "committed") showRecord({ ...reply.audit, spec: step.spec, outcome: reply.outcome });
 }

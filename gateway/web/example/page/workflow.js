@@ -1,4 +1,4 @@
-// A workflow is a tree. A step asks one question of a signed spec, and has a branch for each answer.
+// A workflow is a tree. A step asks one question of a signed spec, and has a branch for each answer that needs one.
 
 export const WORKFLOW = {
   title: "Which team?",
